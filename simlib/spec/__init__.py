@@ -1,0 +1,1 @@
+"""Inputs, results and validity rules: what every other package is written against."""

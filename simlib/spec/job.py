@@ -1,0 +1,68 @@
+"""Everything that a prediction depends on."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from annotated_types import Ge, Le
+
+from simlib.spec.fields import Count, Dtype, HashOnce
+from simlib.spec.framework import Framework
+from simlib.spec.hardware import Hardware
+from simlib.spec.model import Model
+from simlib.spec.parallelism import Parallelism
+
+MAX_DEVICES = 2**24
+
+
+@dataclass(frozen=True, kw_only=True)
+class Train(HashOnce):
+    """One optimizer step's batch."""
+
+    global_batch: Count
+    """Sequences in a step."""
+    seq_len: Count
+    dtype: Dtype = "bf16"
+    """Under fp8 only the layers' GEMMs run in 8 bits."""
+
+    __hash__ = HashOnce.__hash__
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackendSpec(HashOnce):
+    """Which network model times the collectives."""
+
+    name: Literal["analytical"] = "analytical"
+
+    __hash__ = HashOnce.__hash__
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """A model, a batch, a cluster, the software on it, and one layout."""
+
+    model: Model
+    train: Train
+    hardware: Hardware
+    devices: Annotated[int, Ge(1), Le(MAX_DEVICES)]
+    framework: Framework
+    backend: BackendSpec = BackendSpec()
+    parallelism: Parallelism = Parallelism()
+    pinned: frozenset[str] = frozenset()
+    """The knobs that a search must hold at their value in ``parallelism``."""
+    choices: tuple[tuple[str, tuple[Any, ...]], ...] = ()
+    """(knob, values) for each knob that a search may take only from a list."""
+
+    @property
+    def dp(self) -> int:
+        layout = self.parallelism
+        return self.devices // (layout.kp1 * layout.kp2 * layout.pp)
+
+    @property
+    def microbatches(self) -> int:
+        return self.train.global_batch // (self.dp * self.parallelism.micro_batch)
+
+    def with_layout(self, layout: Parallelism) -> "Job":
+        """Return this job under another layout, several times faster than ``replace`` does."""
+        job = object.__new__(Job)
+        vars(job).update(vars(self), parallelism=layout)
+        return job

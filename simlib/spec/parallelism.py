@@ -1,0 +1,58 @@
+"""A layout: how one job lies on its devices."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Literal
+
+from simlib.spec.fields import Count, CountOrZero
+
+Split = Literal["RC", "CR"]
+Recompute = Literal["none", "selective", "full"]
+ScheduleName = Literal["1f1b", "interleaved"]
+Stages = Literal["even"] | tuple[CountOrZero, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parallelism:
+    """Every knob of a layout. Data parallelism takes the devices that these leave."""
+
+    split: Split = "RC"
+    """RC is context x tensor parallelism, and CR is 2-D tensor parallelism."""
+    kp1: Count = 1
+    """Divides a GEMM's tokens (RC) or its inner dimension (CR)."""
+    kp2: Count = 1
+    """Divides a GEMM's weight columns."""
+    pp: Count = 1
+    vpp: Count = 1
+    """Chunks of the model on each stage. One chunk on one stage is a cell."""
+    schedule: ScheduleName = "1f1b"
+    micro_batch: Count = 1
+    zero: Literal[0, 1, 2, 3] = 0
+    """Shard the optimizer (1), also the gradients (2), also the weights (3)."""
+    sequence_parallel: bool = False
+    cp_algo: Literal["ring", "ulysses"] = "ring"
+    recompute: Recompute = "none"
+    recompute_layers: Count | None = None
+    """Recompute only the first so many layers of each cell; None for all."""
+    stages: Stages = "even"
+    """A rule, or the layers in each cell in the model's order."""
+    ep: Count = 1
+    etp: Count = 1
+    placement: Literal["contiguous"] = "contiguous"
+    redundant_experts: CountOrZero = 0
+
+    @classmethod
+    def filled(cls, **knobs: Any) -> "Parallelism":
+        """Return a layout in which the knobs that were not given follow those that were.
+
+        >>> layout = Parallelism.filled(kp2=8, pp=4, vpp=2)
+        >>> layout.sequence_parallel, layout.schedule
+        (True, 'interleaved')
+        """
+        knobs.setdefault("sequence_parallel", True)
+        if knobs.get("kp2", 1) == 1 or knobs.get("split") == "CR":
+            knobs["sequence_parallel"] = False
+        knobs.setdefault("schedule", "interleaved" if knobs.get("vpp", 1) > 1 else "1f1b")
+        return cls(**knobs)
+
+
+KNOBS = tuple(field.name for field in fields(Parallelism))

@@ -1,0 +1,51 @@
+"""What the simulator says of one layout."""
+
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+from simlib.spec.parallelism import Parallelism
+
+
+@dataclass(frozen=True, kw_only=True)
+class StageReport:
+    """One pipeline stage over a step."""
+
+    layers: int
+    time_s: dict[str, float]
+    """By part, adding up to the step time."""
+    memory_gib: dict[str, float]
+    """By part, adding up to the stage's peak."""
+
+
+class Detail(Protocol):
+    """The parts of a result that are worked out only when someone asks."""
+
+    def stages(self) -> list[StageReport]: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """A prediction. An invalid layout has only its status, reason and knobs."""
+
+    status: Literal["ok", "oom", "invalid"]
+    reason: str | None = None
+    """Why the status is not ``ok``."""
+    parallelism: Parallelism
+    """The layout as it ran, with ``stages`` as the layers in each cell."""
+    dp: int | None = None
+    microbatches: int | None = None
+    step_time_s: float | None = None
+    tokens_per_s: float | None = None
+    mfu: float | None = None
+    """The model's FLOPs, without recomputation, over the cluster's 16-bit peak."""
+    peak_memory_gib: float | None = None
+    """Allocated on the fullest device."""
+    params: int | None = None
+    active_params: int | None = None
+    breakdown_s: dict[str, float] = field(default_factory=dict)
+    """Parts that add up to the step time, as a mean over the stages."""
+    memory_gib: dict[str, float] = field(default_factory=dict)
+    """Parts that add up to the peak memory."""
+    unlaunchable: str | None = None
+    """Why the job's framework could not launch this layout."""
+    detail: Detail | None = field(default=None, compare=False, repr=False)

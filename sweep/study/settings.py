@@ -1,0 +1,36 @@
+"""What a search is told, and what it answers."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from simlib.spec.fields import Count, CountOrZero, NonNegative
+from simlib.spec.result import Result
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchSettings:
+    """The ``search.`` keys."""
+
+    sampler: Literal["tpe", "gp", "nsga2", "random", "exhaustive"] = "tpe"
+    trials: Count = 40
+    """How many shapes Optuna tries."""
+    seed: CountOrZero = 0
+    prove: bool = True
+    """Afterwards, tune every untried shape that could still win."""
+    headroom_gib: NonNegative = 0.0
+    """Memory that a layout must leave free."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchResult:
+    """The outcome of a search."""
+
+    best: Result
+    top: tuple[Result, ...]
+    """The best layouts found, one for each shape, fastest first."""
+    history: tuple[Result, ...]
+    """Each trial's tuned layout, in order."""
+    screened: int
+    """Valid layouts covered, by the floor or by simulation."""
+    proved: bool
+    """Whether no layout in the search space is faster than ``best``."""
