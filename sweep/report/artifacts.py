@@ -1,0 +1,52 @@
+"""The files that a result, or a ranking of results, leaves in its folder."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from simlib.spec.result import Result
+from sweep.report.files import write_csv, write_json, write_text
+from sweep.report.records import Entry, layout_name, prefixed, ranked
+
+
+def write_entry(entry: Entry, folder: Path) -> None:
+    """Write job.yaml, result.json and, for a valid layout, stages.csv."""
+    write_text(folder / "job.yaml", entry.job_yaml)
+    write_json(folder / "result.json", entry.record())
+    if entry.result.detail is not None:
+        rows = [
+            {"stage": index, "layers": stage.layers}
+            | prefixed("time_s", stage.time_s)
+            | prefixed("memory_gib", stage.memory_gib)
+            for index, stage in enumerate(entry.result.detail.stages())
+        ]
+        write_csv(folder / "stages.csv", rows)
+
+
+def write_ranking(entries: Sequence[Entry], folder: Path, history: Sequence[Result] = ()) -> None:
+    """Write ranking.csv, and each plot that has something to show.
+
+    ``history`` is a search's results, in the order of its trials.
+    """
+    from sweep.report import ranking_plots  # matplotlib takes half a second to import
+
+    order = ranked(entries)
+    write_csv(folder / "ranking.csv", [_row(rank, entry) for rank, entry in enumerate(order, 1)])
+    ranking_plots.draw_all(order, history, folder)
+
+
+def _row(rank: int, entry: Entry) -> dict[str, object]:
+    result = entry.result
+    return {
+        "rank": rank if result.status == "ok" else None,
+        "layout": layout_name(result.parallelism),
+        **entry.varied,
+        "status": result.status,
+        **entry.figures(),
+        **entry.knobs(),
+        "microbatches": result.microbatches,
+        **prefixed("breakdown_s", result.breakdown_s),
+        **prefixed("memory_gib", result.memory_gib),
+        "reason": result.reason,
+        "unlaunchable": result.unlaunchable,
+        "command": entry.command(),
+    }

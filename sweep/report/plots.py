@@ -1,0 +1,63 @@
+"""How every plot is made and saved, and the kinds of chart that plots share."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from matplotlib import colormaps, cycler, rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from sweep.report.files import column_names, replacing
+
+_COLORS = [colormaps["tab20"](index) for index in (*range(0, 20, 2), *range(1, 20, 2))]
+
+
+@contextmanager
+def figure(path: Path, title: str, *, height_in: float = 4.5) -> Iterator[Figure]:
+    """Yield an empty figure, and save it in the format of the path's suffix."""
+    with rc_context(
+        {
+            "axes.axisbelow": True,
+            "axes.grid": True,
+            "axes.prop_cycle": cycler(color=_COLORS),
+            "axes.spines.right": False,
+            "axes.spines.top": False,
+            "grid.color": "0.9",
+            "legend.frameon": False,
+            "text.parse_math": False,  # a $ in a user's name is a dollar
+        }
+    ):
+        drawn = Figure(figsize=(10, height_in), dpi=110, layout="constrained")
+        drawn.suptitle(title, fontweight="bold")
+        yield drawn
+        with replacing(path) as draft:
+            drawn.savefig(draft, format=path.suffix.removeprefix("."))
+
+
+def legend(axes: Axes) -> None:
+    """Put the legend to the right, where it hides nothing."""
+    axes.legend(loc="upper left", bbox_to_anchor=(1.01, 1))
+
+
+def stacked_bars(axes: Axes, labels: Sequence[str], bars: Sequence[Mapping[str, float]]) -> None:
+    """Draw horizontal bars of named parts, from the top down, each with its total.
+
+    A part that is zero in every bar is hidden but keeps its colour, so colours agree between plots.
+    """
+    rows = np.arange(len(bars))
+    totals = np.zeros(len(bars))
+    for index, part in enumerate(column_names(bars)):
+        widths = np.array([bar.get(part, 0.0) for bar in bars])
+        if widths.any():
+            color = _COLORS[index % len(_COLORS)]
+            axes.barh(rows, widths, left=totals, color=color, label=part.replace("_", " "))
+            totals += widths
+    for row, total in enumerate(totals):
+        axes.text(total, row, f" {total:.4g}", verticalalignment="center")
+    axes.set_yticks(rows, labels)
+    axes.set_xlim(0, 1.1 * totals.max())
+    axes.invert_yaxis()
+    axes.grid(visible=False, axis="y")
+    legend(axes)

@@ -1,0 +1,107 @@
+"""A result with what it takes to repeat it, its name, and its rank among others."""
+
+import math
+import shlex
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from simlib.spec.parallelism import Parallelism
+from simlib.spec.result import Result
+
+FORMAT_VERSION = 1
+_STATUS_ORDER = ("ok", "oom", "invalid")
+_KNOB_PREFIX = "parallelism."
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One simulated layout, as every table, file and MLflow run receives it."""
+
+    result: Result
+    overrides: tuple[str, ...]
+    """The arguments that make ``simulate`` give this result again."""
+    job_yaml: str
+    varied: dict[str, str] = field(default_factory=dict)
+    """The keys that a grid sweeps, with their values here."""
+
+    def record(self) -> dict[str, Any]:
+        """Return the JSON object that ``simulate`` prints."""
+        result = self.result
+        return {
+            "format_version": FORMAT_VERSION,
+            "status": result.status,
+            "reason": result.reason,
+            **self.figures(),
+            "params": result.params,
+            "active_params": result.active_params,
+            "microbatches": result.microbatches,
+            "breakdown_s": dict(result.breakdown_s),
+            "memory_gib": dict(result.memory_gib),
+            "parallelism": self.knobs(),
+            "unlaunchable": result.unlaunchable,
+            "overrides": list(self.overrides),
+        }
+
+    def figures(self) -> dict[str, float | None]:
+        """Return the numbers by which layouts are compared."""
+        names = ("step_time_s", "tokens_per_s", "mfu", "peak_memory_gib")
+        return {name: getattr(self.result, name) for name in names}
+
+    def knobs(self) -> dict[str, Any]:
+        """Return every knob, and ``dp``, as JSON values."""
+        knobs = asdict(self.result.parallelism) | {"dp": self.result.dp}
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in knobs.items()}
+
+    def scenario(self) -> dict[str, str]:
+        """Return the swept keys that are not knobs."""
+        return {key: value for key, value in self.varied.items() if not key.startswith(_KNOB_PREFIX)}
+
+    def name(self) -> str:
+        """Return the layout's name, followed by what else sets it apart in a grid."""
+        return " ".join([layout_name(self.result.parallelism), *self.scenario().values()])
+
+    def command(self) -> str:
+        """Return the shell command that repeats this result."""
+        return shlex.join(["shardsweep", "simulate", *self.overrides])
+
+
+def layout_name(parallelism: Parallelism) -> str:
+    """Return a short name, which leaves out most knobs that are at their default.
+
+    >>> layout_name(Parallelism.filled(kp1=2, kp2=8, pp=4, vpp=5, zero=1, recompute="selective"))
+    'tp8-cp2-pp4-vpp5-mb1-z1-selective'
+    >>> layout_name(Parallelism.filled(split="CR", kp1=2, kp2=4))
+    'kp1_2-kp2_4-pp1-mb1-z0'
+    """
+    p = parallelism
+    is_rc = p.split == "RC"
+    words = [
+        (f"tp{p.kp2}" if is_rc else f"kp1_{p.kp1}-kp2_{p.kp2}", True),
+        (f"cp{p.kp1}", is_rc and p.kp1 > 1),
+        (p.cp_algo, is_rc and p.kp1 > 1 and p.cp_algo != "ring"),
+        (f"pp{p.pp}", True),
+        (f"vpp{p.vpp}", p.vpp > 1),
+        (p.schedule, p.schedule not in ("1f1b", "interleaved")),
+        (f"ep{p.ep}", p.ep > 1),
+        (f"etp{p.etp}", p.etp > 1),
+        (p.placement, p.placement != "contiguous"),
+        (f"spare{p.redundant_experts}", p.redundant_experts > 0),
+        (f"mb{p.micro_batch}", True),
+        (f"z{p.zero}", True),
+        ("nosp", is_rc and p.kp2 > 1 and not p.sequence_parallel),
+        (f"{p.recompute}{p.recompute_layers or ''}", p.recompute != "none"),
+    ]
+    return "-".join(word for word, shown in words if shown)
+
+
+def ranked(entries: Iterable[Entry]) -> list[Entry]:
+    """Return the layouts that fit, fastest first, then those that do not, then the invalid ones."""
+    return sorted(
+        entries, key=lambda e: (_STATUS_ORDER.index(e.result.status), e.result.step_time_s or math.inf)
+    )
+
+
+def prefixed(prefix: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a group of values under flat, dotted names."""
+    return {f"{prefix}.{name}": value for name, value in values.items()}

@@ -1,0 +1,42 @@
+"""Record runs in MLflow, which is imported only when something is recorded."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+
+from sweep.tracking.run import Run
+from sweep.tracking.settings import TrackingSettings
+
+__all__ = ["Run", "TrackingSettings", "compare_link", "open_run"]
+
+# MLflow reads these when it is imported, and the UI's process inherits them.
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
+os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")  # its own 7 wait four minutes for a dead server
+
+
+@contextmanager
+def open_run(settings: TrackingSettings, default_name: str, params: Mapping[str, object]) -> Iterator[Run]:
+    """Yield a new run. It ends FINISHED, KILLED on Ctrl-C, or FAILED on any other exception."""
+    if settings.name == "none":
+        yield Run()
+        return
+    settings.check()
+    from sweep.tracking.mlflow_run import MlflowRun
+
+    run = MlflowRun(settings, default_name)
+    with run.ending(run.id):
+        run.log_params(params)
+        yield run
+
+
+def compare_link(settings: TrackingSettings, run_ids: Iterable[str | None]) -> str | None:
+    """Return one page that compares the best children of several runs, each with an equal share."""
+    parents = [run_id for run_id in run_ids if run_id]
+    if not parents:
+        return None
+    from sweep.tracking.links import comparison
+    from sweep.tracking.store import Store
+
+    return comparison(Store(settings), parents)

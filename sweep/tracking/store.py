@@ -1,0 +1,81 @@
+"""Find the MLflow store and its experiment, and create them safely."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
+from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+from sqlalchemy.exc import SQLAlchemyError
+
+from simlib.spec.errors import InputError
+from sweep.report.files import replacing
+from sweep.tracking.settings import TrackingSettings, without_passwords
+
+_SQLITE = "sqlite:///"
+
+
+class Store:
+    """An open store. Its paths are absolute, so a change of working folder does no harm."""
+
+    def __init__(self, settings: TrackingSettings) -> None:
+        self.uri = settings.uri or os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}outputs/mlflow.db"
+        self.is_server = self.uri.startswith(("http://", "https://"))
+        self._artifacts = Path("outputs/artifacts").resolve()
+        with self.explaining():
+            if self.uri.startswith(_SQLITE):
+                name, mark, options = self.uri.removeprefix(_SQLITE).partition("?")
+                database = Path(name).expanduser().resolve()
+                self.uri = f"{_SQLITE}{database}{mark}{options}"
+                self._artifacts = database.with_name("artifacts")
+                create_database(database, self._artifacts)
+            self.client = MlflowClient(self.uri)
+
+    def experiment_id(self, name: str) -> str:
+        """Return an experiment's id, creating it unless it exists or another process just did."""
+        with self.explaining():
+            if self.client.get_experiment_by_name(name) is None:
+                try:
+                    return self.client.create_experiment(
+                        name, None if self.is_server else self._artifacts.as_uri()
+                    )
+                except MlflowException as error:
+                    if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                        raise
+            experiment = self.client.get_experiment_by_name(name)
+        if experiment is None or experiment.lifecycle_stage != "active":
+            raise InputError(
+                f"tracking.experiment: {name!r} was deleted in MLflow; "
+                "choose another name, or bring it back with `mlflow experiments restore`"
+            )
+        return str(experiment.experiment_id)
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Turn a failure of the store, or a missing database driver, into one line without a password."""
+        try:
+            yield
+        except (MlflowException, SQLAlchemyError, OSError, ImportError) as error:
+            cause = str(error).strip().partition("\n")[0][:300]
+            message = f"cannot use the MLflow store {self.uri}: {cause}"
+            raise InputError(
+                f"{without_passwords(message)}\nSet another tracking.uri, or tracking=none"
+            ) from None
+
+
+def create_database(path: Path, artifacts: Path) -> None:
+    """Create an SQLite store unless it exists.
+
+    MLflow's own creation takes seconds, and leaves a broken file if it is killed or if two
+    processes do it at once. So one process builds the file under another name, and renames it.
+    """
+    if path.exists():
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_name(f".{path.name}.lock")):
+        if not path.exists():
+            with replacing(path) as draft:
+                SqlAlchemyStore(f"{_SQLITE}{draft}", artifacts.as_uri()).engine.dispose()
