@@ -1,0 +1,35 @@
+# Huawei Ascend 910B2, in an Atlas A2 node. Facts are from Huawei's Ascend/msmodeling unless noted.
+name: ascend_910b
+default_framework: mindspeed
+peak_tflops: 353.9  # 24 cube cores x 1,800 MHz x 8,192 FLOPs; the nominal 376 adds the vector cores
+compute_units: 24  # CANN's platform file
+hbm_gib: 60.97  # 62,432 MiB in gameofdimension/gpu_benchmark
+hbm_gb_per_s: 1759.0  # 1.6 TiB/s
+intra_node_topology: mesh
+intra_node_gb_per_s: 196.0  # an HCCS link of 28 to each of 7 peers
+inter_node_gbit_per_device: 200.0
+
+gemm:  # fitted to the MatMulV2 table of hudingyi688/aiconfigurator-npu
+  launch_us: 4.0
+  efficiency: 0.8
+  tile_overhead_k: 100.0
+  small_tile_penalty: 0.2
+  partial_wave_cost: 0.6
+  split_k_overhead_k: 1000.0
+stream:  # fitted with the GEMMs
+  launch_us: 4.0  # taken as a GEMM's
+  efficiency: 0.8
+attention:  # fitted to the same project's table for the inference operator
+  launch_us: 10.0
+  efficiency: 0.75
+  backward_efficiency: 0.65  # not measured: the A100's ratio of backward to forward
+  softmax_dims: 30.0
+  block_overhead_keys: 150.0
+  tail_blocks: 0.5
+links:  # bus bandwidths of gameofdimension/limulidae on 2, 4 and 8 devices, over the mesh's rate
+  gather_efficiency: 0.64  # 19, 48 and 130 GB/s
+  all_reduce_efficiency: 0.61  # 18, 45 and 126 GB/s
+  all_to_all_efficiency: 0.64  # not measured: the all-gather's
+  send_efficiency: 0.69  # HIXL's one-sided writes, 19.3 GB/s
+  pair_penalty: 0.001  # a pair fills its one link
+  nic_efficiency: 0.9  # HIXL's copies over RDMA, 22.5 GB/s

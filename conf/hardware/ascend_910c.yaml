@@ -1,0 +1,26 @@
+# One die of a Huawei Ascend 910C, in an Atlas A3 supernode. Software sees each die as a device.
+# A die has the 910B2's cores and memory rate, and takes its kernel constants.
+# Facts are from Huawei's Ascend/msmodeling unless noted.
+defaults: [ascend_910b, _self_]
+
+name: ascend_910c
+hbm_gib: 61.27  # 62,740 MiB in PyTorch's device properties
+devices_per_node: 16
+intra_node_topology: switch
+intra_node_gb_per_s: 196.0
+die_to_die_gb_per_s: 224.0
+nodes_per_supernode: 48
+inter_node_gbit_per_device: 200.0  # 400 for a package; the CloudMatrix384 paper
+
+links:  # fitted to msmodeling's HCCL tables, on 2 to 32 dies
+  launch_us: 6.0
+  hop_us: 1.0
+  pipeline_us: 30.0
+  gather_efficiency: 0.8
+  all_reduce_efficiency: 0.8
+  all_to_all_efficiency: 0.75
+  pair_penalty: 0.2
+  send_efficiency: 0.5  # not measured: the all-gather's
+  network_launch_us: 20.0
+  network_hop_us: 3.0
+  network_pipeline_us: 50.0

@@ -1,0 +1,36 @@
+# NVIDIA H100 SXM, on the eight-GPU NVSwitch board. Facts are from stas00/ml-engineering unless noted.
+name: h100
+peak_tflops: 989.0
+fp8_peak_ratio: 2.0
+compute_units: 132
+hbm_gib: 79.18  # 81,079 MiB in PyTorch's device properties
+hbm_gb_per_s: 3350.0
+intra_node_gb_per_s: 450.0  # 18 NVLinks
+in_switch_reduction: true
+inter_node_gbit_per_device: 400.0
+
+gemm:  # fitted to the GEMM tables of NVIDIA's aiconfigurator and Microsoft's Vidur
+  launch_us: 4.0
+  efficiency: 0.8
+  tile_overhead_k: 100.0
+  small_tile_penalty: 0.2
+  partial_wave_cost: 0.6
+  split_k_overhead_k: 1000.0
+stream:  # fitted with the GEMMs
+  launch_us: 4.0  # taken as a GEMM's
+  efficiency: 0.8
+attention:  # fitted to aiconfigurator's FlashAttention-3 tables
+  launch_us: 10.0
+  efficiency: 0.75
+  backward_efficiency: 0.65  # the H200's ratio of backward to forward
+  softmax_dims: 30.0
+  block_overhead_keys: 150.0
+  tail_blocks: 0.5
+links:  # fitted to aiconfigurator's NCCL tables for the H100 and H200, and to SimuMax's nccl-tests log
+  launch_us: 6.0
+  hop_us: 1.0
+  pipeline_us: 30.0
+  gather_efficiency: 0.8
+  all_reduce_efficiency: 0.8
+  all_to_all_efficiency: 0.75
+  pair_penalty: 0.2

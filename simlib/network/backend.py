@@ -1,0 +1,31 @@
+"""What every network model provides."""
+
+from abc import ABC, abstractmethod
+
+from simlib.spec.hardware import Hardware
+from simlib.spec.job import BackendSpec
+from simlib.spec.operations import Collective, Group
+
+
+class Backend(ABC):
+    """Times collectives on one cluster. A new one defines ``_time_s`` and joins ``BACKENDS``."""
+
+    def __init__(self, spec: BackendSpec, hardware: Hardware, devices: int) -> None:
+        self.spec = spec
+        self.hardware = hardware
+        self.devices = devices
+        self._times_s: dict[tuple[Collective, Group], float] = {}
+
+    def time_s(self, collective: Collective, group: Group) -> float:
+        """Return the time of the slowest of the groups. A group of one has nothing to send."""
+        if group.size == 1:
+            return 0.0
+        key = collective, group
+        time_s = self._times_s.get(key)
+        if time_s is None:
+            time_s = self._times_s[key] = self._time_s(collective, group)
+        return time_s
+
+    @abstractmethod
+    def _time_s(self, collective: Collective, group: Group) -> float:
+        """Time a collective on two ranks or more. More bytes must never take less time."""

@@ -1,0 +1,116 @@
+"""A cluster's devices and links: datasheet facts, and the constants fitted to measured kernels."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from annotated_types import Ge, Le
+
+from simlib.spec.fields import MAX_QUANTITY, Count, Dtype, HashOnce, Positive
+
+MIN_RATE = 1e-6
+
+Rate = Annotated[float, Ge(MIN_RATE), Le(MAX_QUANTITY)]
+Efficiency = Annotated[float, Ge(MIN_RATE), Le(1)]
+DomainSize = Annotated[int, Ge(1), Le(1024)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class GemmConstants:
+    launch_us: Positive
+    efficiency: Efficiency
+    """Share of the peak that full waves of the largest tile reach."""
+    tile_overhead_k: Positive
+    """A tile's prologue and epilogue, as steps along k."""
+    small_tile_penalty: Positive
+    """Extra time for a FLOP in a tile that loads twice as much for it as the largest tile."""
+    partial_wave_cost: Efficiency
+    """Share of the last wave's idle slots that is lost."""
+    split_k_overhead_k: Positive
+    """Adding up the partial sums of a split along k, as steps along k."""
+    fp8_efficiency: Efficiency
+    """Share of ``efficiency`` that is left in fp8."""
+    quantise_passes: Positive
+    """Passes over the 16-bit left operand that turn it into fp8."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttentionConstants:
+    launch_us: Positive
+    efficiency: Efficiency
+    """Share of the peak that the forward matrix products reach."""
+    backward_efficiency: Efficiency
+    softmax_dims: Positive
+    """The softmax work on a score, as extra head dimensions."""
+    block_overhead_keys: Positive
+    """A query block's prologue and epilogue, as extra keys."""
+    tail_blocks: Positive
+    """How long the last blocks run on a device that is otherwise idle, in longest blocks."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class StreamConstants:
+    launch_us: Positive
+    efficiency: Efficiency
+    """Share of the memory bandwidth that a kernel reaches."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinkConstants:
+    launch_us: Positive
+    hop_us: Positive
+    """A ring step inside a node."""
+    pipeline_us: Positive
+    """Filling and draining the pipeline of chunks adds the geometric mean of this and the wire time."""
+    gather_efficiency: Efficiency
+    """Share of the links' rate in an all-gather or a reduce-scatter."""
+    all_reduce_efficiency: Efficiency
+    in_switch_efficiency: Efficiency
+    all_to_all_efficiency: Efficiency
+    send_efficiency: Efficiency
+    pair_penalty: Positive
+    """Extra wire time of two ranks, which open too few channels. It falls as 1 / peers."""
+    network_launch_us: Positive
+    network_hop_us: Positive
+    """A ring step of a group that spans nodes."""
+    network_pipeline_us: Positive
+    nic_efficiency: Efficiency
+    tree_steps: Positive
+    """The ring steps at which latency levels off, since trees take over."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hardware(HashOnce):
+    """One kind of device, and how a cluster of them is wired. Link rates are for one direction."""
+
+    name: str
+    default_framework: str
+    peak_tflops: Rate
+    """Dense 16-bit matrix rate."""
+    fp8_peak_ratio: Rate | None
+    """The fp8 peak over the 16-bit one; None where the chip has no fp8."""
+    compute_units: Count
+    """Streaming multiprocessors or cube cores: how many tiles run at once."""
+    hbm_gib: Positive
+    """What the framework sees."""
+    hbm_gb_per_s: Rate
+    devices_per_node: DomainSize
+    intra_node_gb_per_s: Rate
+    """All of one device's links together."""
+    intra_node_topology: Literal["switch", "mesh", "pcie"]
+    in_switch_reduction: bool
+    die_to_die_gb_per_s: Rate | None
+    """The link between devices 2i and 2i + 1 where they are the dies of one package."""
+    nodes_per_supernode: DomainSize
+    """Nodes that a switch joins at ``intra_node_gb_per_s``."""
+    inter_node_gbit_per_device: Rate
+    oversubscription: Annotated[float, Ge(1), Le(MAX_QUANTITY)]
+    """The NICs' rate over what the fabric carries when all of them send."""
+    gemm: GemmConstants
+    attention: AttentionConstants
+    stream: StreamConstants
+    links: LinkConstants
+
+    __hash__ = HashOnce.__hash__
+
+    def supports(self, dtype: Dtype) -> bool:
+        return dtype != "fp8" or self.fp8_peak_ratio is not None
