@@ -1,0 +1,2 @@
+# Closed-form times for collectives, tier by tier.
+name: analytical

@@ -1,0 +1,2 @@
+# No sampler: tune every shape that could still win.
+sampler: exhaustive

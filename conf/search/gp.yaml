@@ -1,0 +1,2 @@
+# Optuna's Gaussian process. It needs the [torch] extra.
+sampler: gp

@@ -1,0 +1,2 @@
+# Optuna's NSGA-II, a genetic algorithm.
+sampler: nsga2

@@ -1,0 +1,2 @@
+# Shapes in a seeded random order.
+sampler: random

@@ -1,0 +1,6 @@
+defaults:
+  - _command
+  - _job
+  - search: null # unused, but an experiment may choose one
+  - experiment: null
+  - _self_

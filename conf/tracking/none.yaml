@@ -1,0 +1,2 @@
+# Write the run folder only.
+name: none

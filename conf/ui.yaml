@@ -1,0 +1,5 @@
+defaults:
+  - _command
+  - _self_
+
+port: 5000

@@ -1,0 +1,1 @@
+"""Words and YAML in, checked dataclasses out. No OmegaConf object leaves this package."""

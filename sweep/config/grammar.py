@@ -1,0 +1,70 @@
+"""Values in Hydra's override grammar, read and written."""
+
+import re
+from itertools import islice
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Glob, Override, Quote, QuotedString, Transformer
+from hydra.errors import HydraException
+
+from simlib.spec.errors import InputError
+
+MAX_GRID_POINTS = 10_000
+MAX_BRACKETS = 64
+
+_PLAIN_WORD = re.compile(r"(?!(true|false|null|inf|nan)$)[a-z_/][\w./-]*|1f1b", re.ASCII | re.IGNORECASE)
+_QUOTED = re.compile(r"""(['"]).*\1""", re.DOTALL)
+
+
+def literal(value: Any) -> str:
+    """Return a value as Hydra reads it.
+
+    >>> print(literal([1, True, None, "even", "résumé [1].csv"]))
+    [1,true,null,even,'résumé [1].csv']
+    """
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(literal, value))}]"
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{literal(inner)}" for key, inner in value.items()) + "}"
+    if isinstance(value, str):
+        return value if _PLAIN_WORD.fullmatch(value) else QuotedString(value, Quote.single).with_quotes()
+    return "null" if value is None else str(value).lower()
+
+
+def read_values(key: str, text: str, names: tuple[str, ...] = ()) -> tuple[Any, ...]:
+    """Return the one value of an override, or the values of a sweep. ``glob()`` picks from ``names``.
+
+    >>> read_values("devices", "range(8,32,8)")
+    (8, 16, 24)
+    """
+    override = _parse(key, text)
+    if not override.is_sweep_override():
+        return (override.value(),)
+    if isinstance(sweep := override._value, Glob):
+        return tuple(sweep.filter(list(names)))
+    if not override.is_discrete_sweep():
+        raise InputError(f"{key}={text}: a grid takes a,b,c or range(start,stop,step)")
+    values = islice(override.sweep_iterator(Transformer.identity), MAX_GRID_POINTS + 1)
+    return tuple(Override._convert_value(value) for value in values)
+
+
+def read_texts(key: str, text: str, *, sweep: bool) -> tuple[Any, ...]:
+    """Return names or paths as they were typed, where Hydra would trip on brackets, accents or ``=``.
+
+    >>> read_texts("job", "run [2]/job.yaml,é=1.yaml", sweep=True)
+    ('run [2]/job.yaml', 'é=1.yaml')
+    """
+    if text == "null" or _QUOTED.fullmatch(text):
+        return read_values(key, text)
+    return tuple(text.split(",")) if sweep else (text,)
+
+
+def _parse(key: str, text: str) -> Override:
+    if sum(map(text.count, "[{(")) > MAX_BRACKETS:
+        raise InputError(f"{key}: a value may have at most {MAX_BRACKETS} brackets")
+    try:
+        return OverridesParser.create().parse_overrides([f"key={text}"])[0]
+    except HydraException as error:
+        cause = str(error).splitlines()[0]
+        raise InputError(f"{key}={text}: cannot read the value ({cause}); put text in quotes") from None

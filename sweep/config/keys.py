@@ -1,0 +1,45 @@
+"""The keys that commands share. A command's own keys are a subclass of one of these."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, ClassVar, Literal
+
+from annotated_types import Ge, Le
+
+from simlib.spec.framework import Framework
+from simlib.spec.hardware import Hardware
+from simlib.spec.job import MAX_DEVICES, BackendSpec, Train
+from simlib.spec.model import Model
+from simlib.spec.parallelism import Parallelism
+from sweep.tracking.settings import TrackingSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class CommandKeys:
+    """What every command takes."""
+
+    primary: ClassVar[str]
+    """The command's file in conf/."""
+
+    format: Literal["table", "json"]
+    output_dir: Path | None
+    tracking: TrackingSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobKeys(CommandKeys):
+    """What every command that works on a training job takes."""
+
+    primary = "simulate"
+    takes_choices: ClassVar[bool] = False
+    """Whether a knob may be a list to choose from."""
+
+    model: Model
+    train: Train
+    hardware: Hardware
+    devices: Annotated[int, Ge(1), Le(MAX_DEVICES)]
+    framework: Framework
+    backend: BackendSpec
+    parallelism: Parallelism
+    experiment: str | None = None
+    job: Path | None = None

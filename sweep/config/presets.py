@@ -1,0 +1,121 @@
+"""Hydra's config groups: which presets exist, and what a choice of them composes to."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import lru_cache
+from importlib.resources import files
+from pathlib import Path
+from typing import cast
+
+import hydra
+import yaml
+from hydra.core.global_hydra import GlobalHydra
+from hydra.errors import HydraException
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from simlib.spec.errors import InputError, nearest_name
+from sweep.config.grammar import literal
+from sweep.config.tree import Tree
+from sweep.config.yaml_file import read_yaml
+
+SHIPPED = Path(str(files("sweep.conf")))
+GROUPS = frozenset(path.parent.name for path in SHIPPED.glob("*/*.yaml"))
+
+OmegaConf.register_new_resolver("half", lambda count: max(1, int(count) // 2), replace=True)
+
+
+@dataclass(frozen=True)
+class Composed:
+    """A primary file with its presets merged in, and ``${...}`` not yet resolved."""
+
+    tree: Tree
+    presets: dict[str, str]
+    """The preset of each group that has one."""
+    grid: dict[str, str]
+    """What an experiment sweeps, from ``hydra.sweeper.params``."""
+
+
+def preset_files(group: str, config_dirs: tuple[Path, ...] = ()) -> dict[str, Path]:
+    """Return a group's presets by name. As in Hydra, the earlier folder wins, and ours is first."""
+    folders = [folder / group for folder in reversed((SHIPPED, *config_dirs))]
+    return {path.stem: path for folder in folders for path in sorted(folder.glob("[!_]*.yaml"))}
+
+
+def own_files(presets: dict[str, str], config_dirs: tuple[Path, ...]) -> dict[Path, bool]:
+    """Return the user's files that have a chosen preset's name, and whether Hydra reads each."""
+    paths = {
+        folder / group / f"{name}.yaml": preset_files(group, config_dirs).get(name)
+        for group, name in presets.items()
+        for folder in config_dirs
+    }
+    return {path: path == winner for path, winner in paths.items() if path.is_file()}
+
+
+@contextmanager
+def hydra_session() -> Iterator[None]:
+    """Give Hydra our presets, unless a multirun has already done so, and put its errors in one line."""
+    try:
+        if GlobalHydra.instance().is_initialized():
+            yield
+        else:
+            with hydra.initialize_config_module("sweep.conf", version_base="1.3"):
+                yield
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        cause = str(error).split("Config search path")[0] or str(error.__cause__)
+        raise InputError(" ".join(cause.split())) from None
+
+
+def search_path(config_dirs: tuple[Path, ...]) -> str:
+    """Return the override that adds the user's folders to Hydra's."""
+    return f"hydra.searchpath={literal([f'file://{folder}' for folder in config_dirs])}"
+
+
+def compose(primary: str, presets: dict[str, str], config_dirs: tuple[Path, ...]) -> Composed:
+    """Return a command's primary file under the given presets."""
+    for group, name in presets.items():
+        if name not in (known := preset_files(group, config_dirs)):
+            raise InputError(f"{group}={name}: no such preset; {nearest_name(name, known)}")
+    chosen = tuple(sorted(presets.items()))
+    if not config_dirs:
+        return deepcopy(_compose_shipped(primary, chosen))
+    for path, is_read in own_files(presets, config_dirs).items():
+        if is_read:
+            read_yaml(path)  # Hydra sets no limits, and names no line
+    return _compose(primary, chosen, config_dirs)
+
+
+@lru_cache(maxsize=256)
+def _compose_shipped(primary: str, chosen: tuple[tuple[str, str], ...]) -> Composed:
+    return _compose(primary, chosen, ())
+
+
+def _compose(primary: str, chosen: tuple[tuple[str, str], ...], config_dirs: tuple[Path, ...]) -> Composed:
+    overrides = [f"{group}={literal(name)}" for group, name in chosen]
+    if config_dirs:
+        overrides.append(search_path(config_dirs))
+    with hydra_session():
+        try:
+            config = hydra.compose(primary, overrides, return_hydra_config=True)
+        except ValueError as error:  # how Hydra reports a malformed `defaults` list
+            raise InputError(f"{' '.join(overrides)}: {str(error).splitlines()[0]}") from None
+    tree = cast(Tree, OmegaConf.to_container(config))
+    settings = tree.pop("hydra")
+    choices = settings["runtime"]["choices"]
+    return Composed(
+        tree,
+        {group: name for group, name in choices.items() if group in GROUPS and name},
+        {key: str(values) for key, values in (settings["sweeper"].get("params") or {}).items()},
+    )
+
+
+def resolve(tree: Tree) -> Tree:
+    """Return a tree with each ``${key}`` replaced by that key's value."""
+    if "${" not in repr(tree):
+        return tree
+    try:
+        return cast(Tree, OmegaConf.to_container(OmegaConf.create(tree), resolve=True))
+    except OmegaConfBaseException as error:
+        raise InputError(f"{error.full_key}: {str(error).splitlines()[0]}") from None

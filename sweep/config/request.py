@@ -1,0 +1,141 @@
+"""A job as the user asked for it, and the two ways to ask for it again: a file, and arguments."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from simlib.spec.errors import InputError
+from simlib.spec.job import Job
+from simlib.spec.parallelism import Parallelism
+from simlib.spec.rules import check_job
+from sweep.config.arguments import Arguments, parse
+from sweep.config.grammar import literal
+from sweep.config.job_file import job_text
+from sweep.config.keys import JobKeys
+from sweep.config.layers import layer
+from sweep.config.presets import compose, own_files
+from sweep.config.schema import dump, validate
+from sweep.config.tree import Tree, flatten
+
+K = TypeVar("K", bound=JobKeys)
+
+JOB_GROUPS = ("model", "hardware", "framework", "backend")
+JOB_SECTIONS = ("devices", "train", *JOB_GROUPS)
+
+
+@dataclass(frozen=True)
+class Request(Generic[K]):
+    """A command's checked keys, and the job that they describe."""
+
+    keys: K
+    job: Job
+    knobs: Tree
+    """The knobs that were set, each to a value or a list of choices."""
+    presets: dict[str, str]
+    sha256: dict[str, str]
+    job_words: tuple[str, ...]
+    """The arguments that give this job, less its layout."""
+
+    def overrides(self, layout: Parallelism) -> tuple[str, ...]:
+        """Return the arguments that make ``simulate`` run this job under a layout."""
+        knobs = (f"parallelism.{knob}={literal(value)}" for knob, value in asdict(layout).items())
+        return (*self.job_words, *knobs)
+
+    def job_yaml(self, layout: Parallelism | None = None) -> str:
+        """Return the job file of this request, or of one layout of its job."""
+        tree = dump(self.keys)
+        sections = {name: tree[name] for name in JOB_SECTIONS}
+        sections["parallelism"] = dump(layout) if layout else self.knobs
+        if "search" in tree and not layout:
+            sections["search"] = tree["search"]
+        seed = tree.get("search", {}).get("seed", 0)
+        return job_text(sections, seed=seed, presets=self.presets, sha256=self.sha256)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _PythonKeys(JobKeys):
+    takes_choices = True
+
+
+def load_job(*overrides: str) -> Job:
+    """Return the job that these command-line words describe.
+
+    >>> job = load_job("model=llama3_70b", "devices=64", "parallelism.tp=8")
+    >>> job.model.layers, job.dp
+    (80, 8)
+    """
+    job = load_request(_PythonKeys, parse(_PythonKeys, overrides)).job
+    check_job(job)
+    return job
+
+
+def load_request(schema: type[K], arguments: Arguments) -> Request[K]:
+    """Return a command's keys and its job. The job's rules are left to ``check_job``."""
+    layered = layer(schema, arguments)
+    tree = layered.tree
+    _complete_model(tree)
+    knobs = {knob: value for knob, value in _section(tree, "parallelism").items() if value is not None}
+    lists = {knob: value for knob, value in knobs.items() if _is_choice(knob, value)}
+    fixed = {knob: value for knob, value in knobs.items() if knob not in lists}
+    keys = validate(schema, tree | {"parallelism": fixed})
+    pinned = {knob: getattr(keys.parallelism, knob) for knob in fixed}
+    choices = {knob: _choices(schema, knob, values) for knob, values in lists.items()}
+    job = Job(
+        **{name: getattr(keys, name) for name in JOB_SECTIONS},
+        parallelism=Parallelism.filled(**pinned),
+        pinned=frozenset(pinned),
+        choices=tuple(({knob: (value,) for knob, value in pinned.items()} | choices).items()),
+    )
+    presets = {group: layered.presets[group] for group in JOB_GROUPS}
+    words = _job_words(keys, presets, arguments.config_dirs)
+    return Request(keys, job, knobs, presets, layered.sha256, words)
+
+
+def _section(tree: Tree, name: str) -> Tree:
+    section = tree.get(name)
+    if not isinstance(section, dict):
+        raise InputError(f"{name} should hold keys, not {section!r}")
+    return section
+
+
+def _complete_model(tree: Tree) -> None:
+    """Turn a model's file into the fields of a ``Model``. Readers of ``model.path`` belong here."""
+    context_len = _section(tree, "model").pop("context_len", None)
+    if _section(tree, "train").get("seq_len") is None:
+        tree["train"]["seq_len"] = context_len
+
+
+def _is_choice(knob: str, value: Any) -> bool:
+    """Tell a list of choices from the one knob whose own value is a list of numbers."""
+    return isinstance(value, list) and (knob != "stages" or any(isinstance(v, str | list) for v in value))
+
+
+@dataclass(frozen=True)
+class _OneLayout:
+    parallelism: Parallelism
+
+
+def _choices(schema: type[JobKeys], knob: str, values: list[Any]) -> tuple[Any, ...]:
+    layouts = [validate(_OneLayout, {"parallelism": {knob: value}}).parallelism for value in values]
+    if not layouts:
+        raise InputError(f"parallelism.{knob}=[] leaves no choice: list at least one value")
+    if not schema.takes_choices:
+        mend = f"for a grid write -m parallelism.{knob}={literal(values)[1:-1]}"
+        raise InputError(f"parallelism.{knob}={literal(values)}: only search takes a list; {mend}")
+    return tuple(dict.fromkeys(getattr(layout, knob) for layout in layouts))
+
+
+def _job_words(keys: JobKeys, presets: dict[str, str], config_dirs: tuple[Path, ...]) -> tuple[str, ...]:
+    """Name a job's presets and each value that differs from them, wherever it was set."""
+    is_own = any(own_files(presets, config_dirs).values())
+    config_dirs = config_dirs if is_own else ()
+    preset_values = flatten(compose(keys.primary, presets, config_dirs).tree)
+    unusual = flatten(dump(keys, defaults=False))
+    words = [f"--config-dir={folder}" for folder in config_dirs]
+    words += [f"{group}={literal(name)}" for group, name in presets.items()]
+    for key, value in flatten(dump(keys)).items():
+        section = key.partition(".")[0]
+        differs = value != preset_values[key] if key in preset_values else key in unusual
+        if section in JOB_SECTIONS and (differs or section not in JOB_GROUPS):
+            words.append(f"{key}={literal(value)}")
+    return tuple(words)

@@ -1,0 +1,116 @@
+"""Dataclasses as the schema: which keys exist, and whether their values are in range."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import fields, is_dataclass
+from functools import cache
+from types import UnionType
+from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic_core import ErrorDetails
+
+from simlib.spec.errors import InputError, nearest_name
+from sweep.config.tree import Tree, flatten
+
+T = TypeVar("T")
+
+ALIASES = {"parallelism.tp": "parallelism.kp2", "parallelism.cp": "parallelism.kp1"}
+_STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+
+def _alternatives(hint: Any) -> tuple[Any, ...]:
+    return get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
+
+
+def _walk(schema: type, prefix: str) -> Iterator[tuple[str, tuple[Any, ...]]]:
+    hints = get_type_hints(schema)
+    for field in fields(schema):
+        types = _alternatives(hints[field.name])
+        yield prefix + field.name, types
+        for section in filter(is_dataclass, types):
+            yield from _walk(section, f"{prefix}{field.name}.")  # type: ignore[arg-type]
+
+
+@cache
+def key_types(schema: type) -> dict[str, tuple[Any, ...]]:
+    """Return every dotted key of a schema, sections included, with the types that it may hold."""
+    return dict(_walk(schema, ""))
+
+
+def types_of(schema: type, key: str) -> tuple[Any, ...]:
+    """Return the types that a key may hold, or refuse the key."""
+    known = key_types(schema)
+    if key in known:
+        return known[key]
+    for hint in known.get(key.rpartition(".")[0], ()):
+        if get_origin(hint) is dict:
+            return _alternatives(get_args(hint)[1])
+    raise _unknown_key(schema, key)
+
+
+def _unknown_key(schema: type, key: str) -> InputError:
+    known = [*key_types(schema), *(alias for alias in ALIASES if ALIASES[alias] in key_types(schema))]
+    section, _, name = key.rpartition(".")
+    misplaced = [other for other in known if other.rpartition(".")[2] == name]
+    siblings = [other.rpartition(".")[2] for other in known if other.rpartition(".")[0] == section]
+    if misplaced:
+        hint = nearest_name(key, misplaced)
+    elif section and siblings:
+        hint = nearest_name(name, siblings).replace("did you mean ", f"did you mean {section}.")
+    else:
+        hint = nearest_name(key, known if section else siblings)
+    return InputError(f"unknown key {key}: {hint}")
+
+
+@cache
+def _adapter(schema: type) -> TypeAdapter[Any]:
+    # pydantic takes no config for a plain dataclass, but hands it down from a container.
+    return TypeAdapter(list[schema], config=_STRICT)  # type: ignore[valid-type]
+
+
+def validate(schema: type[T], tree: Tree) -> T:
+    """Return a tree as its dataclass, or refuse its first fault.
+
+    The tree goes through JSON, where strict pydantic takes a list for a tuple and a dictionary for a
+    dataclass, but still no boolean or fraction for a count.
+    """
+    try:
+        keys: T = _adapter(schema).validate_json(json.dumps([tree], default=str))[0]
+    except ValidationError as error:
+        faults = error.errors()
+        unknown = [fault for fault in faults if fault["type"] == "unexpected_keyword_argument"]
+        raise _explain(schema, unknown or faults) from None
+    return keys
+
+
+def _explain(schema: type, faults: list[ErrorDetails]) -> InputError:
+    fault = faults[0]
+    key, value = _key_of(schema, fault), fault["input"]
+    if fault["type"] == "unexpected_keyword_argument":
+        key = f"{key}.{fault['loc'][-1]}".lstrip(".")
+        return _unknown_key(schema, next(iter(flatten({key: value})), key))
+    if fault["type"] == "missing" or value is None:
+        return InputError(f"{key} has no value: set {key}=...")
+    wanted = [each["msg"].removeprefix("Input ") for each in faults if _key_of(schema, each) == key]
+    message = f"{key}={str(value)[:80]}: {', or '.join(dict.fromkeys(wanted))}"
+    if fault["type"] == "literal_error" and isinstance(value, str):
+        options = [str(option) for hint in key_types(schema)[key] for option in get_args(hint)]
+        hint = nearest_name(value, options)
+        message += f"; {hint}" if hint.endswith("?") else ""
+    return InputError(message)
+
+
+def _key_of(schema: type, fault: ErrorDetails) -> str:
+    """Return the dotted key of a fault, without the list indices and union members in its location."""
+    key = ""
+    for part in fault["loc"]:
+        longer = f"{key}.{part}".lstrip(".")
+        key = longer if longer in key_types(schema) else key
+    return key
+
+
+def dump(keys: Any, *, defaults: bool = True) -> Tree:
+    """Return a dataclass as plain values, with or without the fields that are at their default."""
+    tree: Tree = _adapter(type(keys)).dump_python([keys], mode="json", exclude_defaults=not defaults)[0]
+    return tree
