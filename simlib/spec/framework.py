@@ -1,17 +1,116 @@
-"""The training software: its switches, its costs, and what it can launch."""
+"""The training software: its switches, what it costs, and what it can launch."""
 
 from dataclasses import dataclass
+from typing import Literal
 
-from simlib.spec.fields import HashOnce
+from simlib.spec.fields import Count, HashOnce, NonNegative, Positive, Share
+from simlib.spec.parallelism import CpAlgo, Recompute, ScheduleName, Split, ZeroStage
+
+Module = Literal["attention", "norm", "activation", "first_linear"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TimeCosts:
+    """What a training loop adds to the bare kernels and collectives. A slowdown multiplies a time."""
+
+    gemm_slowdown: Positive
+    attention_slowdown: Positive
+    pointwise_slowdown: Positive
+    compiled_pointwise_share: Share
+    """The memory traffic that is left once a compiler has fused the small kernels."""
+    unfused_norm_bytes: Positive
+    """Moved per element by a norm that is written as separate operators."""
+    score_bytes: Positive
+    """Moved per attention score, without flash attention."""
+    logit_bytes: Positive
+    """Moved per logit by the loss, forward and backward together."""
+    accumulate_bytes: Positive
+    """Moved per parameter to add one micro-batch's gradient to the sum."""
+    optimizer_bytes: Positive
+    """Moved per owned parameter by clipping and the Adam update."""
+    host_kernel_us: Positive
+    """Host time to issue one operator."""
+    host_collective_us: Positive
+    layer_comm_slowdown: Positive
+    """Collectives inside a layer also wait for the group's slowest member."""
+    data_comm_slowdown: Positive
+    overlap_exposed_share: Share
+    """How much of the shorter of two independent, overlapped activities still shows."""
+    pipelined_exposed_share: Share
+    """The same, where one feeds the other piece by piece."""
+    handoff_us: Positive
+    """A stage's own time to post one pipeline send and its receive."""
+    step_ms: Positive
+    """Data loading, logging and barriers, once a step."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MemoryCosts:
+    """What the software holds beyond the tensors that the mathematics needs."""
+
+    saved_factor: Positive
+    """Saved activations, over the least that the backward pass needs."""
+    unfused_norm_bytes: Positive
+    """More saved per element by a norm that is written as separate operators."""
+    logit_bytes: Positive
+    """Held per logit at the peak of the loss, besides the logit itself."""
+    weight_buffer_bytes: Positive
+    """Temporary gradients, per element of the largest weight."""
+    fragmentation_share: Share
+    """What the allocator reserves and cannot use, over what it has allocated."""
+    runtime_gib: NonNegative
+    """The device context and the communicators' buffers."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LaunchRules:
+    """The layouts that the framework's own argument checks accept."""
+
+    splits: tuple[Split, ...]
+    least_cr_degree: Count
+    tensor_parallel: bool
+    cp_algos: tuple[CpAlgo, ...]
+    ulysses_copies_kv: bool
+    """Whether Ulysses may split the heads further than the query groups."""
+    shared_query_groups: bool
+    """Whether tensor parallelism may exceed the number of query groups."""
+    schedules: tuple[ScheduleName, ...]
+    uneven_stages: bool
+    whole_rounds: bool
+    """Whether pp must divide the micro-batches of an interleaved schedule."""
+    short_pipeline: bool
+    """Whether there may be fewer micro-batches than stages."""
+    zero: tuple[ZeroStage, ...]
+    zero_with_pipeline: tuple[ZeroStage, ...]
+    recompute: tuple[Recompute, ...]
+    partial_recompute: tuple[Recompute, ...]
+    """The modes that take ``recompute_layers``."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Framework(HashOnce):
+    """One training stack."""
+
     name: str
     flash_attention: bool
     fused_norm: bool
     compiled: bool
     tp_overlap: bool
+    """Sequence-parallel gathers and scatters are pipelined with their GEMMs."""
     dp_overlap: bool
+    """Gradient and weight traffic runs beside the backward and forward passes."""
+    selective: tuple[Module, ...]
+    """What ``recompute=selective`` redoes. Flash attention is never redone: it keeps no scores."""
+    gradient_bytes: Literal[2, 4]
+    """Per parameter, as accumulated."""
+    reduce_bytes: Literal[2, 4]
+    """Per parameter, as reduced over the network."""
+    bucket_params: Count
+    """Parameters in one collective of the gradient sync."""
+    vocab_multiple: Count
+    """Each device's share of the vocabulary is padded to a multiple of this."""
+    time: TimeCosts
+    memory: MemoryCosts
+    launch: LaunchRules
 
     __hash__ = HashOnce.__hash__

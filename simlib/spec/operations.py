@@ -84,6 +84,7 @@ class Overlap(NamedTuple):
     exchanges: tuple[Exchange, ...]
     pipelined: bool = False
     """One side needs the other's result, so they overlap only piece by piece."""
+    repeats: int = 1
 
 
 Operation = Kernel | Exchange | Overlap

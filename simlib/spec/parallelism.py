@@ -7,6 +7,8 @@ from simlib.spec.fields import Count, CountOrZero
 
 Split = Literal["RC", "CR"]
 Recompute = Literal["none", "selective", "full"]
+CpAlgo = Literal["ring", "ulysses"]
+ZeroStage = Literal[0, 1, 2, 3]
 ScheduleName = Literal["1f1b", "interleaved"]
 Stages = Literal["even"] | tuple[CountOrZero, ...]
 
@@ -24,12 +26,14 @@ class Parallelism:
     pp: Count = 1
     vpp: Count = 1
     """Chunks of the model on each stage. One chunk on one stage is a cell."""
-    schedule: ScheduleName = "1f1b"
+    schedule: CpAlgo = Literal["ring", "ulysses"]
+ZeroStage = Literal[0, 1, 2, 3]
+ScheduleName = "1f1b"
     micro_batch: Count = 1
-    zero: Literal[0, 1, 2, 3] = 0
+    zero: ZeroStage = 0
     """Shard the optimizer (1), also the gradients (2), also the weights (3)."""
     sequence_parallel: bool = False
-    cp_algo: Literal["ring", "ulysses"] = "ring"
+    cp_algo: CpAlgo = "ring"
     recompute: Recompute = "none"
     recompute_layers: Count | None = None
     """Recompute only the first so many layers of each cell; None for all."""
@@ -53,6 +57,12 @@ class Parallelism:
             knobs["sequence_parallel"] = False
         knobs.setdefault("schedule", "interleaved" if knobs.get("vpp", 1) > 1 else "1f1b")
         return cls(**knobs)
+
+    def but(self, **knobs: Any) -> "Parallelism":
+        """Return this layout with some knobs changed, several times faster than ``replace`` does."""
+        layout = object.__new__(Parallelism)
+        vars(layout).update(vars(self), **knobs)
+        return layout
 
 
 KNOBS = tuple(field.name for field in fields(Parallelism))

@@ -1,0 +1,55 @@
+# What every framework file starts from. docs/model.md gives each key's place in the formulas.
+flash_attention: true
+fused_norm: true
+compiled: false
+tp_overlap: false
+dp_overlap: true
+selective: [attention, norm]
+gradient_bytes: 4
+reduce_bytes: 4
+bucket_params: 40000000 # Megatron-Core's default bucket
+vocab_multiple: 128 # Megatron's --make-vocab-size-divisible-by
+
+# First estimates, from a fit of a simpler model to published runs.
+time:
+  gemm_slowdown: 1.0
+  attention_slowdown: 1.1
+  pointwise_slowdown: 1.06
+  compiled_pointwise_share: 0.48
+  unfused_norm_bytes: 37.0
+  score_bytes: 11.0
+  logit_bytes: 28.0
+  accumulate_bytes: 4.0
+  optimizer_bytes: 35.0
+  host_kernel_us: 100.0
+  host_collective_us: 60.0
+  layer_comm_slowdown: 1.1
+  data_comm_slowdown: 1.2
+  overlap_exposed_share: 0.25
+  pipelined_exposed_share: 0.4
+  handoff_us: 150.0
+  step_ms: 10.0
+memory:
+  saved_factor: 1.0
+  unfused_norm_bytes: 5.0
+  logit_bytes: 5.1
+  weight_buffer_bytes: 2.9
+  fragmentation_share: 0.04
+  runtime_gib: 1.8
+
+# No limits: each framework narrows these.
+launch:
+  splits: [RC, CR]
+  least_cr_degree: 1
+  tensor_parallel: true
+  cp_algos: [ring, ulysses]
+  ulysses_copies_kv: true
+  shared_query_groups: true
+  schedules: [1f1b, interleaved]
+  uneven_stages: true
+  whole_rounds: false
+  short_pipeline: true
+  zero: [0, 1, 2, 3]
+  zero_with_pipeline: [0, 1, 2, 3]
+  recompute: [none, selective, full]
+  partial_recompute: [selective, full]

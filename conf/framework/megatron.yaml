@@ -1,0 +1,9 @@
+# Megatron-Core 0.20 with Transformer Engine, and NeMo on top of it.
+name: megatron
+tp_overlap: true
+launch:
+  splits: [RC]
+  ulysses_copies_kv: false
+  whole_rounds: true
+  zero_with_pipeline: [0, 1]
+  partial_recompute: [full]

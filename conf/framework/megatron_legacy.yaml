@@ -1,0 +1,16 @@
+# Megatron-LM of 2021 and 2022: no flash attention, no context parallelism, no overlap.
+name: megatron_legacy
+flash_attention: false
+dp_overlap: false
+selective: [attention]
+gradient_bytes: 2
+reduce_bytes: 2
+launch:
+  splits: [RC]
+  cp_algos: []
+  shared_query_groups: false
+  uneven_stages: false
+  whole_rounds: true
+  zero: [0, 1]
+  zero_with_pipeline: [0, 1]
+  partial_recompute: [full]

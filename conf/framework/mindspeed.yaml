@@ -1,0 +1,11 @@
+# MindSpeed-LLM, Megatron-Core 0.12 on Ascend. It adds 2-D tensor parallelism.
+name: mindspeed
+tp_overlap: true
+selective: [attention, norm, activation]
+launch:
+  least_cr_degree: 2
+  shared_query_groups: false
+  whole_rounds: true
+  zero: [0, 1]
+  zero_with_pipeline: [0, 1]
+  partial_recompute: [full]

@@ -1,0 +1,12 @@
+# Hugging Face's nanotron.
+name: nanotron
+bucket_params: 6250000 # DDP's 25 MB of fp32 gradients
+vocab_multiple: 1
+launch:
+  splits: [RC]
+  cp_algos: []
+  schedules: [1f1b]
+  zero: [0, 1]
+  zero_with_pipeline: [0, 1]
+  recompute: [none, full]
+  partial_recompute: []

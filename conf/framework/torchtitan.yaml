@@ -1,0 +1,14 @@
+# torchtitan, on FSDP2. Under a pipeline FSDP2 keeps weights and gradients whole for the step: zero=1.
+name: torchtitan
+selective: [attention, norm, activation, first_linear] # it redoes every second matmul
+gradient_bytes: 2 # with the weights, 16 bytes a parameter as in FSDP
+vocab_multiple: 1
+launch:
+  splits: [RC]
+  cp_algos: [ring]
+  shared_query_groups: false
+  whole_rounds: true
+  short_pipeline: false
+  zero: [2, 3]
+  zero_with_pipeline: [1]
+  partial_recompute: []

@@ -1,0 +1,8 @@
+# From Llama-2-7b's config.json.
+name: llama2_7b
+layers: 32
+hidden: 4096
+ffn_hidden: 11008
+heads: 32
+vocab: 32000
+context_len: 4096

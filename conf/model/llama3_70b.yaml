@@ -1,0 +1,9 @@
+# From Llama-3-70B's config.json.
+name: llama3_70b
+layers: 80
+hidden: 8192
+ffn_hidden: 28672
+heads: 64
+kv_heads: 8
+vocab: 128256
+context_len: 8192

@@ -1,0 +1,77 @@
+"""What a framework cannot launch, among valid layouts. The groups are those of ``rules``."""
+
+from collections.abc import Callable
+
+from simlib.spec.job import Job
+
+
+def shape_obstacle(job: Job) -> str | None:
+    layout, rules = job.parallelism, job.framework.launch
+    if layout.split not in rules.splits:
+        return f"it has no split={layout.split}"
+    if layout.split == "CR" and min(layout.kp1, layout.kp2) < rules.least_cr_degree:
+        return f"split=CR needs both kp1 and kp2 of at least {rules.least_cr_degree}"
+    if layout.kp2 > 1 and not rules.tensor_parallel:
+        return "it has no tensor parallelism (kp2)"
+    if layout.kp2 > job.model.query_groups and not rules.shared_query_groups:
+        return f"kp2={layout.kp2} exceeds the {job.model.query_groups} kv_heads"
+    if layout.pp > 1 and not rules.schedules:
+        return "it has no pipeline (pp)"
+    return None
+
+
+def batch_obstacle(job: Job) -> str | None:
+    layout, rules = job.parallelism, job.framework.launch
+    if layout.kp1 > 1 and layout.cp_algo not in rules.cp_algos:
+        return f"it has no context parallelism (kp1) with cp_algo={layout.cp_algo}"
+    by_heads = layout.kp1 > 1 and layout.cp_algo == "ulysses"
+    if by_heads and not rules.ulysses_copies_kv and job.model.query_groups % (layout.kp1 * layout.kp2):
+        return f"ulysses needs kp1·kp2 to divide the {job.model.query_groups} kv_heads"
+    return None
+
+
+def pipeline_obstacle(job: Job) -> str | None:
+    layout, rules = job.parallelism, job.framework.launch
+    if layout.pp == 1:
+        return None
+    if layout.schedule not in rules.schedules:
+        return f"it has no schedule={layout.schedule}"
+    if rules.whole_rounds and layout.schedule == "interleaved" and job.microbatches % layout.pp:
+        return f"interleaving needs pp={layout.pp} to divide the {job.microbatches} micro-batches"
+    if not rules.short_pipeline and job.microbatches < layout.pp:
+        return f"pp={layout.pp} needs as many micro-batches, and there are {job.microbatches}"
+    if not rules.uneven_stages and not _is_even(job):
+        return "it needs the same number of layers in every cell"
+    return None
+
+
+def _is_even(job: Job) -> bool:
+    layout = job.parallelism
+    if isinstance(layout.stages, str):
+        return layout.stages == "even" and job.model.layers % (layout.pp * layout.vpp) == 0
+    return len(set(layout.stages)) == 1
+
+
+def state_obstacle(job: Job) -> str | None:
+    layout, rules = job.parallelism, job.framework.launch
+    if layout.zero not in (rules.zero_with_pipeline if layout.pp > 1 else rules.zero):
+        return f"it has no zero={layout.zero} {'with' if layout.pp > 1 else 'without'} a pipeline"
+    if layout.recompute not in rules.recompute:
+        return f"it has no recompute={layout.recompute}"
+    if layout.recompute_layers is not None and layout.recompute not in rules.partial_recompute:
+        return f"its recompute={layout.recompute} covers all layers, so it takes no recompute_layers"
+    return None
+
+
+OBSTACLES: dict[str, Callable[[Job], str | None]] = {
+    "shape": shape_obstacle,
+    "batch": batch_obstacle,
+    "pipeline": pipeline_obstacle,
+    "state": state_obstacle,
+}
+
+
+def launch_obstacle(job: Job) -> str | None:
+    """Say why the job's framework could not launch its valid layout; None if it could."""
+    text = shape_obstacle(job) or batch_obstacle(job) or pipeline_obstacle(job) or state_obstacle(job)
+    return text and f"{job.framework.name} cannot launch this layout: {text}"

@@ -1,0 +1,167 @@
+"""Every validity rule. Validity is arithmetic: degrees divide what they split, and no stage is empty.
+
+The rules come in groups that read different knobs, so that a search can check each group once.
+What a framework can launch is narrower, and is in ``launch``.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from math import isqrt
+from typing import NamedTuple
+
+from simlib.spec.errors import InputError
+from simlib.spec.job import Job
+
+MAX_STAGES = 512
+MAX_CELLS = 2048
+
+
+class Fault(NamedTuple):
+    """A broken rule with its numbers, and the knobs that could mend it."""
+
+    text: str
+    knobs: tuple[str, ...] = ()
+
+
+def check_job(job: Job) -> None:
+    """Refuse a job that no layout can mend."""
+    model = job.model
+    if not job.hardware.supports(job.train.dtype):
+        raise InputError(f"train.dtype={job.train.dtype}: {job.hardware.name} lacks it; use bf16")
+    if model.heads % model.query_groups:
+        raise InputError(f"model.kv_heads={model.kv_heads} must divide model.heads={model.heads}")
+    if model.head_dim is None and model.hidden % model.heads:
+        raise InputError(
+            f"model.heads={model.heads} must divide model.hidden={model.hidden}, or set model.head_dim"
+        )
+
+
+def shape_fault(job: Job) -> Fault | None:
+    """Check split, kp1, kp2 and pp."""
+    layout, model = job.parallelism, job.model
+    kp1, kp2, pp = layout.kp1, layout.kp2, layout.pp
+    if min(kp1, kp2, pp) < 1:
+        return Fault(f"kp1={kp1}, kp2={kp2} and pp={pp} must be at least 1")
+    if job.devices % (kp1 * kp2 * pp):
+        return Fault(
+            f"kp1·kp2·pp = {kp1}·{kp2}·{pp} does not divide devices={job.devices}", ("kp2", "kp1", "pp")
+        )
+    if model.heads % kp2:
+        return Fault(f"kp2={kp2} does not divide the {model.heads} attention heads", ("kp2",))
+    if model.query_groups % kp2 and kp2 % model.query_groups:
+        return Fault(f"kp2={kp2} is no divisor or multiple of the {model.query_groups} kv_heads", ("kp2",))
+    if model.ffn_hidden % kp2:
+        return Fault(f"kp2={kp2} does not divide ffn_hidden={model.ffn_hidden}", ("kp2",))
+    if layout.split == "CR" and model.hidden % kp1:
+        return Fault(f"kp1={kp1} does not divide hidden={model.hidden}, as split=CR needs", ("kp1",))
+    if job.train.seq_len % kp1:
+        return Fault(f"kp1={kp1} does not divide seq_len={job.train.seq_len}", ("kp1",))
+    if (layout.ep, layout.etp, layout.redundant_experts) != (1, 1, 0):
+        return Fault(f"{model.name} has no experts: ep and etp must be 1, and redundant_experts 0")
+    return None
+
+
+def batch_fault(job: Job) -> Fault | None:
+    """Check micro_batch, sequence_parallel and cp_algo, on a valid shape."""
+    layout, train = job.parallelism, job.train
+    kp1, kp2 = layout.kp1, layout.kp2
+    if layout.micro_batch < 1:
+        return Fault(f"micro_batch={layout.micro_batch} must be at least 1")
+    if train.global_batch % (least := job.dp * layout.micro_batch):
+        above = (train.global_batch // least + 1) * least
+        return Fault(
+            f"dp·micro_batch = {job.dp}·{layout.micro_batch} does not divide "
+            f"train.global_batch={train.global_batch}, as it would {above}",
+            ("micro_batch", "pp", "kp2"),
+        )
+    if layout.split == "CR" and train.seq_len % kp2:
+        return Fault(f"kp2={kp2} does not divide seq_len={train.seq_len}, as split=CR needs", ("kp2",))
+    if layout.sequence_parallel and layout.split == "RC" and train.seq_len % (kp1 * kp2):
+        return Fault(
+            f"kp1·kp2 = {kp1}·{kp2} does not divide seq_len={train.seq_len}, as sequence_parallel needs",
+            ("kp2", "kp1"),
+        )
+    if kp1 > 1 and layout.cp_algo == "ring" and train.seq_len % (2 * kp1):
+        return Fault(f"2·kp1 = {2 * kp1} does not divide seq_len={train.seq_len}, as a ring needs", ("kp1",))
+    if layout.cp_algo == "ulysses" and job.model.heads % (kp1 * kp2):
+        return Fault(
+            f"kp1·kp2 = {kp1}·{kp2} does not divide the {job.model.heads} heads, as ulysses needs",
+            ("kp1", "kp2"),
+        )
+    return None
+
+
+def pipeline_fault(job: Job) -> Fault | None:
+    """Check schedule, vpp and stages, for the layout's pp and number of micro-batches."""
+    layout, layers = job.parallelism, job.model.layers
+    pp, vpp, stages = layout.pp, layout.vpp, layout.stages
+    cells = pp * vpp
+    if not 1 <= cells <= MAX_CELLS or pp > MAX_STAGES:
+        return Fault(f"pp={pp}, vpp={vpp}: the limits are {MAX_STAGES} stages and 1 to {MAX_CELLS} cells")
+    if vpp > 1 and pp == 1:
+        return Fault(f"vpp={vpp} needs a pipeline, and pp=1", ("vpp", "pp"))
+    if (layout.schedule == "interleaved") != (vpp > 1):
+        wanted = "1" if vpp > 1 else "at least 2"
+        return Fault(f"schedule={layout.schedule} needs vpp {wanted}, not vpp={vpp}", ("vpp",))
+    if isinstance(stages, str):
+        if cells > layers:
+            return Fault(f"pp·vpp = {pp}·{vpp} exceeds the {layers} layers", ("vpp", "pp"))
+    elif len(stages) != cells:
+        return Fault(f"stages lists {len(stages)} cells, and pp·vpp = {pp}·{vpp} = {cells}", ("vpp", "pp"))
+    elif sum(stages) != layers:
+        return Fault(f"stages adds up to {sum(stages)} layers, and the model has {layers}")
+    elif 0 in stages[1:-1] or min(stages) < 0:
+        return Fault("stages leaves a cell empty; only the embedding's and the head's may have 0 layers")
+    return None
+
+
+def state_fault(job: Job) -> Fault | None:
+    """Check zero, recompute and recompute_layers."""
+    layout = job.parallelism
+    if layout.recompute_layers is not None and layout.recompute == "none":
+        return Fault(f"recompute_layers={layout.recompute_layers} needs recompute=full or selective")
+    return None
+
+
+RULES: dict[str, Callable[[Job], Fault | None]] = {
+    "shape": shape_fault,
+    "batch": batch_fault,
+    "pipeline": pipeline_fault,
+    "state": state_fault,
+}
+
+
+def first_fault(job: Job) -> Fault | None:
+    return shape_fault(job) or batch_fault(job) or pipeline_fault(job) or state_fault(job)
+
+
+def broken_rule(job: Job) -> str | None:
+    """Say why a layout is invalid, with the nearest values that make it valid; None if it is valid."""
+    fault = first_fault(job)
+    if fault is None:
+        return None
+    mends = [mend for knob in fault.knobs if (mend := _nearest_valid(job, knob))]
+    return f"{fault.text}; the nearest that work: {', or '.join(mends)}" if mends else fault.text
+
+
+def _nearest_valid(job: Job, knob: str) -> str | None:
+    """Return the closest value of one knob on either side under which the whole layout is valid."""
+    now = getattr(job.parallelism, knob)
+    if knob == "vpp":
+        values: Iterable[int] = range(1, min(job.model.layers, MAX_CELLS) + 1)
+    else:
+        values = divisors(job.train.global_batch if knob == "micro_batch" else job.devices)
+    valid = [v for v in values if not first_fault(job.with_layout(job.parallelism.but(**{knob: v})))]
+    nearest = [v for v in valid if v < now][-1:] + [v for v in valid if v > now][:1]
+    return f"{knob}={' or '.join(map(str, nearest))}" if nearest else None
+
+
+@lru_cache(maxsize=1024)
+def divisors(number: int) -> tuple[int, ...]:
+    """Return a number's divisors in ascending order.
+
+    >>> divisors(12)
+    (1, 2, 3, 4, 6, 12)
+    """
+    small = [d for d in range(1, isqrt(number) + 1) if number % d == 0]
+    return tuple(sorted({*small, *(number // d for d in small)}))
