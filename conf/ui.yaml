@@ -1,5 +1,3 @@
 defaults:
   - _command
   - _self_
-
-port: 5000

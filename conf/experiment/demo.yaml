@@ -9,8 +9,6 @@ train:
   seq_len: 8192
 search:
   trials: 20
-tracking:
-  run_name: demo
 
 hydra:
   sweeper:

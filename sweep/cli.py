@@ -1,0 +1,85 @@
+"""The ``shardsweep`` command: pick a subcommand, and turn its failures into an exit status."""
+
+import os
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from functools import cache
+from importlib import import_module
+
+from simlib.spec.errors import InputError, NothingFitsError, nearest_name
+from sweep.commands import COMMANDS
+from sweep.report.terminal import note, print_error
+from sweep.tracking.settings import without_passwords
+
+BAD_INPUT, NOTHING_FITS, INTERRUPTED, BROKEN_PIPE = 2, 3, 130, 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _warner()
+            _dispatch(list(sys.argv[1:] if argv is None else argv))
+            sys.stdout.flush()
+    except BrokenPipeError:  # the reader has left, as `head` does
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return BROKEN_PIPE
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), BAD_INPUT)
+    except InputError as error:
+        return _fail(str(error), BAD_INPUT)
+    except NothingFitsError as error:
+        return _fail(str(error), NOTHING_FITS)
+    except KeyboardInterrupt:
+        return _fail("interrupted", INTERRUPTED)
+    return 0
+
+
+def _dispatch(words: list[str]) -> None:
+    name = words[0] if words else "--help"
+    if name in ("-h", "--help"):
+        print(_overview())
+    elif name == "--version":
+        from importlib.metadata import version
+
+        print(version("shardsweep"))
+    elif name in COMMANDS:
+        _run(name, words[1:])
+    else:
+        raise InputError(f"unknown command {name}: {nearest_name(name, COMMANDS)}")
+
+
+def _run(name: str, words: list[str]) -> None:
+    from sweep.commands.usage import usage
+    from sweep.config.arguments import parse
+    from sweep.config.grid import with_experiment_grid
+
+    command = import_module(f"sweep.commands.{name}_command")
+    if "-h" in words or "--help" in words:
+        print(usage(command.__doc__ or "", command.Keys))
+        return
+    arguments = with_experiment_grid(command.Keys, parse(command.Keys, words))
+    if arguments.hydra_words and not arguments.multirun:
+        raise InputError(f"{arguments.hydra_words[0]} concerns only a grid: add -m")
+    command.run(arguments)
+
+
+def _overview() -> str:
+    commands = "\n".join(f"  {name:<10}{summary}" for name, summary in COMMANDS.items())
+    return (
+        "usage: shardsweep COMMAND [-m] key=value ...\n\n"
+        f"Find the fastest way to lay a training job over a cluster.\n\n{commands}\n\n"
+        "Try: shardsweep search model=llama3_70b hardware=h100 devices=128\n"
+        "`shardsweep COMMAND --help` lists a command's keys."
+    )
+
+
+def _warner() -> Callable[..., None]:
+    """Return a printer that shows each warning once, in one line, however many jobs of a grid raise it."""
+    say = cache(note)
+    return lambda message, *_: say(f"warning: {message}")
+
+
+def _fail(message: str, status: int) -> int:
+    print_error(f"error: {without_passwords(message)}")
+    return status

@@ -1,0 +1,11 @@
+"""The commands. Each has a line here, a primary file in conf/, and a module ``NAME_command``.
+
+The module's docstring is the command's ``--help``. It defines ``Keys``, a dataclass of what it takes,
+and ``run(arguments)``.
+"""
+
+COMMANDS = {
+    "simulate": "predict one layout; with -m, rank a grid",
+    "search": "find the fastest layout; with -m, for each job of a grid",
+    "ui": "serve the MLflow UI on loopback",
+}

@@ -1,0 +1,108 @@
+"""Find the fastest layout that fits. A knob that you set is held, and a list gives its choices.
+
+shardsweep search model=llama3_70b hardware=h100 devices=128 train.global_batch=512
+shardsweep search devices=32 'parallelism.tp=[2,4]' parallelism.zero=1 search=exhaustive
+shardsweep search -m model=llama3_70b devices=128 hardware=a100,ascend_910b
+"""
+
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import sweep
+from simlib.spec.errors import InputError, NothingFitsError
+from simlib.spec.result import Result
+from simlib.spec.rules import check_job
+from sweep.commands.multirun import Outcome, run_grid
+from sweep.commands.output import job_title, note_whereabouts, print_json, run_folder, run_params
+from sweep.config.arguments import Arguments
+from sweep.config.keys import JobKeys
+from sweep.config.request import Request, load_request
+from sweep.report.artifacts import write_entry, write_ranking
+from sweep.report.files import write_json, write_text
+from sweep.report.records import FORMAT_VERSION, Entry, prefixed
+from sweep.report.terminal import note, print_command, print_ranking, progress
+from sweep.study.settings import SearchResult, SearchSettings
+from sweep.tracking import Run, open_run
+
+
+@dataclass(frozen=True, kw_only=True)
+class Keys(JobKeys):
+    primary = "search"
+    takes_choices = True
+
+    search: SearchSettings
+
+
+def run(arguments: Arguments) -> None:
+    if arguments.multirun:
+        _require_an_answer(run_grid(Keys, arguments, _grid_point))
+        return
+    request = load_request(Keys, arguments)
+    check_job(request.job)
+    folder = run_folder(request.keys)
+    found, tracked = _search(request, folder)
+
+    if request.keys.format == "json":
+        print_json(_record(request, found))
+    else:
+        print_ranking([_entry(request, result) for result in found.top], job_title(request.job))
+        proof = "no layout is faster than the first" if found.proved else "a faster layout may exist"
+        note(f"{len(found.history)} trials covered {found.screened:,} layouts; {proof}. To repeat it:")
+        print_command(_entry(request, found.best))
+    note_whereabouts(folder, tracked.compare_link())
+
+
+def _search(request: Request[Keys], folder: Path) -> tuple[SearchResult, Run]:
+    """Search under a parent run, leaving each trial and then the ranking in the folder."""
+    keys = request.keys
+    params = run_params(request) | prefixed("search", asdict(keys.search))
+    write_text(folder / "job.yaml", request.job_yaml())
+    with open_run(keys.tracking, f"search {job_title(request.job)}", params) as tracked:
+
+        def keep_trial(number: int, result: Result) -> None:
+            entry, trial_folder = _entry(request, result), folder / "trials" / f"{number:03}"
+            write_entry(entry, trial_folder)
+            tracked.log_child(entry, trial_folder)
+
+        with progress() as show:
+            found = sweep.search(request.job, keys.search, on_trial=keep_trial, on_progress=show)
+        best = _entry(request, found.best)
+        write_entry(best, folder / "best")
+        write_json(folder / "result.json", _record(request, found))
+        write_ranking([_entry(request, result) for result in found.top], folder, found.history)
+        tracked.log_metrics(prefixed("best", best.figures()) | {"screened": found.screened})
+        tracked.log_files(folder)
+    return found, tracked
+
+
+def _grid_point(request: Request[Keys], varied: dict[str, str], folder: Path) -> Outcome:
+    found, tracked = _search(request, folder)
+    return Outcome(replace(_entry(request, found.best), varied=varied), _record(request, found), tracked.id)
+
+
+def _require_an_answer(outcomes: list[Outcome]) -> None:
+    statuses = {outcome.entry.result.status for outcome in outcomes}
+    if "ok" not in statuses:
+        failure = NothingFitsError if "oom" in statuses else InputError
+        raise failure(f"no job of the grid has a layout; the last: {outcomes[-1].entry.result.reason}")
+
+
+def _entry(request: Request[Keys], result: Result) -> Entry:
+    return Entry(result, request.overrides(result.parallelism), request.job_yaml(result.parallelism))
+
+
+def _record(request: Request[Keys], found: SearchResult) -> dict[str, Any]:
+    def record(result: Result) -> dict[str, Any]:
+        return Entry(result, request.overrides(result.parallelism), job_yaml="").record()
+
+    history = map(record, found.history)
+    return {
+        "format_version": FORMAT_VERSION,
+        "best": record(found.best),
+        "top": [record(result) for result in found.top],
+        "screened": found.screened,
+        "proved": found.proved,
+        "trials": len(found.history),
+        "history": [{key: trial[key] for key in ("parallelism", "step_time_s")} for trial in history],
+    }
