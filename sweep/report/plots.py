@@ -5,9 +5,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from matplotlib import colormaps, cycler, rc_context
+from matplotlib import colormaps, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from sweep.report.files import column_names, replacing
 

@@ -5,6 +5,8 @@ import re
 from collections.abc import Sequence
 from urllib.parse import quote, urlencode
 
+from mlflow.entities import Run
+
 from sweep.tracking.settings import UI_PORT
 from sweep.tracking.store import Store
 
@@ -18,7 +20,7 @@ def runs_table(store: Store, experiment_id: str, port: int = UI_PORT) -> str:
 
 def comparison(store: Store, parent_ids: Sequence[str]) -> str | None:
     """Return the page that compares each parent's fastest children that fit in memory."""
-    best = []
+    best: list[Run] = []
     with store.explaining():
         for parent_id in parent_ids:
             best += store.client.search_runs(

@@ -78,4 +78,5 @@ def create_database(path: Path, artifacts: Path) -> None:
     with FileLock(path.with_name(f".{path.name}.lock")):
         if not path.exists():
             with replacing(path) as draft:
-                SqlAlchemyStore(f"{_SQLITE}{draft}", artifacts.as_uri()).engine.dispose()
+                store = SqlAlchemyStore(f"{_SQLITE}{draft}", artifacts.as_uri())  # type: ignore[no-untyped-call]
+                store.engine.dispose()
