@@ -10,23 +10,27 @@ intra_node_gb_per_s: 196.0  # an HCCS link of 28 to each of 7 peers
 inter_node_gbit_per_device: 200.0
 
 gemm:  # fitted to the MatMulV2 table of hudingyi688/aiconfigurator-npu
-  launch_us: 4.0
-  efficiency: 0.8
-  tile_overhead_k: 100.0
-  small_tile_penalty: 0.2
-  partial_wave_cost: 0.6
-  split_k_overhead_k: 1000.0
+  launch_us: 5.47
+  efficiency: 0.882
+  tile_overhead_k: 7.22
+  small_tile_penalty: 0.527
+  partial_wave_cost: 1.0
+  split_k_overhead_k: 13500.0
+  burst_gain: 0.0909
+  burst_us: 93.7
 stream:  # fitted with the GEMMs
-  launch_us: 4.0  # taken as a GEMM's
-  efficiency: 0.8
+  launch_us: 5.47  # taken as a GEMM's
+  efficiency: 0.777
 attention:  # fitted to the same project's table for the inference operator
-  launch_us: 10.0
-  efficiency: 0.75
-  backward_efficiency: 0.65  # not measured: the A100's ratio of backward to forward
-  softmax_dims: 30.0
-  block_overhead_keys: 150.0
-  tail_blocks: 0.5
+  launch_us: 42.3
+  efficiency: 0.582
+  backward_efficiency: 0.517  # not measured: the H200's ratio of backward to forward
+  softmax_dims: 48.0
+  block_overhead_keys: 744.0
+  tail_blocks: 0.0892
+  kv_passes: 0.146
 links:  # bus bandwidths of gameofdimension/limulidae on 2, 4 and 8 devices, over the mesh's rate
+  # No latency was measured, so those of _shared.yaml hold.
   gather_efficiency: 0.64  # 19, 48 and 130 GB/s
   all_reduce_efficiency: 0.61  # 18, 45 and 126 GB/s
   all_to_all_efficiency: 0.64  # not measured: the all-gather's

@@ -13,14 +13,14 @@ nodes_per_supernode: 48
 inter_node_gbit_per_device: 200.0  # 400 for a package; the CloudMatrix384 paper
 
 links:  # fitted to msmodeling's HCCL tables, on 2 to 32 dies
-  launch_us: 6.0
-  hop_us: 1.0
-  pipeline_us: 30.0
-  gather_efficiency: 0.8
-  all_reduce_efficiency: 0.8
-  all_to_all_efficiency: 0.75
-  pair_penalty: 0.2
-  send_efficiency: 0.5  # not measured: the all-gather's
-  network_launch_us: 20.0
-  network_hop_us: 3.0
-  network_pipeline_us: 50.0
+  launch_us: 2.19
+  hop_us: 0.586
+  pipeline_us: 8.78
+  gather_efficiency: 0.474
+  all_reduce_efficiency: 0.487
+  all_to_all_efficiency: 0.36
+  pair_penalty: 0.0145
+  send_efficiency: 0.474  # not measured: the all-gather's
+  network_launch_us: 2.99
+  network_hop_us: 0.445
+  network_pipeline_us: 105.0

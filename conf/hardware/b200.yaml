@@ -10,28 +10,31 @@ in_switch_reduction: true
 inter_node_gbit_per_device: 400.0  # as on AWS P6; aiconfigurator assumes 800
 
 gemm:  # fitted to the GEMM tables of NVIDIA's aiconfigurator
-  launch_us: 4.0
-  efficiency: 0.8
-  tile_overhead_k: 100.0
-  small_tile_penalty: 0.2
-  partial_wave_cost: 0.6
-  split_k_overhead_k: 1000.0
+  launch_us: 2.66
+  efficiency: 0.625
+  tile_overhead_k: 43.2
+  small_tile_penalty: 0.263
+  partial_wave_cost: 0.301
+  split_k_overhead_k: 1280.0
+  burst_gain: 0.152
+  burst_us: 1250.0
 stream:  # fitted with the GEMMs
-  launch_us: 4.0  # taken as a GEMM's
-  efficiency: 0.8
+  launch_us: 2.66  # taken as a GEMM's
+  efficiency: 0.766
 attention:  # not measured: the H200's, with the efficiencies scaled as the two chips' GEMM efficiencies are
-  launch_us: 10.0
-  efficiency: 0.75
-  backward_efficiency: 0.65
-  softmax_dims: 30.0
-  block_overhead_keys: 150.0
-  tail_blocks: 0.5
+  launch_us: 12.5
+  efficiency: 0.902
+  backward_efficiency: 0.802
+  softmax_dims: 108.0
+  block_overhead_keys: 438.0
+  tail_blocks: 0.198
+  kv_passes: 5.07
 links:  # fitted to aiconfigurator's NCCL tables
-  launch_us: 6.0
-  hop_us: 1.0
-  pipeline_us: 30.0
-  gather_efficiency: 0.8
-  all_reduce_efficiency: 0.8
-  all_to_all_efficiency: 0.75
-  pair_penalty: 0.2
-  in_switch_efficiency: 0.7
+  launch_us: 7.57
+  hop_us: 1.31
+  pipeline_us: 11.5
+  gather_efficiency: 0.84
+  all_reduce_efficiency: 0.92
+  all_to_all_efficiency: 0.742
+  pair_penalty: 0.407
+  in_switch_efficiency: 0.557

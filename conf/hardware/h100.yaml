@@ -10,27 +10,31 @@ in_switch_reduction: true
 inter_node_gbit_per_device: 400.0
 
 gemm:  # fitted to the GEMM tables of NVIDIA's aiconfigurator and Microsoft's Vidur
-  launch_us: 4.0
-  efficiency: 0.8
-  tile_overhead_k: 100.0
-  small_tile_penalty: 0.2
-  partial_wave_cost: 0.6
-  split_k_overhead_k: 1000.0
+  launch_us: 2.94
+  efficiency: 0.727
+  tile_overhead_k: 132.0
+  small_tile_penalty: 0.0366
+  partial_wave_cost: 1.0
+  split_k_overhead_k: 7800.0
+  burst_gain: 0.154
+  burst_us: 1040.0
 stream:  # fitted with the GEMMs
-  launch_us: 4.0  # taken as a GEMM's
-  efficiency: 0.8
+  launch_us: 2.94  # taken as a GEMM's
+  efficiency: 0.817
 attention:  # fitted to aiconfigurator's FlashAttention-3 tables
-  launch_us: 10.0
-  efficiency: 0.75
-  backward_efficiency: 0.65  # the H200's ratio of backward to forward
-  softmax_dims: 30.0
-  block_overhead_keys: 150.0
-  tail_blocks: 0.5
+  launch_us: 13.4
+  efficiency: 1.0
+  backward_efficiency: 0.889  # the H200's ratio of backward to forward
+  softmax_dims: 112.0
+  block_overhead_keys: 403.0
+  tail_blocks: 0.254
+  kv_passes: 3.31
 links:  # fitted to aiconfigurator's NCCL tables for the H100 and H200, and to SimuMax's nccl-tests log
-  launch_us: 6.0
-  hop_us: 1.0
-  pipeline_us: 30.0
-  gather_efficiency: 0.8
-  all_reduce_efficiency: 0.8
-  all_to_all_efficiency: 0.75
-  pair_penalty: 0.2
+  launch_us: 4.37
+  hop_us: 0.89
+  pipeline_us: 10.8
+  gather_efficiency: 0.852
+  all_reduce_efficiency: 0.974
+  all_to_all_efficiency: 0.826
+  pair_penalty: 0.315
+  in_switch_efficiency: 0.686

@@ -9,10 +9,14 @@ from simlib.spec.operations import Attention, Gemm, Kernel
 __all__ = ["kernel_flops", "kernel_time_s"]
 
 
-def kernel_time_s(kernel: Kernel, hardware: Hardware) -> float:
-    """Return the device's time for a kernel that runs alone, launch included."""
+def kernel_time_s(kernel: Kernel, hardware: Hardware, *, isolated: bool = False) -> float:
+    """Return the device's time for a kernel, launch included, at the clock that training sustains.
+
+    To compare with a microbenchmark pass ``isolated``: there a short GEMM ends before the power
+    limit lowers the clock, a gain that the back-to-back kernels of a training step never see.
+    """
     if isinstance(kernel, Gemm):
-        return gemm_time_s(kernel, hardware)
+        return gemm_time_s(kernel, hardware, isolated)
     if isinstance(kernel, Attention):
         return attention_time_s(kernel, hardware)
     return stream_time_s(kernel, hardware)

@@ -2,7 +2,7 @@
 
 from math import ceil
 
-from simlib.compute.stream import roofline_s
+from simlib.compute.stream import roofline_s, traffic_time_s
 from simlib.spec.fields import DTYPE_BYTES
 from simlib.spec.hardware import Hardware
 from simlib.spec.operations import Attention
@@ -30,14 +30,16 @@ def attention_time_s(attention: Attention, hardware: Hardware) -> float:
     keys = blocks * (_mean_keys(attention) + constants.block_overhead_keys)
     keys += constants.tail_blocks * hardware.compute_units * _most_keys(attention)
     flops = 2 * BLOCK_QUERIES * keys * (qk_dim + v_dim + constants.softmax_dims)
-    moved_bytes = DTYPE_BYTES["bf16"] * batch * seq_len * (heads + kv_heads) * (qk_dim + v_dim)
+    head_bytes = DTYPE_BYTES["bf16"] * batch * seq_len * (qk_dim + v_dim)
+    moved_bytes = (heads + kv_heads) * head_bytes
+    exposed_s = traffic_time_s(constants.kv_passes * kv_heads * head_bytes, hardware)
     efficiency = constants.efficiency
     if backward:
         flops *= BACKWARD_FLOPS
         moved_bytes *= BACKWARD_TRAFFIC
         efficiency = constants.backward_efficiency
     math_s = flops / (hardware.peak_tflops * 1e12 * efficiency)
-    return constants.launch_us * 1e-6 + roofline_s(math_s, moved_bytes, hardware)
+    return constants.launch_us * 1e-6 + exposed_s + roofline_s(math_s, moved_bytes, hardware)
 
 
 def _most_keys(attention: Attention) -> int:

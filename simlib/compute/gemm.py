@@ -20,7 +20,7 @@ def gemm_flops(gemm: Gemm) -> float:
     return 2.0 * gemm.batch * gemm.m * gemm.n * gemm.k
 
 
-def gemm_time_s(gemm: Gemm, hardware: Hardware) -> float:
+def gemm_time_s(gemm: Gemm, hardware: Hardware, isolated: bool) -> float:
     """Return the launch plus the roofline of the tiles' work and one pass over each matrix.
 
     An fp8 product writes 16 bits, and first quantises its left operand in a kernel of its own.
@@ -35,7 +35,11 @@ def gemm_time_s(gemm: Gemm, hardware: Hardware) -> float:
         flops_per_s *= hardware.fp8_peak_ratio * constants.fp8_efficiency
         setup_s += stream_time_s(Stream(constants.quantise_passes * WIDE_BYTES * batch * m * k), hardware)
     moved_bytes = batch * (DTYPE_BYTES[dtype] * (m + n) * k + WIDE_BYTES * m * n)
-    return setup_s + roofline_s(_occupied_flops(gemm, hardware) / flops_per_s, moved_bytes, hardware)
+    math_s = _occupied_flops(gemm, hardware) / flops_per_s
+    if isolated:
+        gain = constants.burst_gain / (1 + (math_s * 1e6 / constants.burst_us) ** 2)
+        math_s /= min(1 + gain, 1 / constants.efficiency)
+    return setup_s + roofline_s(math_s, moved_bytes, hardware)
 
 
 def _occupied_flops(gemm: Gemm, hardware: Hardware) -> float:

@@ -18,7 +18,7 @@ DomainSize = Annotated[int, Ge(1), Le(1024)]
 class GemmConstants:
     launch_us: Positive
     efficiency: Efficiency
-    """Share of the peak that full waves of the largest tile reach."""
+    """Share of the peak that full waves of the largest tile sustain."""
     tile_overhead_k: Positive
     """A tile's prologue and epilogue, as steps along k."""
     small_tile_penalty: Positive
@@ -27,6 +27,10 @@ class GemmConstants:
     """Share of the last wave's idle slots that is lost."""
     split_k_overhead_k: Positive
     """Adding up the partial sums of a split along k, as steps along k."""
+    burst_gain: Positive
+    """How much faster a lone, short product runs, before the power limit lowers the clock."""
+    burst_us: Positive
+    """The length of a product that keeps half of that gain."""
     fp8_efficiency: Efficiency
     """Share of ``efficiency`` that is left in fp8."""
     quantise_passes: Positive
@@ -45,6 +49,8 @@ class AttentionConstants:
     """A query block's prologue and epilogue, as extra keys."""
     tail_blocks: Positive
     """How long the last blocks run on a device that is otherwise idle, in longest blocks."""
+    kv_passes: Positive
+    """Passes over the keys and values that arithmetic does not hide."""
 
 
 @dataclass(frozen=True, kw_only=True)
