@@ -92,7 +92,7 @@ def print_ranking(entries: Sequence[Entry], title: str) -> None:
     ]
     print_table(title, rows)
     if shared := {name: value for row in knobs for name, value in row.items() if name not in columns}:
-        settings = ", ".join(f"{name}={_cell(value)}" for name, value in shared.items())
+        settings = ", ".join(f"{name}={_cell(value)}" for name, value in shared.items() if value is not None)
         Console().print(_text(f"Throughout: {settings}"))
     for number, entry in enumerate(order, 1):
         if entry.result.reason:

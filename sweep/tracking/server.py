@@ -66,6 +66,7 @@ def running_ui(store: Store, port: int) -> Iterator[subprocess.Popen[bytes]]:
         "MLFLOW_BACKEND_STORE_URI": store.uri,  # not an argument, which other users could read
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
         "MLFLOW_MODEL_CATALOG_URI": "",  # by default a remote address
+        "PATH": "",  # on finding docker, MLflow would contact its daemon to remove stopped sandboxes
     }
     with (
         tempfile.TemporaryFile("w+", errors="replace") as log,
