@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from simlib.spec.fields import Count, HashOnce, NonNegative, Positive, Share
-from simlib.spec.parallelism import CpAlgo, Recompute, ScheduleName, Split, ZeroStage
+from simlib.spec.parallelism import CpAlgo, Recompute, Split, ZeroStage
 
 Module = Literal["attention", "norm", "activation", "first_linear"]
 
@@ -74,7 +74,7 @@ class LaunchRules:
     """Whether Ulysses may split the heads further than the query groups."""
     shared_query_groups: bool
     """Whether tensor parallelism may exceed the number of query groups."""
-    schedules: tuple[ScheduleName, ...]
+    schedules: tuple[str, ...]
     uneven_stages: bool
     whole_rounds: bool
     """Whether pp must divide the micro-batches of an interleaved schedule."""

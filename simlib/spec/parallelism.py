@@ -9,7 +9,6 @@ Split = Literal["RC", "CR"]
 Recompute = Literal["none", "selective", "full"]
 CpAlgo = Literal["ring", "ulysses"]
 ZeroStage = Literal[0, 1, 2, 3]
-ScheduleName = Literal["1f1b", "interleaved"]
 Stages = Literal["even"] | tuple[CountOrZero, ...]
 
 
@@ -26,9 +25,8 @@ class Parallelism:
     pp: Count = 1
     vpp: Count = 1
     """Chunks of the model on each stage. One chunk on one stage is a cell."""
-    schedule: CpAlgo = Literal["ring", "ulysses"]
-ZeroStage = Literal[0, 1, 2, 3]
-ScheduleName = "1f1b"
+    schedule: str = "1f1b"
+    """A key of ``SCHEDULES``."""
     micro_batch: Count = 1
     zero: ZeroStage = 0
     """Shard the optimizer (1), also the gradients (2), also the weights (3)."""

@@ -9,8 +9,9 @@ from functools import lru_cache
 from math import isqrt
 from typing import NamedTuple
 
-from simlib.spec.errors import InputError
+from simlib.spec.errors import InputError, nearest_name
 from simlib.spec.job import Job
+from simlib.spec.schedules import SCHEDULES
 
 MAX_STAGES = 512
 MAX_CELLS = 2048
@@ -91,18 +92,27 @@ def batch_fault(job: Job) -> Fault | None:
     return None
 
 
+def schedule_fault(schedule: str, pp: int, vpp: int, microbatches: int) -> str | None:
+    """Check that a schedule can run a pipeline of this size, whatever it holds."""
+    spec = SCHEDULES.get(schedule)
+    if spec is None:
+        return f"schedule={schedule} is unknown; {nearest_name(schedule, SCHEDULES)}"
+    if not 1 <= pp * vpp <= MAX_CELLS or pp > MAX_STAGES:
+        return f"{pp} stages of {vpp} chunks: the limits are {MAX_STAGES} stages and 1 to {MAX_CELLS} cells"
+    if vpp > 1 and pp == 1:
+        return f"{vpp} chunks a stage (vpp) need more than one stage (pp)"
+    if vpp != spec.chunks and (spec.chunks or vpp == 1):
+        return f"schedule={schedule} needs {spec.chunks or 'at least 2'} chunks a stage (vpp), not {vpp}"
+    return None
+
+
 def pipeline_fault(job: Job) -> Fault | None:
     """Check schedule, vpp and stages, for the layout's pp and number of micro-batches."""
     layout, layers = job.parallelism, job.model.layers
     pp, vpp, stages = layout.pp, layout.vpp, layout.stages
     cells = pp * vpp
-    if not 1 <= cells <= MAX_CELLS or pp > MAX_STAGES:
-        return Fault(f"pp={pp}, vpp={vpp}: the limits are {MAX_STAGES} stages and 1 to {MAX_CELLS} cells")
-    if vpp > 1 and pp == 1:
-        return Fault(f"vpp={vpp} needs a pipeline, and pp=1", ("vpp", "pp"))
-    if (layout.schedule == "interleaved") != (vpp > 1):
-        wanted = "1" if vpp > 1 else "at least 2"
-        return Fault(f"schedule={layout.schedule} needs vpp {wanted}, not vpp={vpp}", ("vpp",))
+    if text := schedule_fault(layout.schedule, pp, vpp, job.microbatches):
+        return Fault(text, ("vpp", "pp"))
     if isinstance(stages, str):
         if cells > layers:
             return Fault(f"pp·vpp = {pp}·{vpp} exceeds the {layers} layers", ("vpp", "pp"))

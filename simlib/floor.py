@@ -1,0 +1,57 @@
+"""Lower bounds on the step time, from cheap and loose to close. They let a search skip most layouts."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from simlib.pipeline.bound import earliest_finish_times
+from simlib.spec.fields import GIB
+from simlib.spec.job import Job
+from simlib.step.cells import (
+    FORWARD_S,
+    OPTIMIZER_BYTES,
+    OPTIMIZER_S,
+    SAVED_BYTES,
+    STEP_GATHER_S,
+    STEP_REDUCE_S,
+    WEIGHT_BYTES,
+    WEIGHT_GRAD_S,
+    sum_stages,
+)
+from simlib.step.plan import Plan, cell_table, data_exposed_share, usable_gib
+from simlib.step.stack import stack_of
+
+__all__ = ["Floor", "mean_floor", "stage_floor", "usable_gib"]
+
+ONE_SEAT = np.zeros(1, np.int64)
+
+
+class Floor(NamedTuple):
+    step_time_s: float
+    peak_memory_gib: float
+
+
+def mean_floor(job: Job) -> Floor:
+    """Bound every schedule, vpp and split into stages of a layout, by the mean over its stages.
+
+    With W the time of one micro-batch through the whole model, the mean stage works for
+    ``microbatches * W / pp``. It then syncs and updates its share of the parameters, with as much cover
+    as any schedule gives. It holds that share, and at least one micro-batch's activations for its layers.
+    """
+    pp, microbatches = job.parallelism.pp, job.microbatches
+    whole = cell_table(job, stack_of(job, ends_together=True), (job.model.layers,))
+    row = sum_stages(whole, ONE_SEAT, 1, float(min(microbatches, pp)), data_exposed_share(job.framework))[
+        0
+    ].tolist()
+    work_s = microbatches * sum(row[FORWARD_S : WEIGHT_GRAD_S + 1])
+    update_s = row[STEP_REDUCE_S] + row[STEP_GATHER_S] + row[OPTIMIZER_S]
+    memory_bytes = sum(row[WEIGHT_BYTES : OPTIMIZER_BYTES + 1]) + row[SAVED_BYTES]
+    return Floor((work_s + update_s) / pp, memory_bytes / pp / GIB)
+
+
+def stage_floor(job: Job) -> Floor:
+    """Bound one layout, by the time that its busiest stage waits and works. The memory is exact."""
+    plan = Plan(job)
+    return Floor(
+        sum(plan.closing_s(earliest_finish_times(plan.pipeline, plan.times_s))), plan.peak_memory_gib
+    )

@@ -1,0 +1,60 @@
+"""What a schedule supplies: the operations of each stage in order, and the seat of each cell."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from importlib import import_module
+
+import numpy as np
+
+from simlib.spec.arrays import Ints
+from simlib.spec.schedules import SCHEDULES
+
+# An operation is ``chunk * KINDS + kind``. Each takes its chunk's next micro-batch.
+FORWARD, BACKWARD, INPUT_GRAD, WEIGHT_GRAD, FUSED_FORWARD, FUSED_BACKWARD, WAIT = range(7)
+KINDS = 8
+LETTERS = "FBIWFB"
+
+
+@dataclass(frozen=True)
+class Schedule(ABC):
+    """A schedule on a pipeline of a given size. A file in ``schedules`` names its subclass ``Order``."""
+
+    stages: int
+    chunks: int
+    microbatches: int
+
+    holds_every_microbatch = False
+    """Whether activations grow with the micro-batches without end."""
+    splits_backward = False
+    """Whether it may put off a weight gradient."""
+
+    @abstractmethod
+    def operations(self, stage: int) -> Ints:
+        """Return one stage's operations, first to last."""
+
+    def routes(self) -> Ints:
+        """Return the seat of each position, for each copy of the model. By default chunks loop round."""
+        return np.arange(self.stages * self.chunks)[np.newaxis]
+
+
+def schedule_named(name: str, stages: int, chunks: int, microbatches: int) -> Schedule:
+    module = import_module(f"simlib.pipeline.schedules.{SCHEDULES[name].module}")
+    schedule: Schedule = module.Order(stages, chunks, microbatches)
+    return schedule
+
+
+def alternate(forwards: Ints, backwards: Ints, warm_up: int) -> Ints:
+    """Run some forwards, then one forward and one backward in turn, then the other backwards.
+
+    >>> alternate(np.array([1, 2, 3]), np.array([7, 8, 9]), 1).tolist()
+    [1, 2, 7, 3, 8, 9]
+    """
+    count = len(forwards)
+    warm_up = min(warm_up, count)
+    cool_down = 2 * count - warm_up
+    order = np.empty(2 * count, np.int32)
+    order[:warm_up] = forwards[:warm_up]
+    order[warm_up:cool_down:2] = forwards[warm_up:]
+    order[warm_up + 1 : cool_down : 2] = backwards[: count - warm_up]
+    order[cool_down:] = backwards[count - warm_up :]
+    return order

@@ -1,0 +1,1 @@
+"""One file for each schedule. ``simlib.spec.schedules`` gives them their names."""

@@ -1,0 +1,124 @@
+"""The timeline: every schedule's step is the longest path through its operations."""
+
+from dataclasses import replace
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from simlib.pipeline.live import Live, live_of, peak_activations
+from simlib.pipeline.order import (
+    BACKWARD,
+    FORWARD,
+    FUSED_BACKWARD,
+    FUSED_FORWARD,
+    INPUT_GRAD,
+    KINDS,
+    WAIT,
+    WEIGHT_GRAD,
+    Schedule,
+    schedule_named,
+)
+from simlib.pipeline.program import program_of
+from simlib.spec.arrays import Floats, Ints, compiled
+
+# The rows of a ``times`` array, whose columns are the cells by position. Any one unit of time will do.
+# LINK is from a cell to the next. FUSED_SAVING is what a backward gains when it is fused with a forward.
+FORWARD_TIME, INPUT_GRAD_TIME, WEIGHT_GRAD_TIME, LINK_TIME, FUSED_SAVING = range(5)
+TIME_ROWS = 5
+
+EXACT_OPERATIONS = 2**17
+EXACT_ROUNDS = 16
+
+
+class Pipeline:
+    """A schedule, ready to be run on any cell times."""
+
+    def __init__(self, schedule: Schedule) -> None:
+        self.schedule = schedule
+        self.stages = schedule.stages
+        self.routes = schedule.routes()
+        copies, self.cells = self.routes.shape
+        self.runs = schedule.microbatches // copies
+        """The micro-batches that pass through each seat."""
+        self.position = np.empty(self.routes.size, np.int64)
+        """The position of the cell in each seat."""
+        self.position[self.routes] = np.arange(self.cells)
+        self.path: tuple[int, ...] = tuple((self.routes[0] % self.stages).tolist())
+        """The stage of each position, in the first copy of the model."""
+
+    @cached_property
+    def live(self) -> Live:
+        return live_of(self.schedule)
+
+    def peak_activations(self, saved: Floats) -> Floats:
+        """Return each stage's peak, given what a micro-batch leaves in each cell."""
+        return peak_activations(*self.live, self.position, saved)
+
+    def finish_times(self, times: Floats) -> Floats:
+        """Return when each stage ends its last operation.
+
+        A step is run in full up to EXACT_OPERATIONS operations, or EXACT_ROUNDS micro-batches a stage.
+        A longer one has settled into a steady pace, which two shorter runs measure.
+        """
+        microbatches, period = self.schedule.microbatches, 2 * self.stages
+        if microbatches <= max(EXACT_ROUNDS * self.stages, EXACT_OPERATIONS // (2 * self.cells)):
+            return self._run(self.schedule, times)
+        short = 3 * period + microbatches % period
+        long = short + 4 * period
+        early, late = (self._run(replace(self.schedule, microbatches=m), times) for m in (short, long))
+        busiest = busy_times(times, self.position, self.stages, self.runs).max() / microbatches
+        finish: Floats = late + (microbatches - long) * max(
+            busiest, (late.max() - early.max()) / (long - short)
+        )
+        return finish
+
+    def _run(self, schedule: Schedule, times: Floats) -> Floats:
+        program = program_of(schedule)
+        return end_times(program.previous, program.producer, program.slot, self.position, times)[program.last]
+
+
+@lru_cache(maxsize=4096)
+def pipeline_named(schedule: str, stages: int, chunks: int, microbatches: int) -> Pipeline:
+    return Pipeline(schedule_named(schedule, stages, chunks, microbatches))
+
+
+@compiled
+def slot_times(position: Ints, times: Floats) -> Floats:
+    """Return [slot, (lag, duration)]: how long an operation's input travels, and how long it runs."""
+    slots = np.zeros((len(position) * KINDS, 2))
+    for seat in range(len(position)):
+        cell, first = position[seat], seat * KINDS
+        backward = times[INPUT_GRAD_TIME, cell] + times[WEIGHT_GRAD_TIME, cell]
+        for kind in (FORWARD, FUSED_FORWARD):
+            slots[first + kind, 0] = times[LINK_TIME, cell - 1] if cell else 0.0
+            slots[first + kind, 1] = times[FORWARD_TIME, cell]
+        for kind in (BACKWARD, INPUT_GRAD, WAIT):
+            slots[first + kind, 0] = times[LINK_TIME, cell] if cell + 1 < times.shape[1] else 0.0
+        slots[first + BACKWARD, 1] = backward
+        slots[first + FUSED_BACKWARD, 1] = backward - times[FUSED_SAVING, cell]
+        slots[first + INPUT_GRAD, 1] = times[INPUT_GRAD_TIME, cell]
+        slots[first + WEIGHT_GRAD, 1] = times[WEIGHT_GRAD_TIME, cell]
+    return slots
+
+
+@compiled
+def end_times(previous: Ints, producer: Ints, slot: Ints, position: Ints, times: Floats) -> Floats:
+    """Return when each entry of a program ends: it starts once its stage is free and its input is there."""
+    slots = slot_times(position, times)
+    end = np.empty(len(slot))
+    end[0] = 0.0
+    for entry in range(1, len(slot)):
+        lag, duration = slots[slot[entry], 0], slots[slot[entry], 1]
+        end[entry] = max(end[previous[entry]], end[producer[entry]] + lag) + duration
+    return end
+
+
+@compiled
+def busy_times(times: Floats, position: Ints, stages: int, runs: int) -> Floats:
+    """Return the least time that each stage works in a step."""
+    busy = np.zeros(stages)
+    for seat in range(len(position)):
+        cell = position[seat]
+        work = times[FORWARD_TIME, cell] + times[INPUT_GRAD_TIME, cell] + times[WEIGHT_GRAD_TIME, cell]
+        busy[seat % stages] += runs * (work - times[FUSED_SAVING, cell])
+    return busy

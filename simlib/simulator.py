@@ -1,0 +1,51 @@
+"""The one way from a job to a prediction."""
+
+from simlib.spec.job import Job
+from simlib.spec.launch import launch_obstacle
+from simlib.spec.result import Result
+from simlib.spec.rules import broken_rule, check_job
+from simlib.step.cells import mean_work_s
+from simlib.step.detail import StepDetail, breakdown_s, memory_gib
+from simlib.step.plan import Plan, usable_gib
+from simlib.workloads import totals_of
+
+
+def simulate(job: Job) -> Result:
+    """Predict the step time and the memory of ``job.parallelism``. Pure and deterministic.
+
+    A layout that breaks a rule is ``invalid``, with the reason. One that runs out of memory is
+    ``oom``, and keeps its step time. Only a job that no layout can mend raises ``InputError``.
+    """
+    check_job(job)
+    if reason := broken_rule(job):
+        return Result(status="invalid", reason=reason, parallelism=job.parallelism)
+
+    plan = Plan(job)  # lower the model, price its layers, and lay them on the stages
+    finish_s = plan.pipeline.finish_times(plan.times_s)
+    closing_s = plan.closing_s(finish_s)
+    step_time_s = sum(closing_s)
+
+    totals, train, limit_gib = totals_of(job), job.train, usable_gib(job)
+    if plan.peak_memory_gib > limit_gib:
+        reason = (
+            f"stage {plan.fullest} needs {plan.peak_memory_gib:.1f} GiB, "
+            f"and {limit_gib:.1f} of a device's {job.hardware.hbm_gib:.1f} can be allocated"
+        )
+    peak_flops = job.devices * job.hardware.peak_tflops * 1e12 * step_time_s
+    return Result(
+        status="oom" if reason else "ok",
+        reason=reason,
+        parallelism=job.parallelism.but(stages=plan.counts),
+        dp=job.dp,
+        microbatches=job.microbatches,
+        step_time_s=step_time_s,
+        tokens_per_s=train.global_batch * train.seq_len / step_time_s,
+        mfu=train.global_batch * totals.flops_per_sequence / peak_flops,
+        peak_memory_gib=plan.peak_memory_gib,
+        params=totals.params,
+        active_params=totals.active_params,
+        breakdown_s=breakdown_s(mean_work_s(plan.stages, plan.pipeline.runs).tolist(), closing_s),
+        memory_gib=memory_gib(plan, plan.fullest),
+        unlaunchable=launch_obstacle(job),
+        detail=StepDetail(job),
+    )

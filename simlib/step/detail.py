@@ -1,0 +1,46 @@
+"""The parts of a result that only a report needs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from simlib.spec.fields import GIB
+from simlib.spec.job import Job
+from simlib.spec.result import StageReport
+from simlib.step.cells import MEMORY_PARTS, TIME_PARTS
+from simlib.step.plan import Plan
+
+
+def breakdown_s(work_s: list[float], closing_s: tuple[float, float, float]) -> dict[str, float]:
+    """Name the parts of a step, given a stage's work in each of TIME_PARTS. The rest of the pipeline is idle."""
+    pipeline_s, sync_s, optimizer_s = closing_s
+    parts_s = dict(zip(TIME_PARTS, work_s, strict=True))
+    idle_s = pipeline_s - sum(work_s)
+    parts_s["pipeline_bubble"] = idle_s if idle_s > 1e-9 * pipeline_s else 0.0  # less is rounding
+    parts_s["gradient_sync"], parts_s["optimizer"] = sync_s, optimizer_s
+    return parts_s
+
+
+def memory_gib(plan: Plan, stage: int) -> dict[str, float]:
+    return dict(zip(MEMORY_PARTS, (plan.memory_bytes[stage] / GIB).tolist(), strict=True))
+
+
+@dataclass(frozen=True)
+class StepDetail:
+    """Holds only the job, so that a result stays small and can be pickled."""
+
+    job: Job
+
+    def stages(self) -> list[StageReport]:
+        plan = Plan(self.job)
+        pipeline = plan.pipeline
+        closing_s = plan.closing_s(pipeline.finish_times(plan.times_s))
+        layers = np.array(plan.counts)[pipeline.position].reshape(-1, pipeline.stages).sum(axis=0)
+        return [
+            StageReport(
+                layers=int(layers[stage]),
+                time_s=breakdown_s((row[: len(TIME_PARTS)] * pipeline.runs).tolist(), closing_s),
+                memory_gib=memory_gib(plan, stage),
+            )
+            for stage, row in enumerate(plan.stages)
+        ]

@@ -1,0 +1,102 @@
+"""Pricing: the compute model times a layer's kernels, and the backend its collectives."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from simlib.compute import kernel_time_s
+from simlib.network import backend_for
+from simlib.spec.arrays import Floats, compilable
+from simlib.spec.framework import Framework
+from simlib.spec.hardware import Hardware
+from simlib.spec.job import BackendSpec
+from simlib.spec.operations import Attention, Exchange, Gemm, Kernel, Operation, Overlap
+from simlib.workloads.layer import Layer
+
+# A layer's price is [pass, part], in seconds. ISSUE is the host's time, which runs beside the others.
+FORWARD, INPUT_GRAD, WEIGHT_GRAD, SELECTIVE = range(4)
+KERNELS, TENSOR, CONTEXT, EXPERT, ISSUE = range(5)
+PART_OF_GROUP = {"tensor": TENSOR, "context": CONTEXT, "expert": EXPERT}
+
+
+@compilable
+def exposed_s(traffic_s: float, cover_s: float, exposed_share: float) -> float:
+    """Return the time that traffic adds to the work which it runs beside.
+
+    The two compete for the device, so together they take the longer one's time and a share of the
+    shorter one's: never less than the maximum, nor more than the sum.
+
+    >>> exposed_s(3.0, 2.0, 0.25)
+    1.5
+    """
+    return traffic_s - (1 - exposed_share) * min(traffic_s, cover_s)
+
+
+class Pricer:
+    """Times operations on one cluster, under one framework."""
+
+    def __init__(self, hardware: Hardware, devices: int, framework: Framework, backend: BackendSpec) -> None:
+        self.hardware, self.framework, self.costs = hardware, framework, framework.time
+        self.backend = backend_for(backend, hardware, devices)
+        fusion = self.costs.compiled_pointwise_share if framework.compiled else 1.0
+        self.stream_slowdown = self.costs.pointwise_slowdown * fusion
+        self.stream_launch_share = fusion
+
+    def kernel_s(self, kernel: Kernel) -> float:
+        time_s = kernel_time_s(kernel, self.hardware)
+        if isinstance(kernel, Gemm):
+            return time_s * self.costs.gemm_slowdown
+        return time_s * (
+            self.costs.attention_slowdown if isinstance(kernel, Attention) else self.stream_slowdown
+        )
+
+    def exchange_s(self, exchange: Exchange) -> float:
+        within_layer = exchange.group.name in PART_OF_GROUP
+        slowdown = self.costs.layer_comm_slowdown if within_layer else self.costs.data_comm_slowdown
+        return self.backend.time_s(*exchange) * slowdown
+
+    def pass_s(self, operations: tuple[Operation, ...]) -> list[float]:
+        """Return the time of operations that run in turn, by part."""
+        parts_s = [0.0] * (ISSUE + 1)
+        for operation in operations:
+            if isinstance(operation, Overlap):
+                self._add(parts_s, *operation)
+            elif isinstance(operation, Exchange):
+                self._add(parts_s, (), (operation,))
+            else:
+                self._add(parts_s, (operation,), ())
+        return parts_s
+
+    def _add(
+        self,
+        parts_s: list[float],
+        kernels: tuple[Kernel, ...],
+        exchanges: tuple[Exchange, ...],
+        pipelined: bool = False,
+        repeats: int = 1,
+    ) -> None:
+        costs = self.costs
+        kernels_s = launches = 0.0
+        for kernel in kernels:
+            kernels_s += self.kernel_s(kernel)
+            launches += (
+                1 if isinstance(kernel, Gemm | Attention) else kernel.launches * self.stream_launch_share
+            )
+        parts_s[KERNELS] += repeats * kernels_s
+        issue_us = launches * costs.host_kernel_us + len(exchanges) * costs.host_collective_us
+        parts_s[ISSUE] += repeats * issue_us * 1e-6
+        if exchanges:
+            share = costs.pipelined_exposed_share if pipelined else costs.overlap_exposed_share
+            traffic_s = sum(map(self.exchange_s, exchanges))
+            parts_s[PART_OF_GROUP[exchanges[0].group.name]] += repeats * exposed_s(
+                traffic_s, kernels_s, share
+            )
+
+
+pricer_for = lru_cache(maxsize=64)(Pricer)
+
+
+@lru_cache(maxsize=16384)
+def layer_price_s(pricer: Pricer, layer: Layer) -> Floats:
+    passes = (layer.forward, layer.input_grad, layer.weight_grad, layer.selective)
+    return np.array([pricer.pass_s(operations) for operations in passes])
