@@ -1,8 +1,9 @@
 """Find the fastest layout that fits. A knob that you set is held, and a list gives its choices.
 
-shardsweep search model=llama3_70b hardware=h100 devices=128 train.global_batch=512
-shardsweep search devices=32 'parallelism.tp=[2,4]' parallelism.zero=1 search=exhaustive
-shardsweep search -m model=llama3_70b devices=128 hardware=a100,ascend_910b
+Examples:
+    shardsweep search model=llama3_70b hardware=h100 devices=128 train.global_batch=512
+    shardsweep search devices=32 'parallelism.tp=[2,4]' parallelism.zero=1 search=exhaustive
+    shardsweep search -m model=llama3_70b devices=128 hardware=a100,ascend_910b
 """
 
 from dataclasses import asdict, dataclass, replace

@@ -1,7 +1,8 @@
 """Predict the step time and memory of one layout. With -m, rank a grid of them.
 
-shardsweep simulate model=llama3_8b devices=16 parallelism.tp=4 parallelism.pp=2 parallelism.zero=1
-shardsweep simulate -m devices=16 parallelism.tp=4,8 parallelism.pp=1,2 hardware=a100,h100
+Examples:
+    shardsweep simulate model=llama3_8b devices=16 parallelism.tp=4 parallelism.pp=2 parallelism.zero=1
+    shardsweep simulate -m devices=16 parallelism.tp=4,8 parallelism.pp=1,2 hardware=a100,h100
 """
 
 from pathlib import Path

@@ -1,7 +1,8 @@
 """Serve the MLflow UI on loopback, for the runs that were tracked from this folder.
 
-shardsweep ui
-shardsweep ui port=5050 tracking.experiment=llama
+Examples:
+    shardsweep ui
+    shardsweep ui port=5050 tracking.experiment=llama
 """
 
 from dataclasses import dataclass

@@ -78,21 +78,19 @@ def compose(primary: str, presets: dict[str, str], config_dirs: tuple[Path, ...]
     for group, name in presets.items():
         if name not in (known := preset_files(group, config_dirs)):
             raise InputError(f"{group}={name}: no such preset; {nearest_name(name, known)}")
-    chosen = tuple(sorted(presets.items()))
-    if not config_dirs:
-        return deepcopy(_compose_shipped(primary, chosen))
-    for path, is_read in own_files(presets, config_dirs).items():
-        if is_read:
-            read_yaml(path)  # Hydra sets no limits, and names no line
-    return _compose(primary, chosen, config_dirs)
+    edits = [(path, path.stat()) for folder in config_dirs for path in folder.glob("*/*.yaml")]
+    stamps = tuple((path, status.st_mtime_ns, status.st_size) for path, status in edits)
+    return deepcopy(_compose(primary, tuple(sorted(presets.items())), config_dirs, stamps))
 
 
 @lru_cache(maxsize=256)
-def _compose_shipped(primary: str, chosen: tuple[tuple[str, str], ...]) -> Composed:
-    return _compose(primary, chosen, ())
-
-
-def _compose(primary: str, chosen: tuple[tuple[str, str], ...], config_dirs: tuple[Path, ...]) -> Composed:
+def _compose(
+    primary: str, chosen: tuple[tuple[str, str], ...], config_dirs: tuple[Path, ...], _stamps: object
+) -> Composed:
+    """Compose, which is slow, only once for as long as the stamps of the user's files stay the same."""
+    for path, is_read in own_files(dict(chosen), config_dirs).items():
+        if is_read:
+            read_yaml(path)  # Hydra sets no limits, and names no line
     overrides = [f"{group}={literal(name)}" for group, name in chosen]
     if config_dirs:
         overrides.append(search_path(config_dirs))

@@ -1,11 +1,10 @@
 """Dataclasses as the schema: which keys exist, and whether their values are in range."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import fields, is_dataclass
 from functools import cache
 from types import UnionType
-from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
@@ -23,19 +22,19 @@ def _alternatives(hint: Any) -> tuple[Any, ...]:
     return get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
 
 
-def _walk(schema: type, prefix: str) -> Iterator[tuple[str, tuple[Any, ...]]]:
-    hints = get_type_hints(schema)
-    for field in fields(schema):
-        types = _alternatives(hints[field.name])
-        yield prefix + field.name, types
-        for section in filter(is_dataclass, types):
-            yield from _walk(section, f"{prefix}{field.name}.")  # type: ignore[arg-type]
-
-
 @cache
+def _walk(schema: type, prefix: str) -> dict[str, tuple[Any, ...]]:
+    hints, found = get_type_hints(schema), {}
+    for field in fields(schema):
+        found[prefix + field.name] = types = _alternatives(hints[field.name])
+        for section in filter(is_dataclass, types):
+            found |= _walk(section, f"{prefix}{field.name}.")  # type: ignore[arg-type]
+    return found
+
+
 def key_types(schema: type) -> dict[str, tuple[Any, ...]]:
     """Return every dotted key of a schema, sections included, with the types that it may hold."""
-    return dict(_walk(schema, ""))
+    return _walk(schema, "")
 
 
 def types_of(schema: type, key: str) -> tuple[Any, ...]:
@@ -54,19 +53,20 @@ def _unknown_key(schema: type, key: str) -> InputError:
     section, _, name = key.rpartition(".")
     misplaced = [other for other in known if other.rpartition(".")[2] == name]
     siblings = [other.rpartition(".")[2] for other in known if other.rpartition(".")[0] == section]
-    if misplaced:
+    hint = nearest_name(name, siblings)
+    if misplaced and not (section and hint.endswith("?")):
         hint = nearest_name(key, misplaced)
     elif section and siblings:
-        hint = nearest_name(name, siblings).replace("did you mean ", f"did you mean {section}.")
-    else:
-        hint = nearest_name(key, known if section else siblings)
+        hint = hint.replace("did you mean ", f"did you mean {section}.")
+    elif section:
+        hint = nearest_name(key, known)
     return InputError(f"unknown key {key}: {hint}")
 
 
 @cache
-def _adapter(schema: type) -> TypeAdapter[Any]:
+def _adapter(schema: Any) -> TypeAdapter[Any]:
     # pydantic takes no config for a plain dataclass, but hands it down from a container.
-    return TypeAdapter(list[schema], config=_STRICT)  # type: ignore[valid-type]
+    return TypeAdapter(list[schema], config=_STRICT)
 
 
 def validate(schema: type[T], tree: Tree) -> T:
@@ -76,11 +76,14 @@ def validate(schema: type[T], tree: Tree) -> T:
     dataclass, but still no boolean or fraction for a count.
     """
     try:
-        keys: T = _adapter(schema).validate_json(json.dumps([tree], default=str))[0]
+        keys: T = _adapter(cast(type, schema)).validate_json(json.dumps([tree], default=str))[0]
     except ValidationError as error:
         faults = error.errors()
         unknown = [fault for fault in faults if fault["type"] == "unexpected_keyword_argument"]
         raise _explain(schema, unknown or faults) from None
+    for key, value in flatten(tree).items():  # a Literal of numbers takes true for 1, even when strict
+        if isinstance(value, bool) and bool not in key_types(schema).get(key, (bool,)):
+            raise InputError(f"{key}={str(value).lower()}: should be a number")
     return keys
 
 
@@ -112,5 +115,5 @@ def _key_of(schema: type, fault: ErrorDetails) -> str:
 
 def dump(keys: Any, *, defaults: bool = True) -> Tree:
     """Return a dataclass as plain values, with or without the fields that are at their default."""
-    tree: Tree = _adapter(type(keys)).dump_python([keys], mode="json", exclude_defaults=not defaults)[0]
+    tree: Tree = _adapter(keys.__class__).dump_python([keys], mode="json", exclude_defaults=not defaults)[0]
     return tree
