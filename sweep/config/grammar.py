@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Glob, Override, Quote, QuotedString, Transformer
+from hydra.core.override_parser.types import Glob, Override, Quote, QuotedString, RangeSweep, Transformer
 from hydra.errors import HydraException
 
 from simlib.spec.errors import InputError
@@ -45,6 +45,8 @@ def read_values(key: str, text: str, names: tuple[str, ...] = ()) -> tuple[Any, 
         return tuple(sweep.filter(list(names)))
     if not override.is_discrete_sweep():
         raise InputError(f"{key}={text}: a grid takes a,b,c or range(start,stop,step)")
+    if isinstance(sweep, RangeSweep) and sweep.step == 0:
+        raise InputError(f"{key}={text}: a range's step cannot be 0")
     values = islice(override.sweep_iterator(Transformer.identity), MAX_GRID_POINTS + 1)
     return tuple(Override._convert_value(value) for value in values)
 
@@ -65,6 +67,6 @@ def _parse(key: str, text: str) -> Override:
         raise InputError(f"{key}: a value may have at most {MAX_BRACKETS} brackets")
     try:
         return OverridesParser.create().parse_overrides([f"key={text}"])[0]
-    except HydraException as error:
+    except (HydraException, ValueError) as error:
         cause = str(error).splitlines()[0]
-        raise InputError(f"{key}={text}: cannot read the value ({cause}); put text in quotes") from None
+        raise InputError(f"{key}={text[:80]}: cannot read the value ({cause}); put text in quotes") from None

@@ -39,7 +39,7 @@ def layer(schema: type[CommandKeys], arguments: Arguments) -> Layered:
     presets |= arguments.presets
     composed = compose(schema.primary, presets, arguments.config_dirs)
     if "framework" in composed.tree and "framework" not in composed.presets:
-        presets["framework"] = str(composed.tree["hardware"].get("default_framework", "generic"))
+        presets["framework"] = str((flatten(composed.tree) | arguments.values)["hardware.default_framework"])
         composed = compose(schema.primary, presets, arguments.config_dirs)
     for path, is_read in own_files(composed.presets, arguments.config_dirs).items():
         if is_read:

@@ -99,7 +99,16 @@ def _compose(
             config = hydra.compose(primary, overrides, return_hydra_config=True)
         except ValueError as error:  # how Hydra reports a malformed `defaults` list
             raise InputError(f"{' '.join(overrides)}: {str(error).splitlines()[0]}") from None
+        except RecursionError:
+            raise InputError(f"{' '.join(overrides)}: a `defaults` list leads back to itself") from None
     tree = cast(Tree, OmegaConf.to_container(config))
+    if "experiment" in tree:
+        header = "`# @package _global_` as its first line, with no byte-order mark"
+        raise InputError(f"experiment={dict(chosen).get('experiment')}: the file needs {header}")
+    for group in GROUPS & tree.keys():
+        if not isinstance(tree[group], dict):
+            mend = f"to choose a preset, write `defaults: [override /{group}: {tree[group]}]`"
+            raise InputError(f"{group} should hold keys; {mend}")
     settings = tree.pop("hydra")
     choices = settings["runtime"]["choices"]
     return Composed(

@@ -107,7 +107,7 @@ def _complete_model(tree: Tree) -> None:
 
 def _is_choice(knob: str, value: Any) -> bool:
     """Tell a list of choices from the one knob whose own value is a list of numbers."""
-    return isinstance(value, list) and (knob != "stages" or any(isinstance(v, str | list) for v in value))
+    return isinstance(value, list) and (knob != "stages" or not any(isinstance(v, int) for v in value))
 
 
 @dataclass(frozen=True)

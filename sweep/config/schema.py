@@ -55,7 +55,7 @@ def _unknown_key(schema: type, key: str) -> InputError:
     siblings = [other.rpartition(".")[2] for other in known if other.rpartition(".")[0] == section]
     hint = nearest_name(name, siblings)
     if misplaced and not (section and hint.endswith("?")):
-        hint = nearest_name(key, misplaced)
+        hint = f"did you mean {' or '.join(misplaced)}?"
     elif section and siblings:
         hint = hint.replace("did you mean ", f"did you mean {section}.")
     elif section:

@@ -1,3 +1,5 @@
+from itertools import zip_longest
+
 import pytest
 
 from simlib import InputError, Parallelism
@@ -19,10 +21,12 @@ def test_defaults():
     assert (job.parallelism, job.pinned, job.choices) == (Parallelism(), frozenset(), ())
 
 
-@pytest.mark.parametrize("group", ["model", "hardware", "framework"])
-def test_every_preset_loads_under_its_own_name(group):
-    for name in preset_files(group):
-        assert getattr(load_job(f"{group}={name}"), group).name == name
+def test_every_preset_loads_under_its_own_name():
+    groups = ("model", "hardware", "framework")
+    for names in zip_longest(*map(preset_files, groups)):
+        chosen = {group: name for group, name in zip(groups, names, strict=True) if name}
+        job = load_job(*(f"{group}={name}" for group, name in chosen.items()))
+        assert {group: getattr(job, group).name for group in chosen} == chosen
 
 
 def test_the_framework_follows_the_hardware_unless_named():
@@ -64,6 +68,7 @@ def test_set_knobs_are_pinned_and_lists_are_choices():
         ("devices=true", "devices"),
         ("devices=8.5", "devices=8.5"),
         ("devices=8,16", "add -m"),
+        ("devices=range(1,5,0)", "step"),
         ("devices=", "no value"),
         ("devices=[8", "cannot read"),
         ("devices=${nowhere}", "nowhere"),
@@ -105,6 +110,7 @@ def test_a_shadowed_preset_is_reported(tmp_path):
         ("- 1\n", "key: value"),
         ("defaults: [nothing, _self_]\n", "nothing"),
         ("defaults: 3\n", "defaults"),
+        ("name: ${a\n", "mine.yaml"),
         ("a: " + "[" * 5000, "levels"),
         ("a: &a [1]\nb: [" + "*a," * 100 + "]", "aliases"),
         ("#" * 2**21, "at most"),
@@ -115,3 +121,13 @@ def test_a_bad_preset_is_named(tmp_path, text, message):
     write(tmp_path / "model/mine.yaml", text)
     with pytest.raises(InputError, match=message):
         load_job(f"--config-dir={tmp_path}", "model=mine")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("devices: 16\n", "@package _global_"), ("# @package _global_\nhardware: h100\n", "override /hardware")],
+)
+def test_a_bad_experiment_gets_its_mend(tmp_path, text, message):
+    write(tmp_path / "experiment/mine.yaml", text)
+    with pytest.raises(InputError, match=message):
+        load_job(f"--config-dir={tmp_path}", "experiment=mine")
