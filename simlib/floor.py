@@ -18,10 +18,10 @@ from simlib.step.cells import (
     WEIGHT_GRAD_S,
     sum_stages,
 )
-from simlib.step.plan import Plan, cell_table, data_exposed_share, usable_gib
+from simlib.step.plan import Plan, cell_table, data_exposed_share, layer_counts, usable_gib
 from simlib.step.stack import stack_of
 
-__all__ = ["Floor", "mean_floor", "stage_floor", "usable_gib"]
+__all__ = ["Floor", "largest_cell", "mean_floor", "stage_floor", "usable_gib", "work_floor_s"]
 
 ONE_SEAT = np.zeros(1, np.int64)
 
@@ -31,12 +31,21 @@ class Floor(NamedTuple):
     peak_memory_gib: float
 
 
+def work_floor_s(job: Job) -> float:
+    """Bound every layout that shares this one's layers: ``global_batch·kp1·kp2·W / (devices·micro_batch)``.
+
+    W is the device time of one micro-batch through the whole model, with no recomputation or ZeRO traffic.
+    """
+    layout = job.parallelism
+    replicas = job.devices / (layout.kp1 * layout.kp2)
+    return job.train.global_batch / (replicas * layout.micro_batch) * stack_of(job, ends_together=True).work_s
+
+
 def mean_floor(job: Job) -> Floor:
     """Bound every schedule, vpp and split into stages of a layout, by the mean over its stages.
 
-    With W the time of one micro-batch through the whole model, the mean stage works for
-    ``microbatches * W / pp``. It then syncs and updates its share of the parameters, with as much cover
-    as any schedule gives. It holds that share, and at least one micro-batch's activations for its layers.
+    The mean stage does its share of the work, and then syncs and updates its share of the parameters, with as
+    much cover as any schedule gives. It holds those, and at least one micro-batch's activations for its layers.
     """
     pp, microbatches = job.parallelism.pp, job.microbatches
     whole = cell_table(job, stack_of(job, ends_together=True), (job.model.layers,))
@@ -55,3 +64,8 @@ def stage_floor(job: Job) -> Floor:
     return Floor(
         sum(plan.closing_s(earliest_finish_times(plan.pipeline, plan.times_s))), plan.peak_memory_gib
     )
+
+
+def largest_cell(job: Job) -> int:
+    """Return the most layers in any cell: no ``recompute_layers`` beyond that changes anything."""
+    return max(layer_counts(job))

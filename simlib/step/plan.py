@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from simlib.pipeline.stages import even_counts
-from simlib.pipeline.timeline import Pipeline, pipeline_named
+from simlib.pipeline.timeline import pipeline_named
 from simlib.spec.arrays import Floats, Ints
 from simlib.spec.fields import GIB
 from simlib.spec.framework import Framework
@@ -32,7 +32,7 @@ class Plan:
         self.job = job
         self.pipeline = pipeline = pipeline_named(layout.schedule, layout.pp, layout.vpp, job.microbatches)
         self.stack = stack = stack_of(job, ends_together=pipeline.path[0] == pipeline.path[-1])
-        self.counts = _counts(job, pipeline)
+        self.counts = layer_counts(job)
         self.cells = cell_table(job, stack, self.counts)
         links_s = link_times_s(
             stack.pricer, pipeline.path, job.devices // layout.pp, stack.lowered.boundary_bytes
@@ -88,9 +88,10 @@ def usable_gib(job: Job) -> float:
     return (job.hardware.hbm_gib - costs.runtime_gib) / (1 + costs.fragmentation_share)
 
 
-def _counts(job: Job, pipeline: Pipeline) -> tuple[int, ...]:
-    stages = job.parallelism.stages
-    return even_counts(job.model.layers, pipeline.cells) if isinstance(stages, str) else stages
+def layer_counts(job: Job) -> tuple[int, ...]:
+    """Return the layers in each cell."""
+    layout = job.parallelism
+    return even_counts(job.model.layers, layout.pp * layout.vpp) if layout.stages == "even" else layout.stages
 
 
 @lru_cache(maxsize=4096)

@@ -9,7 +9,7 @@ import numpy as np
 from simlib.spec.arrays import Floats, Ints
 from simlib.spec.job import Job
 from simlib.spec.operations import Group
-from simlib.step.price import Pricer, layer_price_s, pricer_for
+from simlib.step.price import ISSUE, SELECTIVE, Pricer, layer_price_s, pricer_for
 from simlib.step.state import state_cost
 from simlib.workloads import WORKLOADS
 from simlib.workloads.layer import Block, Lowered
@@ -31,6 +31,8 @@ class Stack(NamedTuple):
     sizes: Floats
     """[kind, column]"""
     params: tuple[int, ...]
+    work_s: float
+    """The device time of one micro-batch through every block."""
 
 
 _stacks: dict[tuple[object, ...], Stack] = {}
@@ -51,13 +53,16 @@ def stack_of(job: Job, ends_together: bool) -> Stack:
 
 def _price(pricer: Pricer, lowered: Lowered) -> Stack:
     blocks = [lowered.first, *(block for block, _ in lowered.body), lowered.last]
+    counts = (1, *(count for _, count in lowered.body), 1)
+    prices_s = np.array([sum(layer_price_s(pricer, layer) for layer in block) for block in blocks])
     return Stack(
         pricer,
         lowered,
-        _kinds((1, *(count for _, count in lowered.body), 1)),
-        np.array([sum(layer_price_s(pricer, layer) for layer in block) for block in blocks]),
+        _kinds(counts),
+        prices_s,
         np.array([_sizes(pricer, block, lowered.boundary_bytes) for block in blocks]),
         tuple(sum(layer.params for layer in block) for block in blocks),
+        float(prices_s[:, :SELECTIVE, :ISSUE].sum(axis=(1, 2)) @ counts),
     )
 
 

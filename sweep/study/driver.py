@@ -1,0 +1,66 @@
+"""One search, from the space of layouts to a proved answer."""
+
+from collections.abc import Callable
+from itertools import islice
+from math import inf
+
+from simlib import Job, Result
+from simlib.spec.rules import check_job
+from sweep.study.settings import SearchResult, SearchSettings
+from sweep.study.shortfall import nothing_fits
+from sweep.study.space import Space
+from sweep.study.tuner import Tuner
+
+TOP = 10
+DEFAULTS = SearchSettings()
+
+
+def search(
+    job: Job,
+    settings: SearchSettings = DEFAULTS,
+    on_trial: Callable[[int, Result], None] | None = None,
+    on_progress: Callable[[str, int, int], None] | None = None,
+) -> SearchResult:
+    """Find the fastest layout of a job that fits in memory and that its framework can launch.
+
+    Knobs in ``job.pinned`` are held. ``on_trial`` gets each trial's number and result as it ends, and
+    ``on_progress`` a phase with its steps done and to do. Raises ``NothingFitsError`` if no layout fits.
+    """
+    check_job(job)
+    progress = on_progress or (lambda phase, done, total: None)
+    history: list[Result] = []
+
+    def record(result: Result) -> None:
+        if on_trial:
+            on_trial(len(history), result)
+        history.append(result)
+
+    progress("listing shapes", 0, 1)
+    space = Space(job)
+    tuner, untried = Tuner(space, settings.headroom_gib), space.shapes
+    exhaustive = settings.sampler == "exhaustive"
+    if not exhaustive:
+        from sweep.study.proposer import Proposer  # Optuna is slow to import
+
+        proposer = Proposer(space.shapes, settings)
+        while len(history) < settings.trials and (result := proposer.run_trial(tuner.tune)):
+            record(result)
+            progress("trials", len(history), settings.trials)
+        untried = proposer.untried()
+    if exhaustive or settings.prove:
+        progress("proving", 0, 1)
+        winners = tuner.best_of_each(untried, below_s=min(map(_time_s, history), default=inf))
+        for result in islice(winners, TOP if exhaustive else 1):
+            record(result)
+        untried = []
+    if not history:
+        raise nothing_fits(space, tuner.limit_gib)
+    top = sorted(history, key=_time_s)[:TOP]
+    screened = sum(map(space.count, space.shapes)) - sum(map(space.count, untried))
+    return SearchResult(
+        best=top[0], top=tuple(top), history=tuple(history), screened=screened, proved=not untried
+    )
+
+
+def _time_s(result: Result) -> float:
+    return result.step_time_s or inf

@@ -1,0 +1,147 @@
+"""The layouts that a search may choose from: valid, launchable, and within the user's pins and lists.
+
+There are too many to list, so they form a tree: a shape, its variants, and for each variant any
+pipeline with any ZeRO stage and any recomputation. Each level is checked by its own group of rules.
+"""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import product
+from math import ceil
+from operator import attrgetter
+from typing import Any, get_args
+
+from simlib.spec.errors import InputError
+from simlib.spec.job import Job
+from simlib.spec.launch import OBSTACLES
+from simlib.spec.parallelism import CpAlgo, Parallelism, Recompute, Split, ZeroStage
+from simlib.spec.rules import RULES, divisors
+from simlib.spec.schedules import SCHEDULES
+
+SHAPE_KNOBS = ("split", "kp1", "kp2", "pp", "ep", "etp", "placement", "redundant_experts")
+shape_of = attrgetter(*SHAPE_KNOBS)
+
+Knobs = dict[str, Any]
+
+
+class Space:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self._given = {knob: (getattr(job.parallelism, knob),) for knob in job.pinned} | dict(job.choices)
+        self._lists: dict[tuple[object, ...], list[Knobs]] = {}
+        self._counts: dict[tuple[object, ...], int] = {}
+        self._refusal = ""
+        """Why the last list that came out empty lost its first candidate."""
+
+    def values(self, knob: str, every: Iterable[Any]) -> tuple[Any, ...]:
+        """Return the values that the user gave a knob, or else every one."""
+        return self._given.get(knob) or tuple(every)
+
+    @cached_property
+    def shapes(self) -> list[Parallelism]:
+        """Return the shapes that have at least one layout, with their other knobs at the defaults."""
+        candidates = self._allowed("shape", Parallelism(), self._candidates())
+        shapes = [shape for knobs in candidates if self.count(shape := Parallelism().but(**knobs))]
+        if not shapes:
+            held = " ".join(f"{knob}={'|'.join(map(str, values))}" for knob, values in self._given.items())
+            raise InputError(
+                f"no layout is valid and launchable under {self.job.framework.name}"
+                f"{f' with {held}' if held else ''}: for one, {self._refusal}"
+            )
+        return shapes
+
+    def _candidates(self) -> Iterator[Knobs]:
+        devices, splits = self.job.devices, self.values("split", get_args(Split))
+        experts = {knob: self.values(knob, [getattr(Parallelism, knob)]) for knob in SHAPE_KNOBS[4:]}
+        for split, kp2 in product(splits, self.values("kp2", divisors(devices))):
+            for kp1 in self.values("kp1", divisors(max(1, devices // kp2))):
+                if split == "CR" and kp1 == 1 and "RC" in splits:
+                    continue  # the same as RC with sequence parallelism
+                for pp in self.values("pp", divisors(max(1, devices // (kp1 * kp2)))):
+                    for knobs in _combinations(experts):
+                        yield {"split": split, "kp1": kp1, "kp2": kp2, "pp": pp} | knobs
+
+    def variants(self, shape: Parallelism) -> list[Knobs]:
+        """Return the choices of the other knobs that a layer reads."""
+        key = "batch", shape.split, shape.kp1, shape.kp2, shape.pp
+        if key not in self._lists:
+            per_replica = self.job.train.global_batch // self.job.with_layout(shape).dp
+            algorithms = self.values("cp_algo", get_args(CpAlgo))
+            has_tensor_ranks = shape.kp2 > 1 and shape.split == "RC"
+            choices = {
+                "micro_batch": self.values("micro_batch", divisors(max(1, per_replica))),
+                "sequence_parallel": self.values("sequence_parallel", (True, False))
+                if has_tensor_ranks
+                else (False,),
+                "cp_algo": algorithms if shape.kp1 > 1 else algorithms[:1],
+            }
+            self._lists[key] = self._allowed("batch", shape, _combinations(choices))
+        return self._lists[key]
+
+    def pipelines(self, variant: Parallelism) -> list[Knobs]:
+        """Return the choices of schedule, vpp and stages."""
+        pp = variant.pp
+        key = "pipeline", pp, self.job.with_layout(variant).microbatches
+        if key not in self._lists:
+            most_cells = self.job.model.layers + 2  # the embedding and the head may each have one
+            schedules = self.values("schedule", SCHEDULES if pp > 1 else ["1f1b"])
+            candidates = (
+                {"schedule": schedule, "vpp": vpp, "stages": stages}
+                for schedule in schedules
+                for vpp in self.values("vpp", range(1, max(1, most_cells // pp) + 1))
+                for stages in self.values("stages", ["even"])
+            )
+            self._lists[key] = self._allowed("pipeline", variant, candidates)
+        return self._lists[key]
+
+    def states(self, shape: Parallelism) -> list[Knobs]:
+        """Return the choices of zero and recompute. ``recompute_layers=1`` stands for any count not pinned."""
+        key = "state", shape.pp > 1
+        if key not in self._lists:
+            choices = {
+                "zero": self.values("zero", get_args(ZeroStage)),
+                "recompute": self.values("recompute", get_args(Recompute)),
+                "recompute_layers": self.values("recompute_layers", (1, None)),
+            }
+            candidates = (
+                knobs
+                for knobs in _combinations(choices)
+                if knobs["recompute"] != "selective" or not self.is_ladder(knobs)
+            )
+            self._lists[key] = self._allowed("state", shape, candidates)
+        return self._lists[key]
+
+    def is_ladder(self, state: Knobs) -> bool:
+        """Say whether a state stands for every count of recomputed layers short of a whole cell."""
+        return state["recompute_layers"] is not None and "recompute_layers" not in self._given
+
+    def count(self, shape: Parallelism) -> int:
+        """Return how many layouts a shape has, taking a ladder's length from the even split."""
+        key = shape.split, shape.kp1, shape.kp2, shape.pp
+        if key not in self._counts:
+            states = self.states(shape)
+            ladders = sum(map(self.is_ladder, states))
+            self._counts[key] = sum(
+                len(states) + ladders * (ceil(self.job.model.layers / (shape.pp * pipeline["vpp"])) - 2)
+                for variant in self.variants(shape)
+                for pipeline in self.pipelines(shape.but(**variant))
+            )
+        return self._counts[key]
+
+    def _allowed(self, level: str, layout: Parallelism, candidates: Iterable[Knobs]) -> list[Knobs]:
+        """Keep the candidates that pass one level's validity rules, and the framework's."""
+        allowed, first_refusal = [], None
+        for knobs in candidates:
+            job = self.job.with_layout(layout.but(**knobs))
+            fault = RULES[level](job)
+            refusal = fault.text if fault else OBSTACLES[level](job)
+            first_refusal = first_refusal or refusal
+            if not refusal:
+                allowed.append(knobs)
+        if first_refusal and not allowed:
+            self._refusal = first_refusal
+        return allowed
+
+
+def _combinations(choices: dict[str, tuple[Any, ...]]) -> Iterator[Knobs]:
+    return (dict(zip(choices, values, strict=True)) for values in product(*choices.values()))

@@ -1,0 +1,113 @@
+"""Exact tuning: open the tree of layouts in order of their floor, until a real step time comes first."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from heapq import heapify, heappop, heappush
+from itertools import count, groupby
+from math import inf
+from operator import itemgetter
+
+from simlib import Job, Parallelism, Result, simulate
+from simlib.floor import largest_cell, mean_floor, stage_floor, usable_gib, work_floor_s
+from sweep.study.space import Knobs, Space
+
+Branch = tuple[float, "Result | Callable[[], Iterable[Branch]]"]
+"""A floor in seconds, with the layouts under it: one result, or the way to open them."""
+
+
+class Tuner:
+    def __init__(self, space: Space, headroom_gib: float) -> None:
+        self.space = space
+        self.limit_gib = usable_gib(space.job) - headroom_gib
+
+    def tune(self, shape: Parallelism) -> Result | None:
+        """Return a shape's fastest layout that fits, if any does."""
+        return next(self.best_of_each([shape]), None)
+
+    def best_of_each(self, shapes: list[Parallelism], below_s: float = inf) -> Iterator[Result]:
+        """Yield each shape's best layout, fastest first, as long as they take less than ``below_s``.
+
+        A result leaves the heap only when no floor is lower, so nothing that is still closed can beat it.
+        """
+        ties = count()
+        heap = [
+            (floor_s, next(ties), index, branch)
+            for index, shape in enumerate(shapes)
+            for floor_s, branch in self._variants(shape)
+        ]
+        heapify(heap)
+        settled = set()
+        while heap and heap[0][0] < below_s:
+            _, _, index, branch = heappop(heap)
+            if index in settled:
+                continue
+            if isinstance(branch, Result):
+                settled.add(index)
+                yield branch
+                continue
+            for floor_s, child in branch():
+                if floor_s < below_s:
+                    heappush(heap, (floor_s, next(ties), index, child))
+
+    def _job(self, layout: Parallelism) -> Job:
+        return self.space.job.with_layout(layout)
+
+    def _variants(self, shape: Parallelism) -> Iterator[Branch]:
+        for knobs in self.space.variants(shape):
+            variant = shape.but(**knobs)
+            yield work_floor_s(self._job(variant)), partial(self._zero_stages, variant)
+
+    def _zero_stages(self, variant: Parallelism) -> Iterator[Branch]:
+        """Recomputation only adds time, so a floor without it holds for every mode."""
+        for zero, group in groupby(self.space.states(variant), itemgetter("zero")):
+            layout, states = variant.but(zero=zero), list(group)
+            if least_memory_gib(self._job(layout), states) <= self.limit_gib:
+                yield mean_floor(self._job(layout)).step_time_s, partial(self._pipelines, layout, states)
+
+    def _pipelines(self, sharded: Parallelism, states: list[Knobs]) -> Iterator[Branch]:
+        may_keep_all = any(state["recompute"] == "none" for state in states)
+        for knobs in self.space.pipelines(sharded):
+            layout = sharded.but(**knobs)
+            floor = stage_floor(self._job(layout))
+            if may_keep_all and floor.peak_memory_gib <= self.limit_gib:
+                yield floor.step_time_s, partial(self._simulate, layout)
+            else:
+                yield floor.step_time_s, partial(self._recomputations, layout, states)
+
+    def _recomputations(self, plain: Parallelism, states: list[Knobs]) -> Iterator[Branch]:
+        for state in states:
+            layout = (
+                self._lowest_rung(plain.but(**state)) if self.space.is_ladder(state) else plain.but(**state)
+            )
+            if layout is not None and layout.recompute != "none":
+                floor = stage_floor(self._job(layout))
+                if floor.peak_memory_gib <= self.limit_gib:
+                    yield floor.step_time_s, partial(self._simulate, layout)
+
+    def _lowest_rung(self, layout: Parallelism) -> Parallelism | None:
+        """Each further recomputed layer costs time and frees memory, so the fewest that fit are best."""
+
+        def fits(layers: int) -> bool:
+            return (
+                stage_floor(self._job(layout.but(recompute_layers=layers))).peak_memory_gib <= self.limit_gib
+            )
+
+        rungs = range(1, largest_cell(self._job(layout)))
+        if not rungs or not fits(rungs[-1]):
+            return None
+        return layout.but(recompute_layers=rungs[bisect_left(rungs[:-1], True, key=fits)])
+
+    def _simulate(self, layout: Parallelism) -> Iterator[Branch]:
+        result = simulate(self._job(layout))
+        yield result.step_time_s or inf, result
+
+
+def leanest(states: list[Knobs]) -> Knobs:
+    """Return the recomputation that keeps the least."""
+    modes = {state["recompute"] for state in states}
+    return {"recompute": next(mode for mode in ("full", "selective", "none") if mode in modes)}
+
+
+def least_memory_gib(job: Job, states: list[Knobs]) -> float:
+    return mean_floor(job.with_layout(job.parallelism.but(**leanest(states)))).peak_memory_gib
