@@ -54,7 +54,7 @@ def read_job(path: Path) -> tuple[Tree, Origin]:
     if found is None:
         raise InputError(f"{path} has no format_version: job= takes the job.yaml that a run wrote")
     if found != FORMAT_VERSION:
-        raise InputError(f"{path} has format_version {found}, not {FORMAT_VERSION}: upgrade shardsweep")
+        raise InputError(f"{path} has format_version {found!r}, not {FORMAT_VERSION}: mend it, or upgrade")
     origin = validate(_Header, {"origin": sections.pop("origin", {})}).origin
     for name, digest in origin.sha256.items():
         if Path(name).is_file() and sha256_of(Path(name)) != digest:

@@ -29,6 +29,8 @@ def read_yaml(path: Path) -> Tree:
         raise InputError(f"{path}, line {line}: {error.problem}; mend the YAML there") from None
     except (yaml.YAMLError, UnicodeDecodeError):
         raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from None
+    except InputError:
+        raise
     except (OmegaConfBaseException, RecursionError, ValueError) as error:
         raise InputError(f"{path}: {str(error).splitlines()[0]}") from None
     assert isinstance(config, DictConfig)
