@@ -43,7 +43,7 @@ def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
     """Write one column for each key that any row has. None and a missing key are empty cells."""
     columns = column_names(rows)
     text = io.StringIO()
-    table = [columns, *([row.get(column) for column in columns] for row in rows)]
+    table: list[Sequence[object]] = [columns, *([row.get(column) for column in columns] for row in rows)]
     csv.writer(text).writerows([_inert(cell) for cell in line] for line in table)
     write_text(path, text.getvalue())
 
