@@ -5,11 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sweep.config.request import load_job
-    from sweep.study import search
+    from sweep.study.driver import search
+    from sweep.study.settings import SearchResult, SearchSettings
 
-__all__ = ["load_job", "search"]
+__all__ = ["SearchResult", "SearchSettings", "load_job", "search"]
 
-_HOMES = {"load_job": "sweep.config.request", "search": "sweep.study"}
+_HOMES = {
+    "SearchResult": "sweep.study.settings",
+    "SearchSettings": "sweep.study.settings",
+    "load_job": "sweep.config.request",
+    "search": "sweep.study.driver",
+}
 
 
 def __getattr__(name: str) -> Any:
