@@ -45,7 +45,7 @@ def mean_floor(job: Job) -> Floor:
     """Bound every schedule, vpp and split into stages of a layout, by the mean over its stages.
 
     The mean stage does its share of the work, and then syncs and updates its share of the parameters, with as
-    much cover as any schedule gives. It holds those, and at least one micro-batch's activations for its layers.
+    much cover as any schedule gives. It holds those, and at least one micro-batch's activations.
     """
     pp, microbatches = job.parallelism.pp, job.microbatches
     whole = cell_table(job, stack_of(job, ends_together=True), (job.model.layers,))

@@ -42,6 +42,7 @@ launch:
   splits: [RC, CR]
   least_cr_degree: 1
   tensor_parallel: true
+  padded_sequence: true
   cp_algos: [ring, ulysses]
   ulysses_copies_kv: true
   shared_query_groups: true

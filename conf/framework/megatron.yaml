@@ -2,6 +2,7 @@
 name: megatron
 tp_overlap: true
 launch:
+  padded_sequence: false
   splits: [RC]
   ulysses_copies_kv: false
   whole_rounds: true

@@ -6,6 +6,7 @@ selective: [attention]
 gradient_bytes: 2
 reduce_bytes: 2
 launch:
+  padded_sequence: false
   splits: [RC]
   cp_algos: []
   shared_query_groups: false

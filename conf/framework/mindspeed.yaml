@@ -3,6 +3,7 @@ name: mindspeed
 tp_overlap: true
 selective: [attention, norm, activation]
 launch:
+  padded_sequence: false
   least_cr_degree: 2
   shared_query_groups: false
   whole_rounds: true

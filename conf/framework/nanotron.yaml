@@ -3,6 +3,7 @@ name: nanotron
 bucket_params: 6250000 # DDP's 25 MB of fp32 gradients
 vocab_multiple: 1
 launch:
+  padded_sequence: false
   splits: [RC]
   cp_algos: []
   schedules: [1f1b]

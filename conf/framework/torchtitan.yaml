@@ -4,6 +4,7 @@ selective: [attention, norm, activation, first_linear] # it redoes every second 
 gradient_bytes: 2 # with the weights, 16 bytes a parameter as in FSDP
 vocab_multiple: 1
 launch:
+  padded_sequence: false
   splits: [RC]
   cp_algos: [ring]
   shared_query_groups: false

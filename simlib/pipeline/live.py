@@ -51,7 +51,8 @@ def _corners(operations: Ints, bounds: Ints, keys: Ints) -> tuple[Ints, Floats]:
     Those are repeats, and points midway between their neighbours. Both are spotted on a linear hash
     of the counts, which is their dot product with random 64-bit ``keys``.
     """
-    stages, moments = [], []
+    stages = []
+    moments = [0][:0]  # typed, for numba and mypy
     hashes, places = np.empty(len(operations), np.int64), np.empty(len(operations), np.int64)
     for stage in range(len(bounds) - 1):
         peaks, state, rising = 0, 0, False

@@ -69,6 +69,8 @@ class LaunchRules:
     splits: tuple[Split, ...]
     least_cr_degree: Count
     tensor_parallel: bool
+    padded_sequence: bool
+    """Whether sequence parallelism takes a length that kp1·kp2 does not divide."""
     cp_algos: tuple[CpAlgo, ...]
     ulysses_copies_kv: bool
     """Whether Ulysses may split the heads further than the query groups."""

@@ -46,7 +46,7 @@ class Job:
     devices: Annotated[int, Ge(1), Le(MAX_DEVICES)]
     framework: Framework
     backend: BackendSpec = BackendSpec()
-    parallelism: Parallelism = Parallelism()
+    parallelism: Parallelism = Parallelism()  # noqa: RUF009 (it is frozen)
     pinned: frozenset[str] = frozenset()
     """The knobs that a search must hold at their value in ``parallelism``."""
     choices: tuple[tuple[str, tuple[Any, ...]], ...] = ()

@@ -24,6 +24,12 @@ def batch_obstacle(job: Job) -> str | None:
     layout, rules = job.parallelism, job.framework.launch
     if layout.kp1 > 1 and layout.cp_algo not in rules.cp_algos:
         return f"it has no context parallelism (kp1) with cp_algo={layout.cp_algo}"
+    if (
+        layout.sequence_parallel
+        and not rules.padded_sequence
+        and job.train.seq_len % (layout.kp1 * layout.kp2)
+    ):
+        return f"sequence_parallel needs kp1·kp2 to divide seq_len={job.train.seq_len}"
     by_heads = layout.kp1 > 1 and layout.cp_algo == "ulysses"
     if by_heads and not rules.ulysses_copies_kv and job.model.query_groups % (layout.kp1 * layout.kp2):
         return f"ulysses needs kp1·kp2 to divide the {job.model.query_groups} kv_heads"

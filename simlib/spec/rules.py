@@ -77,11 +77,6 @@ def batch_fault(job: Job) -> Fault | None:
         )
     if layout.split == "CR" and train.seq_len % kp2:
         return Fault(f"kp2={kp2} does not divide seq_len={train.seq_len}, as split=CR needs", ("kp2",))
-    if layout.sequence_parallel and layout.split == "RC" and train.seq_len % (kp1 * kp2):
-        return Fault(
-            f"kp1·kp2 = {kp1}·{kp2} does not divide seq_len={train.seq_len}, as sequence_parallel needs",
-            ("kp2", "kp1"),
-        )
     if kp1 > 1 and layout.cp_algo == "ring" and train.seq_len % (2 * kp1):
         return Fault(f"2·kp1 = {2 * kp1} does not divide seq_len={train.seq_len}, as a ring needs", ("kp1",))
     if layout.cp_algo == "ulysses" and job.model.heads % (kp1 * kp2):

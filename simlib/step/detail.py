@@ -12,7 +12,7 @@ from simlib.step.plan import Plan
 
 
 def breakdown_s(work_s: list[float], closing_s: tuple[float, float, float]) -> dict[str, float]:
-    """Name the parts of a step, given a stage's work in each of TIME_PARTS. The rest of the pipeline is idle."""
+    """Name the parts of a step, given a stage's work in each of TIME_PARTS. Otherwise it is idle."""
     pipeline_s, sync_s, optimizer_s = closing_s
     parts_s = dict(zip(TIME_PARTS, work_s, strict=True))
     idle_s = pipeline_s - sum(work_s)

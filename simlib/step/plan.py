@@ -39,7 +39,7 @@ class Plan:
         )
         costs = framework.time
         self.times_s = link_cells(self.cells, links_s, costs.handoff_us * 1e-6, costs.overlap_exposed_share)
-        # A chunk's gradients are final after its own last backward pass, and earlier chunks still have a round to run.
+        # A chunk's gradients are final while each earlier chunk still has a round of backward passes to run.
         window = (1 + (layout.vpp - 1) * min(pipeline.runs, layout.pp)) / layout.vpp
         self.stages = sum_stages(
             self.cells, pipeline.position, layout.pp, window, data_exposed_share(framework)

@@ -1,5 +1,6 @@
 """The two ways to split a layer over kp1 x kp2 devices, and the linear layers that follow from them."""
 
+from math import ceil
 from typing import NamedTuple
 
 from simlib.spec.fields import Dtype
@@ -64,7 +65,7 @@ class Split(NamedTuple):
     @property
     def residual_tokens(self) -> int:
         """Tokens' worth of the whole residual stream on a device."""
-        return max(1, self.tokens // self.kp2) if self.sequence_parallel else self.tokens
+        return ceil(self.tokens / self.kp2) if self.sequence_parallel else self.tokens
 
 
 def exchange(kind: CollectiveKind, elements: float, group: Group) -> tuple[Exchange, ...]:

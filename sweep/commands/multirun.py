@@ -36,6 +36,8 @@ class Outcome:
     """Its JSON object, if that is not the entry's."""
     run_id: str | None = None
     """Its own parent run, if it has one."""
+    runners_up: tuple[Entry, ...] = ()
+    """Other layouts of the same job, to be shown in the table."""
 
 
 Work = Callable[[Request[K], dict[str, str], Path], Outcome]
@@ -66,7 +68,7 @@ def run_grid(schema: type[K], arguments: Arguments, work: Work[K]) -> list[Outco
         for outcome in outcomes:
             print_json((outcome.record or outcome.entry.record()) | {"varied": outcome.entry.varied})
     else:
-        print_ranking(entries, title)
+        print_ranking([*entries, *(entry for each in outcomes for entry in each.runners_up)], title)
         if (best := ranked(entries)[0]).result.status == "ok":
             note("To repeat the best:")
             print_command(best)

@@ -26,6 +26,8 @@ from sweep.report.terminal import note, print_command, print_ranking, progress
 from sweep.study.settings import SearchResult, SearchSettings
 from sweep.tracking import Run, open_run
 
+SHOWN_IN_A_GRID = 3
+
 
 @dataclass(frozen=True, kw_only=True)
 class Keys(JobKeys):
@@ -79,7 +81,10 @@ def _search(request: Request[Keys], folder: Path) -> tuple[SearchResult, Run]:
 
 def _grid_point(request: Request[Keys], varied: dict[str, str], folder: Path) -> Outcome:
     found, tracked = _search(request, folder)
-    return Outcome(replace(_entry(request, found.best), varied=varied), _record(request, found), tracked.id)
+    best, *others = (
+        replace(_entry(request, result), varied=varied) for result in found.top[:SHOWN_IN_A_GRID]
+    )
+    return Outcome(best, _record(request, found), tracked.id, tuple(others))
 
 
 def _require_an_answer(outcomes: list[Outcome]) -> None:

@@ -27,8 +27,9 @@ def nothing_fits(space: Space, limit_gib: float) -> NothingFitsError:
         mends.append(f"devices={enough}")
     mends = mends or ["more devices with a larger train.global_batch", "a shorter train.seq_len"]
     return NothingFitsError(
-        f"nothing fits: the closest layout ({knobs}) needs {need_gib:.1f} GiB a device, and {limit_gib:.1f} GiB "
-        f"can be allocated. What would help: {', '.join(mends)}, or hardware with more memory"
+        f"nothing fits: the closest layout ({knobs}) needs {need_gib:.1f} GiB a device, "
+        f"and {limit_gib:.1f} GiB can be allocated. "
+        f"What would help: {', '.join(mends)}, or hardware with more memory"
     )
 
 

@@ -95,7 +95,7 @@ class Space:
         return self._lists[key]
 
     def states(self, shape: Parallelism) -> list[Knobs]:
-        """Return the choices of zero and recompute. ``recompute_layers=1`` stands for any count not pinned."""
+        """Return the choices of zero and recompute. See ``is_ladder`` for ``recompute_layers=1``."""
         key = "state", shape.pp > 1
         if key not in self._lists:
             choices = {

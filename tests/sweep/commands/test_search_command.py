@@ -25,5 +25,5 @@ def test_nothing_fits(run_cli):
 def test_a_grid_of_searches_ranks_the_best_of_each(run_cli):
     done = run_cli("search", "-m", *SMALL, "model=llama3_8b,llama3_405b", "format=table")
     assert done.code == 0
-    assert "#2 oom" in done.stdout
+    assert "#4 oom" in done.stdout
     assert "shardsweep simulate model=llama3_8b" in done.stdout

@@ -1,0 +1,49 @@
+"""Jobs for tests. Hydra composes each set of presets once; the rest is changed on the dataclasses."""
+
+import random
+from dataclasses import replace
+from functools import cache
+
+import simlib
+import sweep
+from simlib import Parallelism
+from sweep.study.space import Space
+
+
+@cache
+def preset(*overrides):
+    return sweep.load_job(*overrides)
+
+
+def changed(spec, **changes):
+    """Replace fields at any depth: ``changed(job, model__layers=4)``."""
+    for path, value in changes.items():
+        name, _, rest = path.partition("__")
+        spec = replace(spec, **{name: changed(getattr(spec, name), **{rest: value}) if rest else value})
+    return spec
+
+
+def job_of(model="llama3_8b", hardware="a100", framework="generic", devices=16, batch=64, **changes):
+    job = preset(f"model={model}", f"hardware={hardware}", f"framework={framework}")
+    return changed(job, devices=devices, train__global_batch=batch, **changes)
+
+
+def run(job, **knobs):
+    return simlib.simulate(job.with_layout(Parallelism.filled(**knobs)))
+
+
+def time_s(job, **knobs):
+    result = run(job, **knobs)
+    assert result.status != "invalid", result.reason
+    return result.step_time_s
+
+
+def random_layouts(job, count, seed=0):
+    """Yield seeded, valid layouts from every level of a job's search space."""
+    space, rng = Space(job), random.Random(seed)
+    while count:
+        shape = rng.choice(space.shapes)
+        variant = shape.but(**rng.choice(space.variants(shape)))
+        if pipelines := space.pipelines(variant):
+            count -= 1
+            yield variant.but(**rng.choice(pipelines), **rng.choice(space.states(shape)))

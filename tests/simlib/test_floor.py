@@ -1,0 +1,28 @@
+import pytest
+
+import simlib
+from simlib.floor import mean_floor, stage_floor, work_floor_s
+from tests.jobs import job_of, random_layouts
+
+JOBS = {
+    "llama": {"devices": 64, "batch": 128},
+    "tied, unfused": {"model": "gpt3_175b", "framework": "megatron_legacy", "devices": 96, "batch": 96},
+    "mesh": {"model": "llama3_70b", "hardware": "ascend_910b", "devices": 48, "batch": 24},
+    "host-bound": {"hardware": "h100", "devices": 32, "train__seq_len": 128},
+    "slow network": {"devices": 64, "hardware__inter_node_gbit_per_device": 2.0},
+    "long step": {"devices": 8, "batch": 3 * 2**15},
+}
+
+
+@pytest.mark.parametrize("changes", JOBS.values(), ids=JOBS)
+def test_no_floor_exceeds_the_step_time_or_the_memory(changes):
+    base = job_of(**changes)
+    for layout in random_layouts(base, 250):
+        job = base.with_layout(layout)
+        result, mean, close = simlib.simulate(job), mean_floor(job), stage_floor(job)
+        plain = stage_floor(base.with_layout(layout.but(recompute="none", recompute_layers=None)))
+        floors_s = work_floor_s(job), mean.step_time_s, plain.step_time_s, close.step_time_s
+        if layout.recompute_layers:  # the mean sees one cell, so it redoes fewer layers
+            mean = mean_floor(base.with_layout(layout.but(recompute_layers=None)))
+        assert max(floors_s) <= result.step_time_s * (1 + 1e-9), layout
+        assert mean.peak_memory_gib <= close.peak_memory_gib == result.peak_memory_gib, layout
