@@ -18,7 +18,7 @@ from simlib.step.cells import (
     WEIGHT_GRAD_S,
     sum_stages,
 )
-from simlib.step.plan import Plan, cell_table, data_exposed_share, layer_counts, usable_gib
+from simlib.step.plan import Plan, cell_table, data_exposed_share, lay_out, usable_gib
 from simlib.step.stack import stack_of
 
 __all__ = ["Floor", "largest_cell", "mean_floor", "stage_floor", "usable_gib", "work_floor_s"]
@@ -68,4 +68,4 @@ def stage_floor(job: Job) -> Floor:
 
 def largest_cell(job: Job) -> int:
     """Return the most layers in any cell: no ``recompute_layers`` beyond that changes anything."""
-    return max(layer_counts(job))
+    return max(lay_out(job)[2])

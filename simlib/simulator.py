@@ -47,5 +47,6 @@ def simulate(job: Job) -> Result:
         breakdown_s=breakdown_s(mean_work_s(plan.stages, plan.pipeline.runs).tolist(), closing_s),
         memory_gib=memory_gib(plan, plan.fullest),
         unlaunchable=launch_obstacle(job),
+        warnings=(warning,) if (warning := plan.pipeline.warning) else (),
         detail=StepDetail(job),
     )

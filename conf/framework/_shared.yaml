@@ -4,6 +4,7 @@ fused_norm: true
 compiled: false
 tp_overlap: false
 dp_overlap: true
+p2p_overlap: true
 selective: [attention, norm]
 gradient_bytes: 4
 reduce_bytes: 4
@@ -46,8 +47,10 @@ launch:
   cp_algos: [ring, ulysses]
   ulysses_copies_kv: true
   shared_query_groups: true
-  schedules: [1f1b, interleaved]
+  schedules: [1f1b, interleaved, interleaved_low_memory, gpipe, zb_h1, zb_v, dualpipe, dualpipe_v]
+  bare_schedules: []
   uneven_stages: true
+  tied_pipeline: true
   whole_rounds: false
   short_pipeline: true
   zero: [0, 1, 2, 3]

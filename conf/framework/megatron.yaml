@@ -5,6 +5,7 @@ launch:
   padded_sequence: false
   splits: [RC]
   ulysses_copies_kv: false
+  schedules: [1f1b, interleaved]
   whole_rounds: true
   zero_with_pipeline: [0, 1]
   partial_recompute: [full]

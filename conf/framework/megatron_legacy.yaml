@@ -11,6 +11,7 @@ launch:
   cp_algos: []
   shared_query_groups: false
   uneven_stages: false
+  schedules: [1f1b, interleaved]
   whole_rounds: true
   zero: [0, 1]
   zero_with_pipeline: [0, 1]

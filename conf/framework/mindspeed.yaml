@@ -6,6 +6,8 @@ launch:
   padded_sequence: false
   least_cr_degree: 2
   shared_query_groups: false
+  schedules: [1f1b, interleaved, dualpipe_v]
+  bare_schedules: [dualpipe_v]
   whole_rounds: true
   zero: [0, 1]
   zero_with_pipeline: [0, 1]

@@ -6,7 +6,7 @@ launch:
   padded_sequence: false
   splits: [RC]
   cp_algos: []
-  schedules: [1f1b]
+  schedules: [1f1b, gpipe]
   zero: [0, 1]
   zero_with_pipeline: [0, 1]
   recompute: [none, full]

@@ -8,6 +8,8 @@ launch:
   splits: [RC]
   cp_algos: [ring]
   shared_query_groups: false
+  schedules: [1f1b, interleaved, gpipe, zb_v, dualpipe_v]
+  tied_pipeline: false
   whole_rounds: true
   short_pipeline: false
   zero: [2, 3]

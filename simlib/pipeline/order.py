@@ -1,6 +1,7 @@
 """What a schedule supplies: the operations of each stage in order, and the seat of each cell."""
 
 from abc import ABC, abstractmethod
+from array import array
 from dataclasses import dataclass
 from importlib import import_module
 
@@ -9,8 +10,9 @@ import numpy as np
 from simlib.spec.arrays import Ints
 from simlib.spec.schedules import SCHEDULES
 
-# An operation is ``chunk * KINDS + kind``. Each takes its chunk's next micro-batch.
-FORWARD, BACKWARD, INPUT_GRAD, WEIGHT_GRAD, FUSED_FORWARD, FUSED_BACKWARD, WAIT = range(7)
+# An operation is ``chunk * KINDS + kind``. Each takes its chunk's next micro-batch. A fused forward is
+# followed by its fused backward. Only the timeline adds the last two kinds.
+FORWARD, BACKWARD, INPUT_GRAD, WEIGHT_GRAD, FUSED_FORWARD, FUSED_BACKWARD, WAIT, TRANSFER = range(8)
 KINDS = 8
 LETTERS = "FBIWFB"
 
@@ -36,11 +38,29 @@ class Schedule(ABC):
         """Return the seat of each position, for each copy of the model. By default chunks loop round."""
         return np.arange(self.stages * self.chunks)[np.newaxis]
 
+    def sync_window(self) -> float:
+        """Return how many of a stage's backward passes are still to run while its gradients become final."""
+        return 1.0
+
+    def send_delay(self, stage: int, index: int, kind: int, microbatch: int) -> int:
+        """Return by how many operations a blocking send is put off, after a stage's ``index``-th."""
+        return 0
+
 
 def schedule_named(name: str, stages: int, chunks: int, microbatches: int) -> Schedule:
     module = import_module(f"simlib.pipeline.schedules.{SCHEDULES[name].module}")
     schedule: Schedule = module.Order(stages, chunks, microbatches)
     return schedule
+
+
+def phases(*patterns: tuple[list[int], int]) -> Ints:
+    """Repeat each pattern of operations so many times, one after another.
+
+    >>> phases(([1], 2), ([2, 3], 2)).tolist()
+    [1, 1, 2, 3, 2, 3]
+    """
+    parts = (array("i", pattern) * repeats for pattern, repeats in patterns)
+    return np.frombuffer(b"".join(parts), np.int32)
 
 
 def alternate(forwards: Ints, backwards: Ints, warm_up: int) -> Ints:

@@ -5,6 +5,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from simlib.pipeline.blocking import blocking_program_of
 from simlib.pipeline.live import Live, live_of, peak_activations
 from simlib.pipeline.order import (
     BACKWARD,
@@ -13,16 +14,18 @@ from simlib.pipeline.order import (
     FUSED_FORWARD,
     INPUT_GRAD,
     KINDS,
+    TRANSFER,
     WAIT,
     WEIGHT_GRAD,
     Schedule,
     schedule_named,
 )
-from simlib.pipeline.program import program_of
+from simlib.pipeline.program import Program, program_of
 from simlib.spec.arrays import Floats, Ints, compiled
 
 # The rows of a ``times`` array, whose columns are the cells by position. Any one unit of time will do.
-# LINK is from a cell to the next. FUSED_SAVING is what a backward gains when it is fused with a forward.
+# LINK is from a cell to the next, and must be 0 where ``Pipeline.linked`` is false.
+# FUSED_SAVING is what a backward gains when it is fused with a forward.
 FORWARD_TIME, INPUT_GRAD_TIME, WEIGHT_GRAD_TIME, LINK_TIME, FUSED_SAVING = range(5)
 TIME_ROWS = 5
 
@@ -33,8 +36,10 @@ EXACT_ROUNDS = 16
 class Pipeline:
     """A schedule, ready to be run on any cell times."""
 
-    def __init__(self, schedule: Schedule) -> None:
+    def __init__(self, schedule: Schedule, blocking: bool = False) -> None:
         self.schedule = schedule
+        self.blocking = blocking
+        """Whether a send holds both its stages. Otherwise it only delays the receiver."""
         self.stages = schedule.stages
         self.routes = schedule.routes()
         copies, self.cells = self.routes.shape
@@ -46,6 +51,34 @@ class Pipeline:
         self.path: tuple[int, ...] = tuple((self.routes[0] % self.stages).tolist())
         """The stage of each position, in the first copy of the model."""
 
+    @property
+    def linked(self) -> Floats:
+        """1 for each cell whose output goes to another stage, and otherwise 0."""
+        return np.append(np.diff(self.path) != 0, False).astype(float)
+
+    @property
+    def program(self) -> Program:
+        return self._program(self.schedule)[0]
+
+    @property
+    def warning(self) -> str | None:
+        """Why sends overlap although they were to block."""
+        return self._program(self._simulated()[-1])[1] if self.blocking else None
+
+    def _program(self, schedule: Schedule) -> tuple[Program, str | None]:
+        overlapped = program_of(schedule)
+        if not self.blocking:
+            return overlapped, None
+        if schedule.microbatches < schedule.stages:
+            cause = "fewer micro-batches than stages"
+        elif (overlapped.slot % KINDS == WAIT).any():
+            cause = "a schedule that fuses passes"
+        elif program := blocking_program_of(schedule):
+            return program, None
+        else:
+            cause = "an order in which they deadlock"
+        return overlapped, f"blocking sends are not defined for {cause}, so this answer overlaps them"
+
     @cached_property
     def live(self) -> Live:
         return live_of(self.schedule)
@@ -55,31 +88,40 @@ class Pipeline:
         return peak_activations(*self.live, self.position, saved)
 
     def finish_times(self, times: Floats) -> Floats:
-        """Return when each stage ends its last operation.
+        """Return when each stage ends its last operation."""
+        *shorter, longest = self._simulated()
+        finish = self._run(longest, times)
+        if shorter:
+            gain = finish.max() - self._run(shorter[0], times).max()
+            busiest = (
+                busy_times(times, self.position, self.stages, self.runs).max() / self.schedule.microbatches
+            )
+            pace = max(busiest, gain / (longest.microbatches - shorter[0].microbatches))
+            finish += (self.schedule.microbatches - longest.microbatches) * pace
+        return finish
 
-        A step is run in full up to EXACT_OPERATIONS operations, or EXACT_ROUNDS micro-batches a stage.
+    def _simulated(self) -> list[Schedule]:
+        """A step is run in full up to EXACT_OPERATIONS operations, or EXACT_ROUNDS micro-batches a stage.
+
         A longer one has settled into a steady pace, which two shorter runs measure.
         """
         microbatches, period = self.schedule.microbatches, 2 * self.stages
         if microbatches <= max(EXACT_ROUNDS * self.stages, EXACT_OPERATIONS // (2 * self.cells)):
-            return self._run(self.schedule, times)
-        short = 3 * period + microbatches % period
-        long = short + 4 * period
-        early, late = (self._run(replace(self.schedule, microbatches=m), times) for m in (short, long))
-        busiest = busy_times(times, self.position, self.stages, self.runs).max() / microbatches
-        finish: Floats = late + (microbatches - long) * max(
-            busiest, (late.max() - early.max()) / (long - short)
-        )
-        return finish
+            return [self.schedule]
+        return [
+            replace(self.schedule, microbatches=rounds * period + microbatches % period) for rounds in (3, 7)
+        ]
 
     def _run(self, schedule: Schedule, times: Floats) -> Floats:
-        program = program_of(schedule)
+        program = self._program(schedule)[0]
         return end_times(program.previous, program.producer, program.slot, self.position, times)[program.last]
 
 
 @lru_cache(maxsize=4096)
-def pipeline_named(schedule: str, stages: int, chunks: int, microbatches: int) -> Pipeline:
-    return Pipeline(schedule_named(schedule, stages, chunks, microbatches))
+def pipeline_named(
+    schedule: str, stages: int, chunks: int, microbatches: int, blocking: bool = False
+) -> Pipeline:
+    return Pipeline(schedule_named(schedule, stages, chunks, microbatches), blocking)
 
 
 @compiled
@@ -94,6 +136,7 @@ def slot_times(position: Ints, times: Floats) -> Floats:
             slots[first + kind, 1] = times[FORWARD_TIME, cell]
         for kind in (BACKWARD, INPUT_GRAD, WAIT):
             slots[first + kind, 0] = times[LINK_TIME, cell] if cell + 1 < times.shape[1] else 0.0
+        slots[first + TRANSFER, 1] = times[LINK_TIME, cell]
         slots[first + BACKWARD, 1] = backward
         slots[first + FUSED_BACKWARD, 1] = backward - times[FUSED_SAVING, cell]
         slots[first + INPUT_GRAD, 1] = times[INPUT_GRAD_TIME, cell]

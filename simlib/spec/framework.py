@@ -77,7 +77,11 @@ class LaunchRules:
     shared_query_groups: bool
     """Whether tensor parallelism may exceed the number of query groups."""
     schedules: tuple[str, ...]
+    bare_schedules: tuple[str, ...]
+    """Those that exclude kp1, tied embeddings, uneven stages and ``dp_overlap``."""
     uneven_stages: bool
+    tied_pipeline: bool
+    """Whether a model with tied embeddings may have a pipeline."""
     whole_rounds: bool
     """Whether pp must divide the micro-batches of an interleaved schedule."""
     short_pipeline: bool
@@ -101,6 +105,8 @@ class Framework(HashOnce):
     """Sequence-parallel gathers and scatters are pipelined with their GEMMs."""
     dp_overlap: bool
     """Gradient and weight traffic runs beside the backward and forward passes."""
+    p2p_overlap: bool
+    """A pipeline send only delays its receiver. Otherwise it holds both stages."""
     selective: tuple[Module, ...]
     """What ``recompute=selective`` redoes. Flash attention is never redone: it keeps no scores."""
     gradient_bytes: Literal[2, 4]

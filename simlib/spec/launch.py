@@ -17,6 +17,8 @@ def shape_obstacle(job: Job) -> str | None:
         return f"kp2={layout.kp2} exceeds the {job.model.query_groups} kv_heads"
     if layout.pp > 1 and not rules.schedules:
         return "it has no pipeline (pp)"
+    if layout.pp > 1 and job.model.tied_embeddings and not rules.tied_pipeline:
+        return "it has no pipeline (pp) for a model with tied embeddings"
     return None
 
 
@@ -44,6 +46,12 @@ def pipeline_obstacle(job: Job) -> str | None:
         return f"it has no schedule={layout.schedule}"
     if rules.whole_rounds and layout.schedule == "interleaved" and job.microbatches % layout.pp:
         return f"interleaving needs pp={layout.pp} to divide the {job.microbatches} micro-batches"
+    if layout.schedule in rules.bare_schedules and (
+        layout.kp1 > 1 or job.model.tied_embeddings or not _is_even(job)
+    ):
+        return f"its schedule={layout.schedule} needs kp1=1, untied embeddings and equal cells"
+    if rules.whole_rounds and layout.vpp > 1 and layout.pp == 2 and not job.framework.p2p_overlap:
+        return "interleaving on two stages needs framework.p2p_overlap"
     if not rules.short_pipeline and job.microbatches < layout.pp:
         return f"pp={layout.pp} needs as many micro-batches, and there are {job.microbatches}"
     if not rules.uneven_stages and not _is_even(job):

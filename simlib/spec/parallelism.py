@@ -4,12 +4,13 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 from simlib.spec.fields import Count, CountOrZero
+from simlib.spec.schedules import SCHEDULES
 
 Split = Literal["RC", "CR"]
 Recompute = Literal["none", "selective", "full"]
 CpAlgo = Literal["ring", "ulysses"]
 ZeroStage = Literal[0, 1, 2, 3]
-Stages = Literal["even"] | tuple[CountOrZero, ...]
+Stages = Literal["even", "balanced"] | tuple[CountOrZero, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +54,8 @@ class Parallelism:
         knobs.setdefault("sequence_parallel", True)
         if knobs.get("kp2", 1) == 1 or knobs.get("split") == "CR":
             knobs["sequence_parallel"] = False
+        if knobs.get("schedule") in SCHEDULES:
+            knobs.setdefault("vpp", SCHEDULES[knobs["schedule"]].chunks or 1)
         knobs.setdefault("schedule", "interleaved" if knobs.get("vpp", 1) > 1 else "1f1b")
         return cls(**knobs)
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from simlib.spec.parallelism import Parallelism
+from simlib.spec.step_record import StepRecord
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +22,9 @@ class Detail(Protocol):
     """The parts of a result that are worked out only when someone asks."""
 
     def stages(self) -> list[StageReport]: ...
+
+    def pipeline(self) -> StepRecord:
+        """Return the step's timeline, in seconds and GiB."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,4 +52,5 @@ class Result:
     """Parts that add up to the peak memory."""
     unlaunchable: str | None = None
     """Why the job's framework could not launch this layout."""
+    warnings: tuple[str, ...] = ()
     detail: Detail | None = field(default=None, compare=False, repr=False)

@@ -98,6 +98,12 @@ def schedule_fault(schedule: str, pp: int, vpp: int, microbatches: int) -> str |
         return f"{vpp} chunks a stage (vpp) need more than one stage (pp)"
     if vpp != spec.chunks and (spec.chunks or vpp == 1):
         return f"schedule={schedule} needs {spec.chunks or 'at least 2'} chunks a stage (vpp), not {vpp}"
+    if microbatches < spec.least_rounds * pp:
+        return f"schedule={schedule} on {pp} stages needs {spec.least_rounds * pp} micro-batches, not {microbatches}"
+    if spec.two_way and (pp % 2 or microbatches % 2):
+        return (
+            f"schedule={schedule} needs even numbers of stages and micro-batches, not {pp} and {microbatches}"
+        )
     return None
 
 
@@ -108,8 +114,13 @@ def pipeline_fault(job: Job) -> Fault | None:
     cells = pp * vpp
     if text := schedule_fault(layout.schedule, pp, vpp, job.microbatches):
         return Fault(text, ("vpp", "pp"))
+    if SCHEDULES[layout.schedule].whole_rounds and job.microbatches % pp:
+        return Fault(
+            f"schedule={layout.schedule} would deadlock: pp={pp} does not divide {job.microbatches} micro-batches",
+            ("micro_batch", "pp"),
+        )
     if isinstance(stages, str):
-        if cells > layers:
+        if cells > layers + 2 * (stages == "balanced"):  # the embedding and the head may each have a cell
             return Fault(f"pp·vpp = {pp}·{vpp} exceeds the {layers} layers", ("vpp", "pp"))
     elif len(stages) != cells:
         return Fault(f"stages lists {len(stages)} cells, and pp·vpp = {pp}·{vpp} = {cells}", ("vpp", "pp"))

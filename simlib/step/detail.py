@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from simlib.pipeline.record import record_step
 from simlib.spec.fields import GIB
 from simlib.spec.job import Job
 from simlib.spec.result import StageReport
-from simlib.step.cells import MEMORY_PARTS, TIME_PARTS
+from simlib.spec.step_record import StepRecord
+from simlib.step.cells import MEMORY_PARTS, RECOMPUTE_S, SAVED_BYTES, TIME_PARTS
 from simlib.step.plan import Plan
 
 
@@ -30,6 +32,12 @@ class StepDetail:
     """Holds only the job, so that a result stays small and can be pickled."""
 
     job: Job
+
+    def pipeline(self) -> StepRecord:
+        plan = Plan(self.job)
+        static_bytes = np.delete(plan.memory_bytes, MEMORY_PARTS.index("activations"), axis=1).sum(axis=1)
+        recompute_s, saved_bytes = plan.cells[:, RECOMPUTE_S], plan.cells[:, SAVED_BYTES]
+        return record_step(plan.pipeline, plan.times_s, recompute_s, saved_bytes / GIB, static_bytes / GIB)
 
     def stages(self) -> list[StageReport]:
         plan = Plan(self.job)

@@ -4,14 +4,16 @@ from functools import lru_cache
 
 import numpy as np
 
-from simlib.pipeline.stages import even_counts
-from simlib.pipeline.timeline import pipeline_named
+from simlib.pipeline.stages import balanced_counts, even_counts
+from simlib.pipeline.timeline import Pipeline, pipeline_named
 from simlib.spec.arrays import Floats, Ints
 from simlib.spec.fields import GIB
 from simlib.spec.framework import Framework
 from simlib.spec.job import Job
 from simlib.spec.operations import Collective, Exchange
+from simlib.step import state
 from simlib.step.cells import (
+    OPTIMIZER_BYTES,
     RECOMPUTE_MODES,
     SAVED_BYTES,
     closing_s,
@@ -30,17 +32,16 @@ class Plan:
     def __init__(self, job: Job) -> None:
         layout, framework = job.parallelism, job.framework
         self.job = job
-        self.pipeline = pipeline = pipeline_named(layout.schedule, layout.pp, layout.vpp, job.microbatches)
-        self.stack = stack = stack_of(job, ends_together=pipeline.path[0] == pipeline.path[-1])
-        self.counts = layer_counts(job)
+        self.pipeline, self.stack, self.counts = pipeline, stack, _ = lay_out(job)
         self.cells = cell_table(job, stack, self.counts)
         links_s = link_times_s(
             stack.pricer, pipeline.path, job.devices // layout.pp, stack.lowered.boundary_bytes
         )
         costs = framework.time
         self.times_s = link_cells(self.cells, links_s, costs.handoff_us * 1e-6, costs.overlap_exposed_share)
-        # A chunk's gradients are final while each earlier chunk still has a round of backward passes to run.
-        window = (1 + (layout.vpp - 1) * min(pipeline.runs, layout.pp)) / layout.vpp
+        window = (
+            0.0 if layout.schedule in framework.launch.bare_schedules else pipeline.schedule.sync_window()
+        )
         self.stages = sum_stages(
             self.cells, pipeline.position, layout.pp, window, data_exposed_share(framework)
         )
@@ -51,17 +52,35 @@ class Plan:
     def closing_s(self, finish_s: Floats) -> tuple[float, float, float]:
         """Return the pipeline's, the gradient sync's and the optimizer's shares of the step."""
         pipeline_s, sync_s, optimizer_s = closing_s(self.stages, finish_s)
-        return pipeline_s, sync_s + self._tied_sync_s(), optimizer_s + self.job.framework.time.step_ms * 1e-3
+        return pipeline_s, sync_s + self._twin_sync_s(), optimizer_s + self.job.framework.time.step_ms * 1e-3
 
-    def _tied_sync_s(self) -> float:
-        """A tied embedding and head on different stages all-reduce their gradients."""
-        tied_params, job = self.stack.lowered.tied_params, self.job
-        if not tied_params:
+    def _twin_sync_s(self) -> float:
+        """Stages that hold the same weights all-reduce their gradients: tied ends, and two model copies."""
+        params, job = float(self.stack.lowered.tied_params), self.job
+        if len(self.pipeline.routes) > 1:
+            params += (
+                self.stages[:, OPTIMIZER_BYTES].max() / state.OPTIMIZER_BYTES
+            )  # those that a device owns
+        if not params:
             return 0.0
         ends = stage_pairs(0, self.pipeline.path[-1], job.devices // job.parallelism.pp)
         return self.stack.pricer.exchange_s(
-            Exchange(Collective("all_reduce", tied_params * job.framework.reduce_bytes), ends)
+            Exchange(Collective("all_reduce", params * job.framework.reduce_bytes), ends)
         )
+
+
+def lay_out(job: Job) -> tuple[Pipeline, Stack, tuple[int, ...]]:
+    """Return a layout's pipeline, its priced blocks, and the layers in each cell."""
+    layout, layers = job.parallelism, job.model.layers
+    pipeline = pipeline_named(
+        layout.schedule, layout.pp, layout.vpp, job.microbatches, not job.framework.p2p_overlap
+    )
+    stack = stack_of(job, ends_together=pipeline.path[0] == pipeline.path[-1])
+    if layout.stages == "even":
+        return pipeline, stack, even_counts(layers, pipeline.cells)
+    if layout.stages == "balanced":
+        return pipeline, stack, balanced_counts(layers, pipeline.path, *stack.end_weights)
+    return pipeline, stack, layout.stages
 
 
 def cell_table(job: Job, stack: Stack, counts: tuple[int, ...]) -> Floats:
@@ -86,12 +105,6 @@ def usable_gib(job: Job) -> float:
     """Return the most that a device can allocate, after the runtime's own memory and fragmentation."""
     costs = job.framework.memory
     return (job.hardware.hbm_gib - costs.runtime_gib) / (1 + costs.fragmentation_share)
-
-
-def layer_counts(job: Job) -> tuple[int, ...]:
-    """Return the layers in each cell."""
-    layout = job.parallelism
-    return even_counts(job.model.layers, layout.pp * layout.vpp) if layout.stages == "even" else layout.stages
 
 
 @lru_cache(maxsize=4096)

@@ -33,6 +33,8 @@ class Stack(NamedTuple):
     params: tuple[int, ...]
     work_s: float
     """The device time of one micro-batch through every block."""
+    end_weights: tuple[float, float]
+    """The first and the last block's time, in mean body blocks, to the nearest eighth."""
 
 
 _stacks: dict[tuple[object, ...], Stack] = {}
@@ -55,6 +57,9 @@ def _price(pricer: Pricer, lowered: Lowered) -> Stack:
     blocks = [lowered.first, *(block for block, _ in lowered.body), lowered.last]
     counts = (1, *(count for _, count in lowered.body), 1)
     prices_s = np.array([sum(layer_price_s(pricer, layer) for layer in block) for block in blocks])
+    blocks_s = prices_s[:, :SELECTIVE, :ISSUE].sum(axis=(1, 2))
+    first_s, last_s, work_s = float(blocks_s[0]), float(blocks_s[-1]), float(blocks_s @ counts)
+    block_s = float(blocks_s[1:-1] @ counts[1:-1]) / sum(counts[1:-1])
     return Stack(
         pricer,
         lowered,
@@ -62,7 +67,8 @@ def _price(pricer: Pricer, lowered: Lowered) -> Stack:
         prices_s,
         np.array([_sizes(pricer, block, lowered.boundary_bytes) for block in blocks]),
         tuple(sum(layer.params for layer in block) for block in blocks),
-        float(prices_s[:, :SELECTIVE, :ISSUE].sum(axis=(1, 2)) @ counts),
+        work_s,
+        (round(8 * first_s / block_s) / 8, round(8 * last_s / block_s) / 8),
     )
 
 

@@ -15,7 +15,7 @@ from sweep.commands.output import job_title, note_whereabouts, print_json, run_f
 from sweep.config.arguments import Arguments
 from sweep.config.keys import JobKeys
 from sweep.config.request import Request, load_request
-from sweep.report.artifacts import write_entry
+from sweep.report.artifacts import write_entry, write_step
 from sweep.report.records import Entry
 from sweep.report.terminal import print_entry
 from sweep.tracking import open_run
@@ -35,6 +35,8 @@ def run(arguments: Arguments) -> None:
 
     folder = run_folder(request.keys)
     write_entry(entry, folder)
+    if request.keys.draws:
+        write_step(entry, folder)
     with open_run(request.keys.tracking, f"{entry.name()} {job_title(request.job)}", {}) as tracked:
         tracked.log_entry(entry, folder)
     if request.keys.format == "json":

@@ -24,6 +24,14 @@ class CommandKeys:
     format: Literal["table", "json"]
     output_dir: Path | None
     tracking: TrackingSettings
+    plots: bool | None = None
+
+    @property
+    def draws(self) -> bool:
+        """Plots take a second, so by default a script that reads only the JSON goes without them."""
+        if self.plots is None:
+            return self.format == "table" or self.tracking.name != "none" or self.output_dir is not None
+        return self.plots
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,6 +6,7 @@ from pathlib import Path
 from simlib.spec.result import Result
 from sweep.report.files import write_csv, write_json, write_text
 from sweep.report.records import Entry, layout_name, prefixed, ranked
+from sweep.report.timeline import write_timeline
 
 
 def write_entry(entry: Entry, folder: Path) -> None:
@@ -20,6 +21,12 @@ def write_entry(entry: Entry, folder: Path) -> None:
             for index, stage in enumerate(entry.result.detail.stages())
         ]
         write_csv(folder / "stages.csv", rows)
+
+
+def write_step(entry: Entry, folder: Path) -> None:
+    """Write the Gantt chart and the trace of a valid layout's step."""
+    if entry.result.detail is not None:
+        write_timeline(entry.result.detail.pipeline(), folder)
 
 
 def write_ranking(entries: Sequence[Entry], folder: Path, history: Sequence[Result] = ()) -> None:

@@ -39,9 +39,18 @@ class Entry:
             "breakdown_s": dict(result.breakdown_s),
             "memory_gib": dict(result.memory_gib),
             "parallelism": self.knobs(),
+            "pipeline": self.pipeline(),
             "unlaunchable": result.unlaunchable,
+            "warnings": list(result.warnings),
             "overrides": list(self.overrides),
         }
+
+    def pipeline(self) -> dict[str, Any] | None:
+        """Return the timeline's end, its bubbles by cause and each stage's peak, if there is a pipeline."""
+        if self.result.detail is None or self.result.parallelism.pp == 1:
+            return None
+        step = self.result.detail.pipeline()
+        return {"end_time_s": step.end_time, "bubbles": step.bubbles, "peak_memory_gib": step.peak_memory}
 
     def figures(self) -> dict[str, float | None]:
         """Return the numbers by which layouts are compared."""

@@ -67,8 +67,11 @@ def print_entry(entry: Entry) -> None:
     _say(f"{_cell(result.tokens_per_s)} tokens/s, MFU {_percent(result.mfu)}\n")
     print_table(f"Step time: {_cell(result.step_time_s)} s", _part_rows(result.breakdown_s, "s", 3))
     print_table(f"Peak memory: {_cell(result.peak_memory_gib)} GiB", _part_rows(result.memory_gib, "GiB", 2))
-    if result.unlaunchable:
-        _say(f"Cannot be launched: {result.unlaunchable}", style="yellow")
+    if pipeline := entry.pipeline():
+        causes = ", ".join(f"{cause} {_percent(share)}" for cause, share in pipeline["bubbles"].items())
+        _say(f"Bubble, over the useful work: {causes}")
+    for caveat in filter(None, (result.unlaunchable, *result.warnings)):
+        _say(caveat, style="yellow")
 
 
 def print_ranking(entries: Sequence[Entry], title: str) -> None:
@@ -82,6 +85,7 @@ def print_ranking(entries: Sequence[Entry], title: str) -> None:
         if name in ("kp1", "kp2", "pp", "dp")
         or f"parallelism.{name}" in swept
         or len({str(row[name]) for row in knobs if name in row}) > 1
+        or (name == "schedule" and any(name in row for row in knobs))
     ]
     rows = [
         {"#": number}
@@ -98,7 +102,7 @@ def print_ranking(entries: Sequence[Entry], title: str) -> None:
         if entry.result.reason:
             _say(f"#{number} {entry.result.status}: {entry.result.reason}")
         if entry.result.unlaunchable:
-            _say(f"#{number} cannot be launched: {entry.result.unlaunchable}")
+            _say(f"#{number}: {entry.result.unlaunchable}")
 
 
 @contextmanager
@@ -123,7 +127,7 @@ def _telling_knobs(entry: Entry) -> dict[str, object]:
     """Return the knobs that have an effect on this layout and do not follow from the others."""
     p = entry.result.parallelism
     idle = {
-        "schedule": p.schedule in ("1f1b", "interleaved"),
+        "schedule": p.pp == 1 or p.schedule in ("1f1b", "interleaved"),
         "sequence_parallel": p.kp2 == 1 or p.split == "CR",
         "cp_algo": p.kp1 == 1 or p.split == "CR",
         "recompute_layers": p.recompute == "none",

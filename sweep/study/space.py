@@ -81,15 +81,15 @@ class Space:
     def pipelines(self, variant: Parallelism) -> list[Knobs]:
         """Return the choices of schedule, vpp and stages."""
         pp = variant.pp
-        key = "pipeline", pp, self.job.with_layout(variant).microbatches
+        key = "pipeline", pp, variant.kp1 > 1, self.job.with_layout(variant).microbatches
         if key not in self._lists:
             most_cells = self.job.model.layers + 2  # the embedding and the head may each have one
             schedules = self.values("schedule", SCHEDULES if pp > 1 else ["1f1b"])
             candidates = (
                 {"schedule": schedule, "vpp": vpp, "stages": stages}
                 for schedule in schedules
-                for vpp in self.values("vpp", range(1, max(1, most_cells // pp) + 1))
-                for stages in self.values("stages", ["even"])
+                for vpp in self.values("vpp", _chunk_counts(schedule, most_cells // pp))
+                for stages in self.values("stages", ("even", "balanced") if pp > 1 else ["even"])
             )
             self._lists[key] = self._allowed("pipeline", variant, candidates)
         return self._lists[key]
@@ -141,6 +141,11 @@ class Space:
         if first_refusal and not allowed:
             self._refusal = first_refusal
         return allowed
+
+
+def _chunk_counts(schedule: str, most: int) -> Iterable[int]:
+    chunks = SCHEDULES[schedule].chunks if schedule in SCHEDULES else 1
+    return [chunks] if chunks else range(2, max(2, most) + 1)
 
 
 def _combinations(choices: dict[str, tuple[Any, ...]]) -> Iterator[Knobs]:

@@ -24,6 +24,24 @@ class Order(Schedule):
     def operations(self, stage: int) -> Ints:
         return alternate(*self._passes, self.warm_up(stage))
 
+    def sync_window(self) -> float:
+        """A chunk's gradients are final while each earlier chunk still has a round to run."""
+        return (1 + (self.chunks - 1) * min(self.microbatches, self.stages)) / self.chunks
+
+    def send_delay(self, stage: int, index: int, kind: int, microbatch: int) -> int:
+        """SAPP-PPB's rule: sends wait one operation in the steady state, and longer round a long group."""
+        if self.chunks == 1:
+            return 0
+        stages, extra = self.stages, self.microbatches % self.stages
+        if extra and microbatch < self.first_group:
+            if stage == stages - 1 and kind == FORWARD:
+                return extra + max(0, microbatch - stages + 1)
+            if stage == 0 and kind == BACKWARD:
+                return extra if self.microbatches < 2 * stages else extra + stages
+        passes = self.chunks * self.microbatches
+        warm_up = min(self.warm_up(stage), passes)
+        return int(warm_up <= index < 2 * passes - warm_up - 1)
+
     @cached_property
     def _passes(self) -> tuple[Ints, Ints]:
         chunks = np.arange(self.chunks, dtype=np.int32)

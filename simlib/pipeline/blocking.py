@@ -1,0 +1,114 @@
+"""Blocking sends, as SAPP-PPB simulates them: a transfer waits for both stages, and then holds both.
+
+Each transfer becomes one more entry of the program, so the same timeline runs it.
+"""
+
+from collections import Counter
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from simlib.pipeline.order import BACKWARD, FORWARD, INPUT_GRAD, KINDS, TRANSFER, Schedule
+from simlib.pipeline.program import Program
+
+
+class Transfer(NamedTuple):
+    sender: int
+    receiver: int
+    slot: int
+    microbatch: int
+
+
+Gaps = list[list[Transfer]]
+"""A stage's transfers: those before each operation, and then those after the last."""
+
+
+@lru_cache(maxsize=16)
+def blocking_program_of(schedule: Schedule) -> Program | None:
+    """Return the program, or None if the transfers deadlock."""
+    orders = [schedule.operations(stage).tolist() for stage in range(schedule.stages)]
+    gaps = [_place_transfers(schedule, stage, order) for stage, order in enumerate(orders)]
+    _untangle(schedule, gaps)
+    queues: list[list[Transfer | int]] = []
+    for stage, order in enumerate(orders):
+        slots = [(code // KINDS * schedule.stages + stage) * KINDS + code % KINDS for code in order]
+        steps = [step for gap, slot in zip(gaps[stage], slots, strict=False) for step in (*gap, slot)]
+        queues.append([*steps, *gaps[stage][-1]][::-1])
+    return _sort(queues)
+
+
+def _place_transfers(schedule: Schedule, stage: int, order: list[int]) -> Gaps:
+    """Put a receive just before its operation, and a send just after or, if put off, first in a later gap."""
+    stages, route = schedule.stages, schedule.routes()[0].tolist()
+    position = {seat: cell for cell, seat in enumerate(route)}
+    gaps: Gaps = [[] for _ in range(len(order) + 1)]
+    done: Counter[int] = Counter()
+    for index, code in enumerate(order):
+        chunk, kind = divmod(code, KINDS)
+        if kind not in (FORWARD, BACKWARD, INPUT_GRAD):
+            continue
+        cell, step = position[chunk * stages + stage], 1 if kind == FORWARD else -1
+        microbatch = done[cell * step + (step > 0)]
+        done[cell * step + (step > 0)] += 1
+        for source, target in ((cell - step, cell), (cell, cell + step)):
+            if (
+                not 0 <= min(source, target) < len(route) - 1
+                or route[source] % stages == route[target] % stages
+            ):
+                continue
+            slot = route[min(source, target)] * KINDS + TRANSFER
+            transfer = Transfer(route[source] % stages, route[target] % stages, slot, microbatch)
+            if target == cell:
+                gaps[index].append(transfer)
+            elif delay := schedule.send_delay(stage, index, kind, microbatch):
+                gaps[min(index + 1 + delay, len(order))].insert(0, transfer)
+            else:
+                gaps[index + 1].append(transfer)
+    return gaps
+
+
+def _untangle(schedule: Schedule, gaps: list[Gaps]) -> None:
+    """Let odd stages receive first, and give two stages the same order for the transfers between them."""
+    places = [{transfer: index for index, gap in enumerate(own) for transfer in gap} for own in gaps]
+
+    def place_on(peer: int, transfer: Transfer) -> tuple[int, int]:
+        return places[peer][transfer], gaps[peer][places[peer][transfer]].index(transfer)
+
+    for stage, own in enumerate(gaps):
+        turn = len(own) // 2  # the gap between the passes, on a stage that runs every forward first
+        all_warm_up = not (schedule.operations(stage)[:turn] % KINDS).any()
+        for index, gap in enumerate(own):
+            sends = [transfer.sender == stage for transfer in gap]
+            peer, *others = {transfer.sender + transfer.receiver - stage for transfer in gap} or {stage}
+            if len(gap) == 2 and not (stage % 2 and all_warm_up and index == turn and sends == [True, False]):
+                if stage % 2 and sends == [True, False]:
+                    gap.reverse()
+                if not others and place_on(peer, gap[0]) > place_on(peer, gap[1]):
+                    gap.reverse()
+            elif sends == [True, True, False] and not others:
+                gap[:2] = gap[1::-1]
+
+
+def _sort(queues: list[list[Transfer | int]]) -> Program | None:
+    """Empty the stages' queues from their ends. A transfer goes once it ends both of its queues."""
+    entries, last, count = [(0, 0, 0)], [0] * len(queues), 0
+    while len(entries) > count:
+        count = len(entries)
+        for stage, queue in enumerate(queues):
+            if not queue:
+                continue
+            step = queue[-1]
+            if isinstance(step, int):
+                entries.append((last[stage], 0, step))
+                last[stage] = len(entries) - 1
+                queue.pop()
+            elif step.sender == stage and queues[step.receiver][-1] == step:
+                entries.append((last[stage], last[step.receiver], step.slot))
+                last[stage] = last[step.receiver] = len(entries) - 1
+                queue.pop()
+                queues[step.receiver].pop()
+    if any(queues):
+        return None
+    previous, producer, slot = np.array(entries, np.uint32).T.copy()
+    return Program(previous, producer, slot, np.array(last))
