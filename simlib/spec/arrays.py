@@ -21,3 +21,8 @@ def compiled(function: Function) -> Function:
 def compilable(function: Function) -> Function:
     """Leave a function as plain Python, and let compiled functions call it too."""
     return cast(Function, register_jitable(function))
+
+
+def inlined(function: Function) -> Function:
+    """Compile a function into its compiled callers, so that a hot loop pays nothing to pass it arrays."""
+    return cast(Function, numba.njit(inline="always")(function))

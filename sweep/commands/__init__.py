@@ -7,5 +7,6 @@ and ``run(arguments)``.
 COMMANDS = {
     "simulate": "predict one layout; with -m, rank a grid",
     "search": "find the fastest layout; with -m, for each job of a grid",
+    "balance": "lay layers on pipeline stages, with recomputation for each",
     "ui": "serve the MLflow UI on loopback",
 }

@@ -1,0 +1,81 @@
+"""The balancer beside SAPP-PPB's recorded ILP runs, and the timeline beside plain Python.
+
+Usage, from the project's root: python -m benchmarks.balance [BALANCE_CASES.json]
+"""
+
+import sys
+from math import isclose
+from pathlib import Path
+from time import process_time
+from timeit import repeat
+
+import numpy as np
+
+from simlib.balance.solver import balance
+from simlib.pipeline.order import FORWARD, KINDS
+from simlib.pipeline.timeline import FORWARD_TIME, INPUT_GRAD_TIME, TIME_ROWS, pipeline_named
+from tests.balance_cases import RECORDED, load_cases, problem_of
+
+
+def compare_balancers(path: Path) -> None:
+    cases = {name: case for name, case in load_cases(path).items() if case["best_known_end_time"]}
+    balance(problem_of(next(iter(cases.values()))), effort=1e-3)  # load the compiled code
+    print("| Case | Stages, chunks, micro-batches | Ours, ms | CPU s | Bound, ms | ILP, ms | CPU s | Gain |")
+    print("|---" * 8 + "|")
+    for name, case in cases.items():
+        start = process_time()
+        answer = balance(problem_of(case))
+        cpu_s = process_time() - start
+        ilp = min((run for run in case["reference"] if run["fits"]), key=lambda run: run["end_time"])
+        shape = "{stages}, {chunks}, {microbatches}".format_map(case["input"])
+        print(
+            f"| {name} | {shape} | {answer.end_time_ms:,.0f} | {cpu_s:.2f} | {answer.lower_bound_ms:,.0f} "
+            f"| {ilp['end_time']:,.0f}{'*' * (ilp['status'] == 'time_limit')} | {ilp['cpu_seconds']:.2f} "
+            f"| {1 - answer.end_time_ms / ilp['end_time']:.1%} |"
+        )
+
+
+def plain_end_time(
+    orders: list[list[tuple[bool, int, int]]], forward: list[float], backward: list[float]
+) -> float:
+    """Run each stage's (is forward, cell, micro-batch) as far as its inputs allow, until all are done."""
+    ended: dict[tuple[bool, int, int], float] = {}
+    clocks, cursors = [0.0] * len(orders), [0] * len(orders)
+    while len(ended) < sum(map(len, orders)):
+        for stage, order in enumerate(orders):
+            while cursors[stage] < len(order):
+                is_forward, cell, microbatch = operation = order[cursors[stage]]
+                if is_forward:
+                    ready = ended.get((True, cell - 1, microbatch)) if cell else 0.0
+                elif cell + 1 < len(forward):
+                    ready = ended.get((False, cell + 1, microbatch))
+                else:
+                    ready = ended.get((True, cell, microbatch))
+                if ready is None:
+                    break
+                duration = forward[cell] if is_forward else backward[cell]
+                ended[operation] = clocks[stage] = max(clocks[stage], ready) + duration
+                cursors[stage] += 1
+    return max(clocks)
+
+
+def compare_timelines(stages: int = 16, chunks: int = 4, microbatches: int = 128) -> None:
+    """Both sides are given the order of operations ready made."""
+    pipeline = pipeline_named("interleaved", stages, chunks, microbatches)
+    times = np.zeros((TIME_ROWS, pipeline.cells))
+    times[[FORWARD_TIME, INPUT_GRAD_TIME]] = np.random.default_rng(0).uniform(1, 2, (2, pipeline.cells))
+    orders = []
+    for stage in range(stages):
+        codes = pipeline.schedule.operations(stage).tolist()
+        numbers = {code: iter(range(microbatches)) for code in codes}
+        orders.append([(c % KINDS == FORWARD, c // KINDS * stages + stage, next(numbers[c])) for c in codes])
+    plain = orders, times[FORWARD_TIME].tolist(), times[INPUT_GRAD_TIME].tolist()
+    assert isclose(plain_end_time(*plain), pipeline.finish_times(times).max())
+    ours_s = min(repeat(lambda: pipeline.finish_times(times), timer=process_time, number=500)) / 500
+    plain_s = min(repeat(lambda: plain_end_time(*plain), timer=process_time, number=5)) / 5
+    print(f"\nours {ours_s * 1e6:.1f} µs, plain Python {plain_s * 1e6:,.0f} µs: {plain_s / ours_s:.0f} times")
+
+
+if __name__ == "__main__":
+    compare_balancers(Path(sys.argv[1]) if len(sys.argv) > 1 else RECORDED)
+    compare_timelines()

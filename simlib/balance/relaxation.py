@@ -1,0 +1,149 @@
+"""The problem as a linear program in HiGHS: lower bounds, exact answers to small cases, the least memory.
+
+Placement and memory are exact in it. The end time is at least the length of every path, and only the paths
+that were critical in some solution are written down, so its optimum never exceeds the true one.
+"""
+
+from typing import NamedTuple
+
+import highspy
+import numpy as np
+
+from simlib.balance.paths import critical_path, graph_of
+from simlib.balance.problem import PASSES, SAVED, STATIC, Problem
+from simlib.pipeline.timeline import end_times
+from simlib.spec.arrays import Floats, Ints
+
+# Limits count steps and not seconds, so that a result does not depend on the machine's speed.
+LINEAR_ROUNDS, SIMPLEX_WORK = 200, 2e7
+INTEGER_ROUNDS, NODES = 24, 400
+MEMORY_NODES = 2000
+TOLERANCE = 1e-7
+
+
+class Solved(NamedTuple):
+    bound: float
+    """No assignment has a smaller objective."""
+    assignment: Ints | None
+
+
+class Relaxation:
+    """Its columns are the layers [group, kind, cell], the cells' costs, the end time and the peak."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self._graph = problem, graph_of(problem)
+        self._highs = highs = highspy.Highs()  # type: ignore[no-untyped-call]
+        options = {"output_flag": False, "threads": 1, "mip_rel_gap": 0.0, "mip_allow_restart": False}
+        options |= {f"mip_heuristic_run_{name}": False for name in ("rins", "rens", "feasibility_jump")}
+        for name, value in options.items():
+            highs.setOptionValue(name, value)
+        sizes = np.bincount(problem.group_of)
+        self._layers = self._columns((problem.offered * sizes[:, None])[..., None].repeat(problem.cells, 2))
+        self._costs = self._columns(np.full((SAVED + 1, problem.cells), np.inf))
+        self._end, self._peak = self._columns(np.array([np.inf, problem.memory_limit_mb]))
+        self._finished = self._columns(np.ones((len(sizes) - 1, problem.cells)))
+        self._place(sizes)
+        self._limit_memory()
+        highs.changeColCost(self._end, 1.0)
+
+    def _columns(self, upper: Floats) -> Ints:
+        first = self._highs.getNumCol()
+        self._highs.addVars(upper.size, np.zeros(upper.size), upper.ravel().astype(float))
+        return np.arange(first, first + upper.size).reshape(upper.shape)
+
+    def _row(self, low: float, high: float, *terms: tuple[Ints, Floats | float]) -> None:
+        """Hold a sum of (columns, their weights) between two values."""
+        columns = np.concatenate([np.ravel(some) for some, _ in terms]).astype(np.int32)
+        weights = np.concatenate([np.full(np.shape(some), by, float).ravel() for some, by in terms])
+        self._highs.addRow(low, high, len(columns), columns, weights)
+
+    def _place(self, sizes: Ints) -> None:
+        """Place every layer. A group reaches a cell only if the one before is finished by the cell's end."""
+        problem, layers = self.problem, self._layers
+        placed = self._columns(sizes[:, None].repeat(problem.cells, 1))
+        for group, size in enumerate(sizes):
+            self._row(size, size, (placed[group, -1], 1))
+            for cell in range(problem.cells):
+                before = placed[group, max(cell - 1, 0) : cell]
+                self._row(0, 0, (placed[group, cell], -1), (before, 1), (layers[group, :, cell], 1))
+                if group:
+                    finished = self._finished[group - 1, cell]
+                    self._row(0, np.inf, (placed[group - 1, cell], 1), (finished, -sizes[group - 1]))
+                    self._row(-np.inf, 0, (placed[group, cell], 1), (finished, -size))
+        for cell in range(problem.cells):
+            self._row(0 < cell < problem.cells - 1, np.inf, (layers[..., cell], 1))
+            for column, total in enumerate(self._costs[:, cell]):
+                fixed = problem.fixed[column, cell]
+                self._row(fixed, fixed, (total, 1), (layers[..., cell], -problem.costs[..., column]))
+
+    def _limit_memory(self) -> None:
+        problem = self.problem
+        for stage, live in zip(*problem.pipeline.live, strict=True):
+            costs = self._costs[:, problem.seats[stage]]
+            held = (costs[STATIC], 1), (costs[SAVED], live)
+            self._row(-np.inf, -problem.constant_memory_mb, *held, (self._peak, -1))
+
+    def add_paths(self, layers: Ints | Floats) -> float:
+        """Write down the critical path of an assignment, which may be fractional, and return its end time."""
+        graph, times = self._graph, self.problem.times_ms(self.problem.cell_costs(layers))
+        ends = end_times(graph.previous, graph.producer, graph.slot, graph.position, times)
+        path = critical_path(graph, times, ends, int(ends.argmax()))
+        links_ms = ends.max() - (path * times[PASSES]).sum()
+        self._row(links_ms, np.inf, (self._end, 1), (self._costs[PASSES], -path))
+        return float(ends.max())
+
+    def _solution(self) -> Floats:
+        return np.array(self._highs.getSolution().col_value)[self._layers]
+
+    def solve_linear(self) -> tuple[float, Floats | None]:
+        """Return a bound on the end time, and the layers that meet it if they may be cut into fractions."""
+        highs, bound_ms, layers = self._highs, 0.0, None
+        iterations = int(SIMPLEX_WORK / highs.getNumRow())
+        for _ in range(LINEAR_ROUNDS):
+            highs.setOptionValue("simplex_iteration_limit", max(iterations, 0))
+            highs.run()
+            if highs.getModelStatus() != highspy.HighsModelStatus.kOptimal:
+                break
+            iterations -= highs.getInfo().simplex_iteration_count + 10
+            bound_ms, layers = highs.getObjectiveValue(), self._solution()
+            if self.add_paths(layers) <= bound_ms * (1 + TOLERANCE):
+                break
+        highs.setOptionValue("simplex_iteration_limit", highspy.kHighsIInf)
+        return bound_ms, layers
+
+    def _solve_whole(self, nodes: int) -> Solved:
+        highs = self._highs
+        whole = np.concatenate([self._layers.ravel(), self._finished.ravel()]).astype(np.int32)
+        highs.changeColsIntegrality(len(whole), whole, np.ones(len(whole), np.uint8))
+        highs.setOptionValue("mip_max_nodes", nodes)
+        highs.run()
+        info = highs.getInfo()
+        is_found = info.primal_solution_status == highspy.SolutionStatus.kSolutionStatusFeasible
+        return Solved(info.mip_dual_bound, np.rint(self._solution()).astype(np.int64) if is_found else None)
+
+    def close_gap(self, best: Ints) -> Solved:
+        """Solve in whole layers, adding each solution's path, until the bound meets the best assignment."""
+        best_ms, bound_ms, nodes = self.add_paths(best), 0.0, NODES
+        for _ in range(INTEGER_ROUNDS):
+            proved_ms, found = self._solve_whole(nodes)
+            if found is None:
+                break
+            bound_ms, end_ms = max(bound_ms, proved_ms), self.add_paths(found)
+            if end_ms < best_ms and self.problem.fits(found):
+                best, best_ms = found, end_ms
+            nodes -= self._highs.getInfo().mip_node_count + found.shape[0] * found.shape[2] ** 2 // 2
+            if bound_ms >= best_ms * (1 - TOLERANCE) or nodes <= 0:
+                break
+        return Solved(bound_ms, best)
+
+
+def least_memory(problem: Problem) -> Solved:
+    """Return the assignment with the lowest peak that was found, and a bound on that peak in MB."""
+    relaxation = Relaxation(problem)
+    highs = relaxation._highs
+    highs.changeColCost(relaxation._end, 0.0)
+    highs.changeColCost(relaxation._peak, 1.0)
+    highs.changeColBounds(relaxation._peak, 0.0, np.inf)
+    for column in relaxation._layers[np.arange(problem.offered.shape[1]) != problem.leanest[:, None]].ravel():
+        highs.changeColBounds(column, 0.0, 0.0)
+    return relaxation._solve_whole(MEMORY_NODES)

@@ -1,0 +1,92 @@
+"""The balancer from end to end: bound, search, and on small cases proof."""
+
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+
+from simlib.balance.annealing import anneal
+from simlib.balance.problem import PASSES, RECOMPUTE_KINDS, Problem
+from simlib.balance.relaxation import TOLERANCE, Relaxation, least_memory
+from simlib.pipeline.stages import even_counts
+from simlib.spec.arrays import Floats, Ints
+from simlib.spec.errors import NothingFitsError
+
+MAX_PROVED_CELLS = 8
+MAX_PROVED_GROUPS = 4
+
+
+class Balanced(NamedTuple):
+    assignment: Ints
+    end_time_ms: float
+    lower_bound_ms: float
+    """No assignment that fits ends sooner."""
+
+
+def balance(problem: Problem, seed: int = 0, effort: float = 1.0, rival: Ints | None = None) -> Balanced:
+    """Return the fastest assignment found that fits. The same arguments give the same answer.
+
+    It is never slower than the even split or than ``rival``, where those fit. ``effort`` scales the search.
+    """
+    relaxation = Relaxation(problem)
+    bound_ms, fractions = relaxation.solve_linear()
+    bound_ms = max(bound_ms, _mean_work_ms(problem))
+    known = [even_split(problem)]
+    if fractions is None and not problem.fits(known[0]):
+        known.append(_leanest(problem))
+    if rival is not None and rival.sum(axis=(0, 1))[1:-1].all():
+        known.append(rival)
+    starts = [assignment.sum(axis=(0, 1)) for assignment in known]
+    if fractions is not None:
+        starts.append(_rounded(fractions.sum(axis=(0, 1))))
+    found = anneal(problem, starts, bound_ms, seed, effort)
+    fitting = [each for each in (found, *known) if each is not None and problem.fits(each)]
+    if not fitting:
+        leanest = _leanest(problem)
+        found = anneal(problem, [leanest.sum(axis=(0, 1))], bound_ms, seed, effort)
+        fitting = [each for each in (found, leanest) if each is not None and problem.fits(each)]
+    best = min(fitting, key=problem.end_time_ms)
+
+    if problem.cells <= MAX_PROVED_CELLS and len(problem.layers.body) <= MAX_PROVED_GROUPS:
+        proved_ms, proved = relaxation.close_gap(best)
+        bound_ms, best = max(bound_ms, proved_ms), best if proved is None else proved
+    end_ms = problem.end_time_ms(best)
+    return Balanced(best, end_ms, end_ms if bound_ms >= end_ms * (1 - TOLERANCE) else bound_ms)
+
+
+def even_split(problem: Problem) -> Ints:
+    """Share the layers evenly, all under the fastest one kind that fits; or else under their leanest."""
+    counts = np.array(even_counts(len(problem.group_of), problem.cells))
+    kinds = [
+        np.where(problem.offered[:, kind], kind, problem.leanest) for kind in range(len(RECOMPUTE_KINDS))
+    ]
+    splits = [problem.assign(counts, kind[problem.group_of]) for kind in kinds]
+    leanest = problem.assign(counts, problem.leanest[problem.group_of])
+    return min(filter(problem.fits, splits), key=problem.end_time_ms, default=leanest)
+
+
+def _mean_work_ms(problem: Problem) -> float:
+    """Return a stage's mean work with the least recomputation: a bound that needs no solver."""
+    layer_ms = np.where(problem.offered, problem.costs[..., PASSES].sum(axis=2), np.inf).min(axis=1)
+    work_ms = layer_ms[problem.group_of].sum() + problem.fixed[PASSES].sum()
+    return float(work_ms * problem.pipeline.schedule.microbatches / problem.pipeline.stages)
+
+
+def _rounded(counts: Floats) -> Ints:
+    """Round the cuts between cells. Shifting them off the half keeps a cell of one layer from losing it."""
+    return np.diff(np.floor(np.cumsum(counts) + 0.4937).astype(np.int64), prepend=0)
+
+
+def _leanest(problem: Problem) -> Ints:
+    """Return the assignment with the lowest peak, or say what limit it needs."""
+    floor_mb, found = least_memory(problem)
+    candidates = [each for each in (found, even_split(problem)) if each is not None]
+    leanest = min(candidates, key=lambda each: problem.peak_memory_mb(each).max())
+    if problem.fits(leanest):
+        return leanest
+    least_mb = ceil(problem.peak_memory_mb(leanest).max())
+    doubt = f" (none needs under {floor_mb:.0f} MB)" if 0 < floor_mb < least_mb - 1.5 else ""
+    raise NothingFitsError(
+        f"nothing fits in {problem.memory_limit_mb:.0f} MB: the least that would is {least_mb} MB{doubt}; "
+        "raise memory_limit_mb, or use more stages"
+    )

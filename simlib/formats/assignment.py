@@ -1,0 +1,71 @@
+"""Our own form of an assignment: ``{group: {kind: [chunk][stage]}}``, as in a result's JSON."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from simlib.balance.problem import RECOMPUTE_KINDS, Problem
+from simlib.formats.text import read_json, whole_number
+from simlib.spec.arrays import Ints
+from simlib.spec.errors import InputError, nearest_name
+
+FORMAT_VERSION = 1
+
+
+def named(problem: Problem, assignment: Ints) -> dict[str, dict[str, list[list[int]]]]:
+    seats = problem.by_seat()
+    return {
+        group.name: {kind: counts[RECOMPUTE_KINDS.index(kind)][seats].tolist() for kind in group.options}
+        for group, counts in zip(problem.layers.body, assignment, strict=True)
+    }
+
+
+def read_assignment(path: Path, problem: Problem) -> Ints:
+    """Read a result.json, or its ``assignment`` alone."""
+    tree = read_json(path)
+    if isinstance(tree, dict) and tree.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+        raise InputError(f"{path} has another format_version than {FORMAT_VERSION}: mend it, or upgrade")
+    return from_named(tree.get("assignment", tree) if isinstance(tree, dict) else tree, problem, str(path))
+
+
+def from_named(tree: Any, problem: Problem, where: str) -> Ints:
+    """Return an assignment that holds every layer, in order."""
+    if not isinstance(tree, dict) or not all(isinstance(kinds, dict) for kinds in tree.values()):
+        raise InputError(f"{where} should hold {{group: {{kind: [chunk][stage]}}}}, as result.json does")
+    names = [group.name for group in problem.layers.body]
+    for name in sorted(tree.keys() - names):
+        raise InputError(f"{where}: the model has no group {name!r}; {nearest_name(name, names)}")
+    assignment, reached = np.zeros((*problem.offered.shape, problem.cells), np.int64), 0
+    for group, counts in zip(problem.layers.body, assignment, strict=True):
+        for kind, rows in tree.get(group.name, {}).items():
+            cells = cell_values(rows, problem, f"{where}: {group.name}.{kind}")
+            if kind in group.options:
+                counts[RECOMPUTE_KINDS.index(kind)] = cells
+            elif cells.any():
+                raise InputError(
+                    f"{where}: {group.name} has no kind {kind}; {nearest_name(kind, group.options)}"
+                )
+        if counts.sum() != group.count:
+            raise InputError(f"{where} places {counts.sum()} layers of {group.name}, which has {group.count}")
+        used = np.flatnonzero(counts.any(axis=0))
+        if used[0] < reached:
+            raise InputError(
+                f"{where}: {group.name} begins before the group ahead of it ends; keep their order"
+            )
+        reached = used[-1]
+    return assignment
+
+
+def cell_values(rows: Any, problem: Problem, where: str, least: int = 0) -> Ints:
+    """Return a matrix [chunk][stage] of whole numbers in the order of the cells."""
+    seats = problem.by_seat()
+    chunks, stages = seats.shape
+    if (
+        not isinstance(rows, list)
+        or [isinstance(row, list) and len(row) for row in rows] != [stages] * chunks
+    ):
+        raise InputError(f"{where} should be {chunks} list(s) of {stages} numbers: chunks by stages")
+    values = np.empty(problem.cells, np.int64)
+    values[seats] = [[whole_number(value, f"{where}: an entry", least) for value in row] for row in rows]
+    return values

@@ -1,0 +1,90 @@
+"""From ``balance``'s keys to its problem. Keys come first, then ``config=``, then the layers' source."""
+
+import warnings
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from simlib.balance.job_layers import layers_of
+from simlib.balance.problem import Layers, Problem
+from simlib.formats import assignment, mindformers, sapp
+from simlib.pipeline.timeline import pipeline_named
+from simlib.spec.arrays import Ints
+from simlib.spec.errors import InputError
+from simlib.spec.job import Job
+from simlib.spec.rules import schedule_fault
+from simlib.spec.schedules import SCHEDULES
+from sweep.commands.output import job_title
+from sweep.config.arguments import Arguments
+from sweep.config.request import JOB_SECTIONS, load_request
+
+if TYPE_CHECKING:
+    from sweep.commands.balance_command import Keys
+
+Settings = dict[str, Any]
+SHAPE = ("schedule", "stages", "chunks", "microbatches")
+SETTINGS = (*SHAPE, "memory_limit_mb", "constant_memory_mb", "p2p_time_ms", "p2p", "seed", "effort")
+
+
+def load_inputs(schema: type["Keys"], arguments: Arguments) -> tuple["Keys", Problem, Settings, Ints | None]:
+    """Return the keys, the problem, every setting as it was resolved, and the user's own assignment."""
+    request = load_request(schema, arguments)
+    keys = request.keys
+    config = sapp.read_config(keys.config) if keys.config else sapp.Config({})
+    asked = config.settings | {key: getattr(keys, key) for key in SETTINGS if getattr(keys, key) is not None}
+    if keys.layers:
+        for key in arguments.values:
+            if key.partition(".")[0] in (*JOB_SECTIONS, "parallelism", "job"):
+                raise InputError(f"layers= takes the place of a job: leave out {key}, or layers")
+        layers, constant_mb = sapp.read_layers(keys.layers, config.use_backward_time)
+        settings = {"source": keys.layers.name, "constant_memory_mb": constant_mb, "p2p_time_ms": 0.0}
+        settings |= {"p2p": "blocking"} | _with_schedule(asked, config.less_memory)
+    else:
+        layers, settings = _from_job(request.job, asked, config.less_memory)
+
+    for key in SETTINGS:
+        if key not in settings:
+            raise InputError(f"{key} has no value: set {key}=..., or give it in config=FILE")
+    total = sum(group.count for group in layers.body)
+    if config.layers not in (None, total):
+        raise InputError(f"{keys.config}: num_layer is {config.layers}, and the model has {total}; mend one")
+    problem = _problem(layers, settings)
+    given = None
+    if keys.assignment:
+        form = assignment if keys.assignment.suffix.lower() == ".json" else mindformers
+        given = form.read_assignment(keys.assignment, problem)
+    return keys, problem, settings, given
+
+
+def _with_schedule(asked: Settings, less_memory: bool) -> Settings:
+    """Let the chunks follow the schedule, or the schedule the chunks."""
+    spec = SCHEDULES.get(asked.get("schedule", "1f1b"))
+    chunks = asked.get("chunks", (spec.chunks or 2) if spec else 1)
+    interleaved = "interleaved_low_memory" if less_memory else "interleaved"
+    return {"chunks": chunks, "schedule": interleaved if chunks > 1 else "1f1b"} | asked
+
+
+def _from_job(job: Job, asked: Settings, less_memory: bool) -> tuple[Layers, Settings]:
+    knobs = {"stages": "pp", "chunks": "vpp", "schedule": "schedule"}
+    pinned = {key: getattr(job.parallelism, knob) for key, knob in knobs.items() if knob in job.pinned}
+    settings = _with_schedule(pinned | asked, less_memory)
+    if "stages" not in settings:
+        raise InputError("give layers=FILE, or a job with its stages: for example model=llama3_8b stages=4")
+    layout = job.parallelism.but(stages="even", **{knob: settings[key] for key, knob in knobs.items()})
+    job = replace(job, parallelism=layout)
+    priced = layers_of(job)._asdict()
+    layers = priced.pop("layers")
+    priced |= {"source": job_title(job), "microbatches": job.microbatches, "p2p": "overlapped"}
+    return layers, priced | settings
+
+
+def _problem(layers: Layers, settings: Settings) -> Problem:
+    shape = [settings[key] for key in SHAPE]
+    if fault := schedule_fault(*shape):
+        raise InputError(fault)
+    is_blocking = settings["p2p"] == "blocking" and settings["p2p_time_ms"] > 0
+    pipeline = pipeline_named(*shape, is_blocking)
+    limits = (float(settings[key]) for key in ("memory_limit_mb", "constant_memory_mb", "p2p_time_ms"))
+    problem = Problem(layers, pipeline, *limits)
+    if pipeline.warning:
+        warnings.warn(pipeline.warning, stacklevel=1)
+    return problem
