@@ -1,6 +1,6 @@
 defaults:
   - _command
-  - _job # used only without layers=
+  - _job
   - search: null # unused, but an experiment may choose one
   - experiment: null
   - _self_

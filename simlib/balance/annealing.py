@@ -19,7 +19,7 @@ PATHS = 64
 WAYS = len(PASSES)
 # Work is counted in operations of the timeline, so that a result does not depend on the machine's speed.
 MOVE_WORK, SITE_WORK, RUN_WORK = 100, 40, 500
-WORK_PER_PAIR_OF_CELLS, MOST_WORK = 3e6, 9e8
+WORK_PER_PAIR_OF_CELLS, MOST_WORK = 1.5e6, 4e8
 # Each round is (runs, share of the work, first and last temperature). Its runs start from the best results
 # so far. A temperature of 1 is the time of a mean layer's passes.
 ROUNDS = ((12, 0.5, 3.0, 0.15), (4, 0.3, 0.8, 0.05), (2, 0.2, 0.3, 0.01))
@@ -89,7 +89,8 @@ def _run(
 ) -> tuple[float, Ints]:
     """Cool once, and return the best state that fits with its end time, which is infinite if none did."""
     np.random.seed(seed)
-    cells, site_count, costs = start.shape[1], len(sites.cells), frontiers.costs
+    site_cells, costs, most_layers = sites.cells, frontiers.costs, frontiers.span.shape[1] - 1
+    (site_count, members), cells, operations = site_cells.shape, start.shape[1], len(graph.slot)
     state, trial, best, times = start.copy(), start.copy(), start.copy(), fixed_ms.copy()
     touched, over_mb, trial_over_mb = (
         np.ones(site_count, np.int64),
@@ -105,29 +106,28 @@ def _run(
         _copy(trial, state)
         for site in range(site_count):
             touched[site], trial_over_mb[site] = is_first, over_mb[site]
-        if not is_first and draw < 0.2 and sites.cells.shape[1] > 1:
+        if not is_first and draw < 0.2 and members > 1:
             touched[int(np.random.random() * site_count)], shake = 1, True
         else:
             is_allowed = True
             for _ in range(0 if is_first else 1 + (draw > 0.75)):
-                is_allowed = shift_layers(trial, sites, frontiers.span.shape[1] - 1)
+                is_allowed = shift_layers(trial, sites, most_layers)
             if not is_allowed:
                 continue
             relabel(trial, frontiers, sites, touched)
 
-        has_changed, penalty_ms = is_first, 0.0
+        has_changed, is_over, penalty_ms = is_first, False, 0.0
         for path in range(PATHS):
             trial_ms[path] = lengths_ms[path]
         for site in range(site_count):
             if touched[site]:
-                spent += SITE_WORK * sites.cells.shape[1]
+                spent += SITE_WORK * members
                 trial_over_mb[site] = refit(trial, frontiers, sites, site, shake)
-                for member in range(sites.cells.shape[1]):
-                    has_changed |= _move_paths(
-                        state, trial, sites.cells[site, member], costs, paths, trial_ms
-                    )
+                for member in range(members):
+                    has_changed |= _move_paths(state, trial, site_cells[site, member], costs, paths, trial_ms)
             if trial_over_mb[site]:
                 penalty_ms += price * trial_over_mb[site] + hot_ms
+                is_over = True
         if not has_changed:
             continue
         worst_ms = cost_ms - hot_ms * cooling ** (spent / work) * log(1 - np.random.random()) - penalty_ms
@@ -139,7 +139,7 @@ def _run(
         if known_ms > worst_ms:
             continue
 
-        spent += RUN_WORK + len(graph.slot)
+        spent += RUN_WORK + operations
         for cell in range(cells):
             for way in range(WAYS):
                 times[way, cell] = fixed_ms[way, cell] + costs[trial[SPAN, cell], trial[POINT, cell], way]
@@ -149,7 +149,7 @@ def _run(
             entry = last if ends[last] > ends[entry] else entry
         end_ms = ends[entry]
         if end_ms > known_ms * (1 + 1e-9):
-            spent += RUN_WORK + len(graph.slot) / site_count
+            spent += RUN_WORK + operations / site_count
             found, oldest = critical_path(graph, times, ends, entry), np.argmin(last_used)
             trial_ms[oldest], lengths_ms[oldest], last_used[oldest] = end_ms, end_ms, spent
             for cell in range(cells):
@@ -164,7 +164,7 @@ def _run(
                 over_mb[site] = trial_over_mb[site]
             for path in range(PATHS):
                 lengths_ms[path] = trial_ms[path]
-            if end_ms < best_ms and not trial_over_mb.any():
+            if end_ms < best_ms and not is_over:
                 best_ms = end_ms
                 _copy(best, state)
     return best_ms, best

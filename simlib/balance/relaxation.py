@@ -16,7 +16,7 @@ from simlib.spec.arrays import Floats, Ints
 
 # Limits count steps and not seconds, so that a result does not depend on the machine's speed.
 LINEAR_ROUNDS, SIMPLEX_WORK = 200, 2e7
-INTEGER_ROUNDS, NODES = 24, 400
+INTEGER_ROUNDS, NODES, INTEGER_WORK = 24, 100, 2e5
 MEMORY_NODES = 2000
 TOLERANCE = 1e-7
 
@@ -35,6 +35,7 @@ class Relaxation:
         self._highs = highs = highspy.Highs()  # type: ignore[no-untyped-call]
         options = {"output_flag": False, "threads": 1, "mip_rel_gap": 0.0, "mip_allow_restart": False}
         options |= {f"mip_heuristic_run_{name}": False for name in ("rins", "rens", "feasibility_jump")}
+        options |= {"presolve": "off", "simplex_dual_edge_weight_strategy": 1, "mip_pscost_minreliable": 0}
         for name, value in options.items():
             highs.setOptionValue(name, value)
         sizes = np.bincount(problem.group_of)
@@ -123,16 +124,18 @@ class Relaxation:
 
     def close_gap(self, best: Ints) -> Solved:
         """Solve in whole layers, adding each solution's path, until the bound meets the best assignment."""
-        best_ms, bound_ms, nodes = self.add_paths(best), 0.0, NODES
+        highs, best_ms, bound_ms, work = self._highs, self.add_paths(best), 0.0, INTEGER_WORK
         for _ in range(INTEGER_ROUNDS):
-            proved_ms, found = self._solve_whole(nodes)
+            highs.changeColBounds(self._end, 0.0, best_ms * (1 + 10 * TOLERANCE))
+            proved_ms, found = self._solve_whole(NODES)
+            bound_ms = max(bound_ms, proved_ms) if np.isfinite(proved_ms) else bound_ms
             if found is None:
                 break
-            bound_ms, end_ms = max(bound_ms, proved_ms), self.add_paths(found)
+            end_ms = self.add_paths(found)
             if end_ms < best_ms and self.problem.fits(found):
                 best, best_ms = found, end_ms
-            nodes -= self._highs.getInfo().mip_node_count + found.shape[0] * found.shape[2] ** 2 // 2
-            if bound_ms >= best_ms * (1 - TOLERANCE) or nodes <= 0:
+            work -= highs.getInfo().simplex_iteration_count * highs.getNumRow()
+            if bound_ms >= best_ms * (1 - TOLERANCE) or work <= 0:
                 break
         return Solved(bound_ms, best)
 

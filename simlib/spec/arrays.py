@@ -24,5 +24,5 @@ def compilable(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """Compile a function into its compiled callers, so that a hot loop pays nothing to pass it arrays."""
-    return cast(Function, numba.njit(inline="always")(function))
+    """Compile a function that makes no array into its callers, without counting references to arrays."""
+    return cast(Function, numba.njit(_nrt=False, forceinline=True)(function))

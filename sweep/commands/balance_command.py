@@ -19,13 +19,15 @@ from simlib.spec.errors import InputError
 from simlib.spec.fields import Count, CountOrZero, NonNegative, Positive
 from sweep.commands.output import note_whereabouts, print_json, run_folder
 from sweep.config.arguments import Arguments
-from sweep.config.keys import JobKeys
+from sweep.config.keys import CommandKeys, JobKeys
 from sweep.tracking import open_run
 
 
 @dataclass(frozen=True, kw_only=True)
-class Keys(JobKeys):
-    primary = "balance"
+class LayerKeys(CommandKeys):
+    """What a run on a layer file takes. It need not wait for the presets of a job."""
+
+    primary = "balance_layers"
 
     layers: Path | None = None
     config: Path | None = None
@@ -42,6 +44,11 @@ class Keys(JobKeys):
     effort: Annotated[float, Gt(0), Le(1000)] = 1.0
 
 
+@dataclass(frozen=True, kw_only=True)
+class Keys(LayerKeys, JobKeys):
+    primary = "balance"
+
+
 def run(arguments: Arguments) -> None:
     if arguments.multirun:
         raise InputError("balance has no grid: leave out -m")
@@ -49,7 +56,7 @@ def run(arguments: Arguments) -> None:
     from sweep.commands.balance_inputs import load_inputs
     from sweep.report.balance import BalanceReport
 
-    keys, problem, settings, given = load_inputs(Keys, arguments)
+    keys, problem, settings, given = load_inputs(LayerKeys, Keys, arguments)
     report = BalanceReport(problem, settings, balance(problem, keys.seed, keys.effort, given), given)
 
     if keys.assignment and keys.output_dir and keys.assignment.resolve() in report.files(keys.output_dir):

@@ -15,26 +15,33 @@ from simlib.spec.rules import schedule_fault
 from simlib.spec.schedules import SCHEDULES
 from sweep.commands.output import job_title
 from sweep.config.arguments import Arguments
-from sweep.config.request import JOB_SECTIONS, load_request
+from sweep.config.layers import load_keys
+from sweep.config.request import load_request
+from sweep.config.schema import key_types
 
 if TYPE_CHECKING:
-    from sweep.commands.balance_command import Keys
+    from sweep.commands.balance_command import Keys, LayerKeys
 
 Settings = dict[str, Any]
 SHAPE = ("schedule", "stages", "chunks", "microbatches")
 SETTINGS = (*SHAPE, "memory_limit_mb", "constant_memory_mb", "p2p_time_ms", "p2p", "seed", "effort")
 
 
-def load_inputs(schema: type["Keys"], arguments: Arguments) -> tuple["Keys", Problem, Settings, Ints | None]:
+def load_inputs(
+    layer_schema: type["LayerKeys"], job_schema: type["Keys"], arguments: Arguments
+) -> tuple["LayerKeys", Problem, Settings, Ints | None]:
     """Return the keys, the problem, every setting as it was resolved, and the user's own assignment."""
-    request = load_request(schema, arguments)
-    keys = request.keys
+    if arguments.values.get("layers") and "experiment" not in arguments.values:
+        for key in arguments.values:
+            if key.partition(".")[0] not in key_types(layer_schema):
+                raise InputError(f"layers= takes the place of a job: leave out {key}, or layers")
+        keys = load_keys(layer_schema, arguments)
+    else:
+        request = load_request(job_schema, arguments)
+        keys = request.keys
     config = sapp.read_config(keys.config) if keys.config else sapp.Config({})
     asked = config.settings | {key: getattr(keys, key) for key in SETTINGS if getattr(keys, key) is not None}
     if keys.layers:
-        for key in arguments.values:
-            if key.partition(".")[0] in (*JOB_SECTIONS, "parallelism", "job"):
-                raise InputError(f"layers= takes the place of a job: leave out {key}, or layers")
         layers, constant_mb = sapp.read_layers(keys.layers, config.use_backward_time)
         settings = {"source": keys.layers.name, "constant_memory_mb": constant_mb, "p2p_time_ms": 0.0}
         settings |= {"p2p": "blocking"} | _with_schedule(asked, config.less_memory)
