@@ -1,20 +1,41 @@
 """The balancer beside SAPP-PPB's recorded ILP runs, and the timeline beside plain Python.
 
-Usage, from the project's root: python -m benchmarks.balance [BALANCE_CASES.json]
+Usage: python benchmarks/balance.py [BALANCE_CASES.json]
 """
 
+import json
 import sys
 from math import isclose
 from pathlib import Path
 from time import process_time
 from timeit import repeat
+from typing import Any
 
 import numpy as np
 
+from simlib.balance.problem import Group, Layers, Option, Problem
 from simlib.balance.solver import balance
 from simlib.pipeline.order import FORWARD, KINDS
 from simlib.pipeline.timeline import FORWARD_TIME, INPUT_GRAD_TIME, TIME_ROWS, pipeline_named
-from tests.balance_cases import RECORDED, load_cases, problem_of
+
+RECORDED = Path(__file__).parents[1] / "tests/simlib/balance/balance_cases.json"
+
+
+def load_cases(path: Path = RECORDED) -> dict[str, Any]:
+    return {case["id"]: case for case in json.loads(path.read_text())["cases"]}
+
+
+def problem_of(case: dict[str, Any]) -> Problem:
+    def group(name: str, layer: dict[str, Any]) -> Group:
+        kinds = layer.get("options") or {"none": {"backward": layer["backward"], "activation": 0}}
+        options = {kind: Option(each["backward"], each["activation"]) for kind, each in kinds.items()}
+        return Group(name, layer.get("count", 1), layer["forward"], layer["static_memory"], options)
+
+    given = case["input"]
+    body = tuple(group(layer["name"], layer) for layer in given["groups"])
+    layers = Layers(group("head", given["head"]), body, group("tail", given["tail"]))
+    pipeline = pipeline_named(*(given[key] for key in ("schedule", "stages", "chunks", "microbatches")))
+    return Problem(layers, pipeline, given["memory_limit"], given["constant_memory"])
 
 
 def compare_balancers(path: Path) -> None:

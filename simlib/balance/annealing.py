@@ -19,7 +19,7 @@ PATHS = 64
 WAYS = len(PASSES)
 # Work is counted in operations of the timeline, so that a result does not depend on the machine's speed.
 MOVE_WORK, SITE_WORK, RUN_WORK = 100, 40, 500
-WORK_PER_PAIR_OF_CELLS, MOST_WORK = 1.5e6, 4e8
+WORK_PER_PAIR_OF_CELLS, MOST_WORK = 1.5e6, 3e8
 # Each round is (runs, share of the work, first and last temperature). Its runs start from the best results
 # so far. A temperature of 1 is the time of a mean layer's passes.
 ROUNDS = ((12, 0.5, 3.0, 0.15), (4, 0.3, 0.8, 0.05), (2, 0.2, 0.3, 0.01))

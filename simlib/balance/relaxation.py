@@ -4,7 +4,7 @@ Placement and memory are exact in it. The end time is at least the length of eve
 that were critical in some solution are written down, so its optimum never exceeds the true one.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import highspy
 import numpy as np
@@ -15,7 +15,7 @@ from simlib.pipeline.timeline import end_times
 from simlib.spec.arrays import Floats, Ints
 
 # Limits count steps and not seconds, so that a result does not depend on the machine's speed.
-LINEAR_ROUNDS, SIMPLEX_WORK = 200, 2e7
+LINEAR_ROUNDS, BRANCH_ROUNDS, SIMPLEX_WORK = 200, 3, 2e7
 INTEGER_ROUNDS, NODES, INTEGER_WORK = 24, 100, 2e5
 MEMORY_NODES = 2000
 TOLERANCE = 1e-7
@@ -33,7 +33,8 @@ class Relaxation:
     def __init__(self, problem: Problem) -> None:
         self.problem, self._graph = problem, graph_of(problem)
         self._highs = highs = highspy.Highs()  # type: ignore[no-untyped-call]
-        options = {"output_flag": False, "threads": 1, "mip_rel_gap": 0.0, "mip_allow_restart": False}
+        options: dict[str, Any] = {"output_flag": False, "threads": 1, "mip_rel_gap": 0.0}
+        options |= {"mip_allow_restart": False}
         options |= {f"mip_heuristic_run_{name}": False for name in ("rins", "rens", "feasibility_jump")}
         options |= {"presolve": "off", "simplex_dual_edge_weight_strategy": 1, "mip_pscost_minreliable": 0}
         for name, value in options.items():
@@ -47,7 +48,7 @@ class Relaxation:
         self._limit_memory()
         highs.changeColCost(self._end, 1.0)
 
-    def _columns(self, upper: Floats) -> Ints:
+    def _columns(self, upper: Floats | Ints) -> Ints:
         first = self._highs.getNumCol()
         self._highs.addVars(upper.size, np.zeros(upper.size), upper.ravel().astype(float))
         return np.arange(first, first + upper.size).reshape(upper.shape)
@@ -96,11 +97,11 @@ class Relaxation:
     def _solution(self) -> Floats:
         return np.array(self._highs.getSolution().col_value)[self._layers]
 
-    def solve_linear(self) -> tuple[float, Floats | None]:
+    def solve_linear(self, rounds: int = LINEAR_ROUNDS, share: float = 1.0) -> tuple[float, Floats | None]:
         """Return a bound on the end time, and the layers that meet it if they may be cut into fractions."""
         highs, bound_ms, layers = self._highs, 0.0, None
-        iterations = int(SIMPLEX_WORK / highs.getNumRow())
-        for _ in range(LINEAR_ROUNDS):
+        iterations = int(share * SIMPLEX_WORK / highs.getNumRow())
+        for _ in range(rounds):
             highs.setOptionValue("simplex_iteration_limit", max(iterations, 0))
             highs.run()
             if highs.getModelStatus() != highspy.HighsModelStatus.kOptimal:
@@ -111,6 +112,24 @@ class Relaxation:
                 break
         highs.setOptionValue("simplex_iteration_limit", highspy.kHighsIInf)
         return bound_ms, layers
+
+    def split_on_fullest_stage(self) -> float:
+        """Return a bound that knows layers are whole: no stage holds over its share, or some one does."""
+        problem, highs = self.problem, self._highs
+        seats = np.unique(np.sort(problem.seats), axis=0)
+        fair, totals = -(-len(problem.group_of) // len(seats)), self._columns(np.full(len(seats), np.inf))
+        for total, cells in zip(totals, seats, strict=True):
+            self._row(0, 0, (total, -1), (self._layers[..., cells], 1))
+        bounds_ms = []
+        for columns, low, high in [(totals, 0, fair), *(([total], fair + 1, np.inf) for total in totals)]:
+            for column in columns:
+                highs.changeColBounds(column, low, high)
+            bound_ms, _ = self.solve_linear(BRANCH_ROUNDS, 1 / len(totals))
+            if highs.getModelStatus() != highspy.HighsModelStatus.kInfeasible:
+                bounds_ms.append(bound_ms)
+            for column in columns:
+                highs.changeColBounds(column, 0, np.inf)
+        return min(bounds_ms, default=0.0)
 
     def _solve_whole(self, nodes: int) -> Solved:
         highs = self._highs

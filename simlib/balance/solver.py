@@ -31,6 +31,8 @@ def balance(problem: Problem, seed: int = 0, effort: float = 1.0, rival: Ints | 
     relaxation = Relaxation(problem)
     bound_ms, fractions = relaxation.solve_linear()
     bound_ms = max(bound_ms, _mean_work_ms(problem))
+    if fractions is not None:
+        bound_ms = max(bound_ms, relaxation.split_on_fullest_stage())
     known = [even_split(problem)]
     if fractions is None and not problem.fits(known[0]):
         known.append(_leanest(problem))
@@ -74,7 +76,7 @@ def _mean_work_ms(problem: Problem) -> float:
 
 def _rounded(counts: Floats) -> Ints:
     """Round the cuts between cells. Shifting them off the half keeps a cell of one layer from losing it."""
-    return np.diff(np.floor(np.cumsum(counts) + 0.4937).astype(np.int64), prepend=0)
+    return np.diff(np.floor(np.cumsum(counts) + 0.4937), prepend=0).astype(np.int64)
 
 
 def _leanest(problem: Problem) -> Ints:

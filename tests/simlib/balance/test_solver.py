@@ -5,12 +5,13 @@ from math import ceil
 import numpy as np
 import pytest
 
+from benchmarks.balance import load_cases, problem_of
 from simlib.balance.problem import RECOMPUTE_KINDS, Group, Layers, Option, Problem
+from simlib.balance.relaxation import Relaxation
 from simlib.balance.solver import balance, even_split
 from simlib.formats.assignment import from_named
 from simlib.pipeline.timeline import pipeline_named
 from simlib.spec.errors import InputError, NothingFitsError
-from tests.balance_cases import load_cases, problem_of
 
 CASES = {name: case for name, case in load_cases().items() if case["best_known_end_time"]}
 SHAPES = [
@@ -85,6 +86,8 @@ def test_tiny_cases_equal_brute_force(seed):
     least_mb = min(scores)[0]
     for limit_mb in (least_mb, least_mb * rng.uniform(1, 1.6)):
         best_ms = min(end_ms for peak_mb, end_ms in scores if peak_mb <= limit_mb)
+        relaxation = Relaxation(limited(limit_mb))
+        assert max(relaxation.solve_linear()[0], relaxation.split_on_fullest_stage()) <= best_ms + 1e-6
         answer = balance(limited(limit_mb))
         assert limited(limit_mb).fits(answer.assignment)
         assert answer.end_time_ms == pytest.approx(best_ms)

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from benchmarks.balance import load_cases, problem_of
 from simlib.formats import mindformers
 from simlib.formats.assignment import from_named
 from simlib.spec.errors import InputError
-from tests.balance_cases import load_cases, problem_of
 
 CASES = load_cases()
 
