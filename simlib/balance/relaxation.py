@@ -121,7 +121,10 @@ class Relaxation:
         for total, cells in zip(totals, seats, strict=True):
             self._row(0, 0, (total, -1), (self._layers[..., cells], 1))
         bounds_ms = []
-        for columns, low, high in [(totals, 0, fair), *(([total], fair + 1, np.inf) for total in totals)]:
+        for columns, low, high in [
+            (totals, 0, fair),
+            *((total, fair + 1, np.inf) for total in totals[:, None]),
+        ]:
             for column in columns:
                 highs.changeColBounds(column, low, high)
             bound_ms, _ = self.solve_linear(BRANCH_ROUNDS, 1 / len(totals))

@@ -62,7 +62,7 @@ def run(arguments: Arguments) -> None:
     if keys.assignment and keys.output_dir and keys.assignment.resolve() in report.files(keys.output_dir):
         raise InputError(f"output_dir={keys.output_dir} would overwrite the assignment= file: choose another")
     folder = run_folder(keys)
-    report.write(folder)
+    report.write(folder, keys.draws)
     with open_run(keys.tracking, f"balance {settings['source']}", settings) as tracked:
         tracked.log_metrics(report.metrics())
         tracked.log_files(filter(Path.exists, report.files(folder)))

@@ -16,7 +16,6 @@ from simlib.spec.errors import InputError
 from simlib.spec.step_record import StepRecord
 from sweep.report.files import write_json, write_text
 from sweep.report.terminal import print_table
-from sweep.report.timeline import write_timeline
 
 FILES = ("result.json", "mindformers.yaml", "pipeline.png", "pipeline.trace.json")
 RIVALS = {"even_split": "even split", "given": "your assignment"}
@@ -57,13 +56,16 @@ class BalanceReport:
     def files(folder: Path) -> list[Path]:
         return [folder.resolve() / name for name in FILES]
 
-    def write(self, folder: Path) -> None:
+    def write(self, folder: Path, draw: bool) -> None:
         write_json(folder / "result.json", self.record)
         if self.settings["schedule"] in mindformers.SCHEDULES:
             text = mindformers.config_text(self.problem, self.answer.assignment)
             write_text(folder / "mindformers.yaml", text)
             self._check_matrices()
-        write_timeline(self._step(self.answer.assignment), folder, time_unit="ms", memory_unit="MB")
+        if draw:
+            from sweep.report.timeline import write_timeline
+
+            write_timeline(self._step(self.answer.assignment), folder, time_unit="ms", memory_unit="MB")
 
     def _check_matrices(self) -> None:
         """Say so if MindFormers' matrices cannot hold the answer as it is."""
