@@ -1,0 +1,152 @@
+"""Delimited tables, as spreadsheets and scripts save them."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from simlib.formats.text import read_text
+from simlib.spec.errors import InputError
+
+MAX_BYTES = 2**25
+SAMPLE_LINES = 100
+
+# A comma is also a decimal mark and a part of prose, so a tab or a semicolon says more about a file.
+_SEPARATOR_WEIGHTS = {"\t": 4, ";": 4, ",": 1}
+_PLAIN = re.compile(r"[+-]?(\d+(e[+-]?\d+)?|nan|inf|infinity)", re.IGNORECASE | re.ASCII)
+_GROUPING_SPACE = re.compile(r"(?<=\d)[ '\u00a0\u202f\u2019](?=\d{3}(\D|$))")
+_WITH_DECIMAL_MARK = {
+    mark: re.compile(
+        rf"[+-]?(?=[{mark}]?\d)(\d*|[1-9]\d?\d?([{group}]\d{{3}})+)([{mark}]\d*)?([eE][+-]?\d+)?"
+    )
+    for mark, group in (".,", ",.")
+}
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+    """Without the spaces around each, and without the empty ones at the end."""
+
+
+class Record(NamedTuple):
+    line: int
+    cells: dict[str, str]
+    """By ``column_name``. Every column is present, if only as an empty text."""
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    separator: str
+    rows: list[Row]
+    """Those that hold anything, titles and header included."""
+
+    def records(self, is_header: Callable[[list[str]], bool], wanted: str) -> list[Record]:
+        """Return the rows below the first whose column names pass the test. ``wanted`` describes those."""
+        for index, row in enumerate(self.rows[:SAMPLE_LINES]):
+            if is_header([column_name(cell) for cell in row.cells]):
+                return self.records_below(index)
+        raise InputError(f"{self.path} has no header: add a line that names {wanted}")
+
+    def records_below(self, header_index: int) -> list[Record]:
+        header, *body = self.rows[header_index:]
+        names = [column_name(cell) for cell in header.cells]
+        if len(set(filter(None, names))) < sum(map(bool, names)):
+            twice = next(name for name in names if name and names.count(name) > 1)
+            raise InputError(f"{self.path}, line {header.line}: two columns are called {twice}; rename one")
+        for line, cells in body:
+            if len(cells) > len(names):
+                raise InputError(
+                    f"{self.path}, line {line}: cell {len(cells)} lies beyond the header's {len(names)} "
+                    f"columns; remove it, or quote the text that holds a {self.separator!r}"
+                )
+        if len(names) * len(body) > MAX_BYTES:
+            raise InputError(f"{self.path}: a table may hold at most {MAX_BYTES} cells")
+        blank = dict.fromkeys(names, "")
+        return [Record(line, blank | dict(zip(names, cells, strict=False))) for line, cells in body]
+
+    def number(self, text: str, line: int, column: str | int) -> float:
+        """Return a cell's number, which may be NaN or infinite: its range is for the caller to judge."""
+        if _PLAIN.fullmatch(text):
+            return float(text)
+        readings = _readings(text)
+        if len(readings) > 1 and self._decimal_mark:
+            return readings[self._decimal_mark]
+        if len(readings) > 1 and "." in text and self.separator != ";":
+            return readings["."]
+        values = sorted(set(readings.values()))
+        if len(values) == 1:
+            return values[0]
+        where = f"{self.path}, line {line}, column {column}"
+        if values:
+            raise InputError(
+                f"{where}: {text} may mean {values[0]:g} or {values[1]:g}; "
+                "save the file without thousands separators, and with other than three decimals"
+            )
+        raise InputError(f"{where} is {repr(text)[:40] if text else 'empty'}: give a number")
+
+    @cached_property
+    def _decimal_mark(self) -> str | None:
+        """The mark that the file's unambiguous numbers agree on."""
+        cells = {cell for row in self.rows for cell in row.cells if "," in cell or "." in cell}
+        marks = {next(iter(readings)) for readings in map(_readings, cells) if len(readings) == 1}
+        return marks.pop() if len(marks) == 1 else None
+
+
+def read_table(path: Path, max_bytes: int = MAX_BYTES) -> Table:
+    """Read cells that commas, semicolons, tabs or else spaces separate."""
+    lines = io.StringIO(read_text(path, max_bytes), newline="").readlines()
+    sample = list(islice(filter(str.strip, lines), SAMPLE_LINES))
+    unquoted = re.sub(r'"[^"]*"', "", "".join(sample))
+    scores = {mark: weight * unquoted.count(mark) for mark, weight in _SEPARATOR_WEIGHTS.items()}
+    separator = max(scores, key=scores.__getitem__) if any(scores.values()) else " "
+    rows = _rows(path, lines, separator)
+    if not rows:
+        raise InputError(f"{path} is empty: give a table")
+    margin = min(next(index for index, cell in enumerate(row.cells) if cell) for row in rows)
+    return Table(path, separator, [Row(line, cells[margin:]) for line, cells in rows])
+
+
+def column_name(cell: str) -> str:
+    """Return a heading in the one spelling by which it is looked up.
+
+    >>> column_name(" Step time (s)")
+    'step_time_s'
+    """
+    return re.sub(r"[\W_]+", "_", cell.lower()).strip("_")
+
+
+def is_number(text: str) -> bool:
+    return bool(_PLAIN.fullmatch(text) or _readings(text))
+
+
+def _rows(path: Path, lines: Iterable[str], separator: str) -> list[Row]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows, line = [], 1
+    try:
+        for raw in reader:
+            cells = [cell.strip() for cell in raw]
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells:
+                rows.append(Row(line, cells))
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{path}, line {line}: {error}; look for a quote that is not closed") from None
+    return rows
+
+
+def _readings(text: str) -> dict[str, float]:
+    """Return a number's value under each decimal mark with which it is well formed."""
+    text = _GROUPING_SPACE.sub("", text).replace("\u2212", "-")
+    return {
+        mark: float(text.replace(group, "").replace(mark, "."))
+        for mark, group in (".,", ",.")
+        if _WITH_DECIMAL_MARK[mark].fullmatch(text)
+    }
