@@ -46,4 +46,4 @@ def random_layouts(job, count, seed=0):
         variant = shape.but(**rng.choice(space.variants(shape)))
         if pipelines := space.pipelines(variant):
             count -= 1
-            yield variant.but(**rng.choice(pipelines), **rng.choice(space.states(shape)))
+            yield variant.but(**rng.choice(pipelines)._asdict(), **rng.choice(space.states(shape)))

@@ -52,6 +52,7 @@ launch:
   uneven_stages: true
   tied_pipeline: true
   whole_rounds: false
+  interleaved_pair: true
   short_pipeline: true
   zero: [0, 1, 2, 3]
   zero_with_pipeline: [0, 1, 2, 3]

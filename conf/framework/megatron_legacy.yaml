@@ -1,4 +1,4 @@
-# Megatron-LM of 2021 and 2022: no flash attention, no context parallelism, no overlap.
+# Megatron-LM of 2021 and 2022: no flash attention, no context parallelism, no overlapped sync.
 name: megatron_legacy
 flash_attention: false
 dp_overlap: false
@@ -12,6 +12,7 @@ launch:
   shared_query_groups: false
   uneven_stages: false
   schedules: [1f1b, interleaved]
+  interleaved_pair: false
   whole_rounds: true
   zero: [0, 1]
   zero_with_pipeline: [0, 1]

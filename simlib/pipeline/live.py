@@ -31,7 +31,7 @@ def live_of(schedule: Schedule) -> Live:
     return live
 
 
-@lru_cache(maxsize=2048)
+@lru_cache(maxsize=8192)
 def _live_in_full(schedule: Schedule) -> Live:
     orders = [schedule.operations(stage) for stage in range(schedule.stages)]
     bounds = np.cumsum([0, *map(len, orders)])

@@ -1,6 +1,9 @@
 """One step in full: its bubbles by cause, and every operation with the memory that it leaves."""
 
+from collections import defaultdict, deque
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 
@@ -89,7 +92,8 @@ def _events(pipeline: Pipeline, times: Floats, saved: Floats, static: Floats) ->
     ends = end_times(program.previous, program.producer, program.slot, position, times)
     starts = ends - slot_times(position, times)[program.slot, 1]
     memory, events = static.tolist(), []
-    done: dict[tuple[int, str], int] = {}
+    counters: dict[tuple[int, bool], Iterator[int]] = defaultdict(count)
+    pending: dict[int, deque[int]] = defaultdict(deque)
     for slot, start, end in zip(
         program.slot[1:].tolist(), starts[1:].tolist(), ends[1:].tolist(), strict=True
     ):
@@ -97,8 +101,12 @@ def _events(pipeline: Pipeline, times: Floats, saved: Floats, static: Floats) ->
         if kind >= WAIT:
             continue
         chunk, stage = divmod(seat, pipeline.stages)
-        counter = seat, LETTERS[BACKWARD if kind == INPUT_GRAD else kind]
-        done[counter] = microbatch = done.get(counter, -1) + 1
+        if kind == WEIGHT_GRAD:
+            microbatch = pending[seat].popleft()
+        else:
+            microbatch = next(counters[seat, kind in (FORWARD, FUSED_FORWARD)])
+        if kind == INPUT_GRAD:
+            pending[seat].append(microbatch)
         memory[stage] += MEMORY_CHANGE.get(kind, 0) * float(saved[position[seat]])
         events.append(Event(stage, LETTERS[kind], chunk, microbatch, start, end, memory[stage]))
     return events

@@ -117,7 +117,7 @@ class Pipeline:
         return end_times(program.previous, program.producer, program.slot, self.position, times)[program.last]
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=16384)
 def pipeline_named(
     schedule: str, stages: int, chunks: int, microbatches: int, blocking: bool = False
 ) -> Pipeline:

@@ -84,6 +84,8 @@ class LaunchRules:
     """Whether a model with tied embeddings may have a pipeline."""
     whole_rounds: bool
     """Whether pp must divide the micro-batches of an interleaved schedule."""
+    interleaved_pair: bool
+    """Whether two stages may be interleaved, given ``p2p_overlap``."""
     short_pipeline: bool
     """Whether there may be fewer micro-batches than stages."""
     zero: tuple[ZeroStage, ...]

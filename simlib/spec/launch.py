@@ -50,8 +50,13 @@ def pipeline_obstacle(job: Job) -> str | None:
         layout.kp1 > 1 or job.model.tied_embeddings or not _is_even(job)
     ):
         return f"its schedule={layout.schedule} needs kp1=1, untied embeddings and equal cells"
-    if rules.whole_rounds and layout.vpp > 1 and layout.pp == 2 and not job.framework.p2p_overlap:
-        return "interleaving on two stages needs framework.p2p_overlap"
+    if (
+        rules.whole_rounds
+        and layout.vpp > 1
+        and layout.pp == 2
+        and not (rules.interleaved_pair and job.framework.p2p_overlap)
+    ):
+        return "interleaving on two stages needs overlapped sends"
     if not rules.short_pipeline and job.microbatches < layout.pp:
         return f"pp={layout.pp} needs as many micro-batches, and there are {job.microbatches}"
     if not rules.uneven_stages and not _is_even(job):

@@ -29,6 +29,10 @@ def check_job(job: Job) -> None:
     model = job.model
     if not job.hardware.supports(job.train.dtype):
         raise InputError(f"train.dtype={job.train.dtype}: {job.hardware.name} lacks it; use bf16")
+    if job.hardware.hbm_gib <= job.framework.memory.runtime_gib:
+        raise InputError(
+            f"hardware.hbm_gib={job.hardware.hbm_gib:g} leaves nothing beside the runtime's own memory"
+        )
     if model.heads % model.query_groups:
         raise InputError(f"model.kv_heads={model.kv_heads} must divide model.heads={model.heads}")
     if model.head_dim is None and model.hidden % model.heads:
@@ -99,7 +103,9 @@ def schedule_fault(schedule: str, pp: int, vpp: int, microbatches: int) -> str |
     if vpp != spec.chunks and (spec.chunks or vpp == 1):
         return f"schedule={schedule} needs {spec.chunks or 'at least 2'} chunks a stage (vpp), not {vpp}"
     if microbatches < spec.least_rounds * pp:
-        return f"schedule={schedule} on {pp} stages needs {spec.least_rounds * pp} micro-batches, not {microbatches}"
+        return (
+            f"schedule={schedule} needs at least {spec.least_rounds * pp} micro-batches, not {microbatches}"
+        )
     if spec.two_way and (pp % 2 or microbatches % 2):
         return (
             f"schedule={schedule} needs even numbers of stages and micro-batches, not {pp} and {microbatches}"
@@ -116,14 +122,16 @@ def pipeline_fault(job: Job) -> Fault | None:
         return Fault(text, ("vpp", "pp"))
     if SCHEDULES[layout.schedule].whole_rounds and job.microbatches % pp:
         return Fault(
-            f"schedule={layout.schedule} would deadlock: pp={pp} does not divide {job.microbatches} micro-batches",
+            f"{layout.schedule} deadlocks unless pp={pp} divides the {job.microbatches} micro-batches",
             ("micro_batch", "pp"),
         )
     if isinstance(stages, str):
         if cells > layers + 2 * (stages == "balanced"):  # the embedding and the head may each have a cell
             return Fault(f"pp·vpp = {pp}·{vpp} exceeds the {layers} layers", ("vpp", "pp"))
     elif len(stages) != cells:
-        return Fault(f"stages lists {len(stages)} cells, and pp·vpp = {pp}·{vpp} = {cells}", ("vpp", "pp"))
+        return Fault(
+            f"stages lists {len(stages)} cells, and pp·vpp = {pp}·{vpp} = {cells}; or set stages=even"
+        )
     elif sum(stages) != layers:
         return Fault(f"stages adds up to {sum(stages)} layers, and the model has {layers}")
     elif 0 in stages[1:-1] or min(stages) < 0:
@@ -139,7 +147,8 @@ def state_fault(job: Job) -> Fault | None:
     return None
 
 
-RULES: dict[str, Callable[[Job], Fault | None]] = {
+Rule = Callable[[Job], Fault | None]
+RULES: dict[str, Rule] = {
     "shape": shape_fault,
     "batch": batch_fault,
     "pipeline": pipeline_fault,
@@ -156,18 +165,23 @@ def broken_rule(job: Job) -> str | None:
     fault = first_fault(job)
     if fault is None:
         return None
-    mends = [mend for knob in fault.knobs if (mend := _nearest_valid(job, knob))]
+    groups = list(RULES.values())
+    so_far = groups[: 1 + next(index for index, rule in enumerate(groups) if rule(job))]
+    for rules in (groups, so_far):  # if no one knob mends everything, mend at least this much
+        if mends := [mend for knob in fault.knobs if (mend := _nearest_valid(job, knob, rules))]:
+            break
     return f"{fault.text}; the nearest that work: {', or '.join(mends)}" if mends else fault.text
 
 
-def _nearest_valid(job: Job, knob: str) -> str | None:
-    """Return the closest value of one knob on either side under which the whole layout is valid."""
+def _nearest_valid(job: Job, knob: str, rules: list[Rule]) -> str | None:
+    """Return the closest value of one knob on either side under which the layout passes the rules."""
     now = getattr(job.parallelism, knob)
     if knob == "vpp":
         values: Iterable[int] = range(1, min(job.model.layers, MAX_CELLS) + 1)
     else:
         values = divisors(job.train.global_batch if knob == "micro_batch" else job.devices)
-    valid = [v for v in values if not first_fault(job.with_layout(job.parallelism.but(**{knob: v})))]
+    jobs = ((v, job.with_layout(job.parallelism.but(**{knob: v}))) for v in values)
+    valid = [v for v, changed in jobs if not any(rule(changed) for rule in rules)]
     nearest = [v for v in valid if v < now][-1:] + [v for v in valid if v > now][:1]
     return f"{knob}={' or '.join(map(str, nearest))}" if nearest else None
 

@@ -27,9 +27,10 @@ TIME_PARTS = (
 )
 RECOMPUTE_S, ZERO_S, HOST_S, HANDOFF_S, FORWARD_S, INPUT_GRAD_S, WEIGHT_GRAD_S = range(price.ISSUE, 11)
 # COVER is a pass's device time without recomputation: what the gradient sync can hide behind.
-FORWARD_COVER_S, BACKWARD_COVER_S, SAVED_BYTES = range(11, 14)
-STEP_REDUCE_S, STEP_GATHER_S, OPTIMIZER_S, WEIGHT_BYTES, GRADIENT_BYTES, OPTIMIZER_BYTES = range(14, 20)
-WORKSPACE_BYTES, COLUMNS = 20, 21  # the only column that is a maximum, not a sum
+# WIRE is the time for which a cell's sends occupy its links.
+FORWARD_COVER_S, BACKWARD_COVER_S, WIRE_S, SAVED_BYTES = range(11, 15)
+STEP_REDUCE_S, STEP_GATHER_S, OPTIMIZER_S, WEIGHT_BYTES, GRADIENT_BYTES, OPTIMIZER_BYTES = range(15, 21)
+WORKSPACE_BYTES, COLUMNS = 21, 22  # the only column that is a maximum, not a sum
 MEMORY_PARTS = ("weights", "gradients", "optimizer", "activations", "workspace")
 
 PASS_GATHER, PASS_REDUCE, STEP_REDUCE, UNSHARDED = map(
@@ -70,8 +71,9 @@ def _fill_block(row: Floats, prices_s: Floats, sizes: Floats, state: Floats, mod
     row[ZERO_S] = forward_zero_s + backward_zero_s
     row[HOST_S] = forward_host_s + backward_host_s
     row[FORWARD_S] = forward_s + forward_zero_s + forward_host_s
-    row[INPUT_GRAD_S] = redo_s + input_s + backward_zero_s + backward_host_s
-    row[WEIGHT_GRAD_S] = weight_s
+    # Putting off the weight gradient of a redone block would keep all that redoing it was meant to free.
+    row[WEIGHT_GRAD_S] = 0.0 if mode == FULL else weight_s
+    row[INPUT_GRAD_S] = backward_s + backward_zero_s + backward_host_s - row[WEIGHT_GRAD_S]
     row[FORWARD_COVER_S], row[BACKWARD_COVER_S] = forward_s, input_s + weight_s
     row[SAVED_BYTES] = _saved_bytes(sizes, mode)
     for column in range(STEP_REDUCE_S, WORKSPACE_BYTES):
@@ -132,8 +134,9 @@ def link_cells(cells: Floats, links_s: Floats, handoff_s: float, share: float) -
             cost_s = handoff_s + share * links_s[cell]
             cells[cell, FORWARD_S] += cost_s
             cells[cell + 1, INPUT_GRAD_S] += cost_s
-            cells[cell, HANDOFF_S] += cost_s
-            cells[cell + 1, HANDOFF_S] += cost_s
+            for sender in (cell, cell + 1):
+                cells[sender, HANDOFF_S] += cost_s
+                cells[sender, WIRE_S] += links_s[cell]
         times[FORWARD_TIME, cell] = cells[cell, FORWARD_S]
         times[INPUT_GRAD_TIME, cell] = cells[cell, INPUT_GRAD_S]
         times[WEIGHT_GRAD_TIME, cell] = cells[cell, WEIGHT_GRAD_S]
@@ -179,16 +182,18 @@ def stage_memory_bytes(table: Floats, activation_bytes: Floats) -> tuple[Floats,
 
 
 @compiled
-def closing_s(table: Floats, finish_s: Floats) -> tuple[float, float, float]:
+def closing_s(table: Floats, finish_s: Floats, runs: int) -> tuple[float, float, float]:
     """Return the time of the pipeline, then of the exposed gradient sync, then of the optimizer.
 
+    The timeline does not queue a stage's sends, so here no stage finishes before its link has carried them.
     Each stage reduces as soon as it finishes. The gradient norm is then a barrier before every update.
     """
     pipeline_s = reduced_s = optimizer_s = updated_s = 0.0
     for stage in range(len(table)):
         row = table[stage]
-        pipeline_s = max(pipeline_s, finish_s[stage])
-        reduced_s = max(reduced_s, finish_s[stage] + row[STEP_REDUCE_S])
+        end_s = max(finish_s[stage], runs * row[WIRE_S])
+        pipeline_s = max(pipeline_s, end_s)
+        reduced_s = max(reduced_s, end_s + row[STEP_REDUCE_S])
         optimizer_s = max(optimizer_s, row[OPTIMIZER_S])
         updated_s = max(updated_s, row[OPTIMIZER_S] + row[STEP_GATHER_S])
     return pipeline_s, (reduced_s - pipeline_s) + (updated_s - optimizer_s), optimizer_s

@@ -11,6 +11,7 @@ from simlib.spec.fields import GIB
 from simlib.spec.framework import Framework
 from simlib.spec.job import Job
 from simlib.spec.operations import Collective, Exchange
+from simlib.spec.parallelism import Stages
 from simlib.step import state
 from simlib.step.cells import (
     OPTIMIZER_BYTES,
@@ -51,16 +52,15 @@ class Plan:
 
     def closing_s(self, finish_s: Floats) -> tuple[float, float, float]:
         """Return the pipeline's, the gradient sync's and the optimizer's shares of the step."""
-        pipeline_s, sync_s, optimizer_s = closing_s(self.stages, finish_s)
+        pipeline_s, sync_s, optimizer_s = closing_s(self.stages, finish_s, self.pipeline.runs)
         return pipeline_s, sync_s + self._twin_sync_s(), optimizer_s + self.job.framework.time.step_ms * 1e-3
 
     def _twin_sync_s(self) -> float:
         """Stages that hold the same weights all-reduce their gradients: tied ends, and two model copies."""
         params, job = float(self.stack.lowered.tied_params), self.job
         if len(self.pipeline.routes) > 1:
-            params += (
-                self.stages[:, OPTIMIZER_BYTES].max() / state.OPTIMIZER_BYTES
-            )  # those that a device owns
+            owned_params = self.stages[:, OPTIMIZER_BYTES].max() / state.OPTIMIZER_BYTES
+            params += float(owned_params)
         if not params:
             return 0.0
         ends = stage_pairs(0, self.pipeline.path[-1], job.devices // job.parallelism.pp)
@@ -76,11 +76,24 @@ def lay_out(job: Job) -> tuple[Pipeline, Stack, tuple[int, ...]]:
         layout.schedule, layout.pp, layout.vpp, job.microbatches, not job.framework.p2p_overlap
     )
     stack = stack_of(job, ends_together=pipeline.path[0] == pipeline.path[-1])
-    if layout.stages == "even":
-        return pipeline, stack, even_counts(layers, pipeline.cells)
-    if layout.stages == "balanced":
-        return pipeline, stack, balanced_counts(layers, pipeline.path, *stack.end_weights)
-    return pipeline, stack, layout.stages
+    return pipeline, stack, layer_counts(layout.stages, layers, pipeline.path, stack.end_weights)
+
+
+def layer_counts(
+    stages: Stages, layers: int, path: tuple[int, ...], end_weights: tuple[float, float]
+) -> tuple[int, ...]:
+    if stages == "even":
+        return even_counts(layers, len(path))
+    return balanced_counts(layers, path, *end_weights) if stages == "balanced" else stages
+
+
+def block_table(job: Job, stack: Stack, recompute: str) -> Floats:
+    """Return [kind, column]: one block of each kind, as a cell of its own."""
+    one_each = stack._replace(kinds=np.arange(len(stack.runs)))
+    counts = (0, *[1] * (len(stack.runs) - 2), 0)
+    return cell_table(
+        job.with_layout(job.parallelism.but(recompute=recompute, recompute_layers=None)), one_each, counts
+    )
 
 
 def cell_table(job: Job, stack: Stack, counts: tuple[int, ...]) -> Floats:

@@ -96,7 +96,13 @@ class Pricer:
 pricer_for = lru_cache(maxsize=64)(Pricer)
 
 
-@lru_cache(maxsize=16384)
+@lru_cache(maxsize=32768)
 def layer_price_s(pricer: Pricer, layer: Layer) -> Floats:
     passes = (layer.forward, layer.input_grad, layer.weight_grad, layer.selective)
     return np.array([pricer.pass_s(operations) for operations in passes])
+
+
+@lru_cache(maxsize=32768)
+def layer_work_s(pricer: Pricer, layer: Layer) -> float:
+    """Return the device time of a layer's three passes."""
+    return float(layer_price_s(pricer, layer)[:SELECTIVE, :ISSUE].sum())

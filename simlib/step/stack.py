@@ -1,7 +1,7 @@
 """A job's blocks, lowered and priced, as the arrays that the compiled loops read."""
 
 from functools import lru_cache
-from operator import attrgetter
+from operator import attrgetter, mul
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from simlib.spec.arrays import Floats, Ints
 from simlib.spec.job import Job
 from simlib.spec.operations import Group
-from simlib.step.price import ISSUE, SELECTIVE, Pricer, layer_price_s, pricer_for
+from simlib.step.price import Pricer, layer_price_s, layer_work_s, pricer_for
 from simlib.step.state import state_cost
 from simlib.workloads import WORKLOADS
 from simlib.workloads.layer import Block, Lowered
@@ -31,44 +31,49 @@ class Stack(NamedTuple):
     sizes: Floats
     """[kind, column]"""
     params: tuple[int, ...]
-    work_s: float
-    """The device time of one micro-batch through every block."""
+    runs: tuple[int, ...]
+    """How many blocks there are of each kind."""
     end_weights: tuple[float, float]
-    """The first and the last block's time, in mean body blocks, to the nearest eighth."""
+    """The first and the last block's time, in mean body blocks, to the nearest quarter."""
 
 
 _stacks: dict[tuple[object, ...], Stack] = {}
 _knobs_of = {kind: attrgetter(*workload.KNOBS) for kind, workload in WORKLOADS.items()}
 
 
+def pricer_of(job: Job) -> Pricer:
+    return pricer_for(job.hardware, job.devices, job.framework, job.backend)
+
+
+def lower(job: Job, ends_together: bool) -> Lowered:
+    return WORKLOADS[job.model.kind].lower(job, ends_together)
+
+
 def stack_of(job: Job, ends_together: bool) -> Stack:
     """Lower and price a job, unless one that differs only in knobs that layers do not read came before."""
-    pricer = pricer_for(job.hardware, job.devices, job.framework, job.backend)
+    pricer = pricer_of(job)
     key = pricer, job.model, job.train, ends_together, _knobs_of[job.model.kind](job.parallelism)
     stack = _stacks.get(key)
     if stack is None:
         if len(_stacks) == MAX_STACKS:
             _stacks.clear()
-        stack = _stacks[key] = _price(pricer, WORKLOADS[job.model.kind].lower(job, ends_together))
+        stack = _stacks[key] = _price(pricer, lower(job, ends_together))
     return stack
 
 
 def _price(pricer: Pricer, lowered: Lowered) -> Stack:
-    blocks = [lowered.first, *(block for block, _ in lowered.body), lowered.last]
-    counts = (1, *(count for _, count in lowered.body), 1)
-    prices_s = np.array([sum(layer_price_s(pricer, layer) for layer in block) for block in blocks])
-    blocks_s = prices_s[:, :SELECTIVE, :ISSUE].sum(axis=(1, 2))
-    first_s, last_s, work_s = float(blocks_s[0]), float(blocks_s[-1]), float(blocks_s @ counts)
-    block_s = float(blocks_s[1:-1] @ counts[1:-1]) / sum(counts[1:-1])
+    blocks, runs = zip(*lowered.runs, strict=True)
+    first_s, *body_s, last_s = (sum(layer_work_s(pricer, layer) for layer in block) for block in blocks)
+    block_s = sum(map(mul, body_s, runs[1:])) / sum(runs[1:-1])
     return Stack(
         pricer,
         lowered,
-        _kinds(counts),
-        prices_s,
-        np.array([_sizes(pricer, block, lowered.boundary_bytes) for block in blocks]),
+        _kinds(runs),
+        np.array([sum(layer_price_s(pricer, layer) for layer in block) for block in blocks]),
+        np.array([block_sizes(pricer, block, lowered.boundary_bytes) for block in blocks]),
         tuple(sum(layer.params for layer in block) for block in blocks),
-        work_s,
-        (round(8 * first_s / block_s) / 8, round(8 * last_s / block_s) / 8),
+        runs,
+        (round(4 * first_s / block_s) / 4, round(4 * last_s / block_s) / 4),
     )
 
 
@@ -77,7 +82,8 @@ def _kinds(counts: tuple[int, ...]) -> Ints:
     return np.repeat(np.arange(len(counts)), counts)
 
 
-def _sizes(pricer: Pricer, block: Block, boundary_bytes: float) -> tuple[float, ...]:
+@lru_cache(maxsize=32768)
+def block_sizes(pricer: Pricer, block: Block, boundary_bytes: float) -> tuple[float, ...]:
     costs = pricer.framework.memory
     saved_bytes = sum(layer.saved_bytes for layer in block)
     freed_bytes = sum(layer.selective_freed_bytes for layer in block)

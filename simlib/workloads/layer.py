@@ -65,6 +65,11 @@ class Lowered(NamedTuple):
     tied_params: int = 0
     """Parameters of ``first`` of which ``last`` holds a copy."""
 
+    @property
+    def runs(self) -> tuple[tuple[Block, int], ...]:
+        """Every block in order, as (block, count)."""
+        return ((self.first, 1), *self.body, (self.last, 1))
+
 
 class Totals(NamedTuple):
     """Figures of the whole model, whatever its layout."""

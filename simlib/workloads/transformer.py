@@ -10,7 +10,7 @@ from simlib.spec.job import Job
 from simlib.spec.model import Transformer
 from simlib.spec.operations import Attention, Gemm, Stream
 from simlib.workloads.attention import attention_layer
-from simlib.workloads.layer import ACTIVATION_BYTES, Block, Layer, Lowered, Totals
+from simlib.workloads.layer import ACTIVATION_BYTES, Layer, Lowered, Totals
 from simlib.workloads.residual import norm, residual_add, residual_bytes
 from simlib.workloads.split import ALONE, Split, exchange, first_linear, pointwise, second_linear
 
@@ -27,11 +27,10 @@ def totals(model: Transformer, seq_len: int, framework: Framework) -> Totals:
     """Count parameters and FLOPs on the unsplit model, with no padding and causal attention halved."""
     framework = replace(framework, vocab_multiple=1, flash_attention=True)
     whole = _lower(model, Split(framework, "bf16", seq_len), ends_together=True)
-    runs: list[tuple[Block, int]] = [(whole.first, 1), *whole.body, (whole.last, 1)]
-    params = sum(count * layer.params for block, count in runs for layer in block)
+    params = sum(count * layer.params for block, count in whole.runs for layer in block)
     forward_flops = sum(
         count * kernel_flops(operation)
-        for block, count in runs
+        for block, count in whole.runs
         for layer in block
         for operation in layer.forward
         if isinstance(operation, Gemm | Attention)

@@ -60,7 +60,7 @@ def run_grid(schema: type[K], arguments: Arguments, work: Work[K]) -> list[Outco
         entries = [outcome.entry for outcome in outcomes]
         for number, entry in enumerate(entries):
             run.log_child(entry, folder / str(number))
-        write_ranking(entries, folder)
+        write_ranking(entries, folder, draw=keys.draws)
         run.log_files(folder)
         link = compare_link(keys.tracking, [outcome.run_id for outcome in outcomes]) or run.compare_link()
 

@@ -51,7 +51,7 @@ def run(arguments: Arguments) -> None:
     else:
         print_ranking([_entry(request, result) for result in found.top], job_title(request.job))
         proof = "no layout is faster than the first" if found.proved else "a faster layout may exist"
-        note(f"{len(found.history)} trials covered {found.screened:,} layouts; {proof}. To repeat it:")
+        note(f"Trials: {len(found.history)}. Layouts covered: {found.screened:,}; {proof}. To repeat it:")
         print_command(_entry(request, found.best))
     note_whereabouts(folder, tracked.compare_link())
 
@@ -60,6 +60,8 @@ def _search(request: Request[Keys], folder: Path) -> tuple[SearchResult, Run]:
     """Search under a parent run, leaving each trial and then the ranking in the folder."""
     keys = request.keys
     params = run_params(request) | prefixed("search", asdict(keys.search))
+    if (folder / "trials").exists():
+        raise InputError(f"{folder} holds another search's trials: choose another output_dir")
     write_text(folder / "job.yaml", request.job_yaml())
     with open_run(keys.tracking, f"search {job_title(request.job)}", params) as tracked:
 
@@ -73,7 +75,7 @@ def _search(request: Request[Keys], folder: Path) -> tuple[SearchResult, Run]:
         best = _entry(request, found.best)
         write_entry(best, folder / "best")
         write_json(folder / "result.json", _record(request, found))
-        write_ranking([_entry(request, result) for result in found.top], folder, found.history)
+        write_ranking([_entry(request, result) for result in found.top], folder, found.history, keys.draws)
         tracked.log_metrics(prefixed("best", best.figures()) | {"screened": found.screened})
         tracked.log_files(folder)
     return found, tracked

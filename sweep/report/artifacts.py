@@ -8,6 +8,8 @@ from sweep.report.files import write_csv, write_json, write_text
 from sweep.report.records import Entry, layout_name, prefixed, ranked
 from sweep.report.timeline import write_timeline
 
+STEPS_DRAWN = 3
+
 
 def write_entry(entry: Entry, folder: Path) -> None:
     """Write job.yaml, result.json and, for a valid layout, stages.csv."""
@@ -23,22 +25,27 @@ def write_entry(entry: Entry, folder: Path) -> None:
         write_csv(folder / "stages.csv", rows)
 
 
-def write_step(entry: Entry, folder: Path) -> None:
+def write_step(entry: Entry, folder: Path, name: str = "pipeline") -> None:
     """Write the Gantt chart and the trace of a valid layout's step."""
     if entry.result.detail is not None:
-        write_timeline(entry.result.detail.pipeline(), folder)
+        write_timeline(entry.result.detail.pipeline(), folder, name=name)
 
 
-def write_ranking(entries: Sequence[Entry], folder: Path, history: Sequence[Result] = ()) -> None:
-    """Write ranking.csv, and each plot that has something to show.
+def write_ranking(
+    entries: Sequence[Entry], folder: Path, history: Sequence[Result] = (), draw: bool = True
+) -> None:
+    """Write ranking.csv and, if ``draw``, each plot that has something to show and the best layouts' steps.
 
     ``history`` is a search's results, in the order of its trials.
     """
-    from sweep.report import ranking_plots  # matplotlib takes half a second to import
-
     order = ranked(entries)
     write_csv(folder / "ranking.csv", [_row(rank, entry) for rank, entry in enumerate(order, 1)])
-    ranking_plots.draw_all(order, history, folder)
+    if draw:
+        from sweep.report import ranking_plots  # matplotlib takes half a second to import
+
+        ranking_plots.draw_all(order, history, folder)
+        for rank, entry in enumerate(order[:STEPS_DRAWN], 1):
+            write_step(entry, folder, f"pipeline_{rank}")
 
 
 def _row(rank: int, entry: Entry) -> dict[str, object]:

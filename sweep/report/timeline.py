@@ -14,12 +14,14 @@ MOST_LABELS = 64  # on one stage
 MOST_MEMORY_LINES = 8
 
 
-def write_timeline(record: StepRecord, folder: Path, time_unit: str = "s", memory_unit: str = "GiB") -> None:
-    """Write pipeline.png and pipeline.trace.json."""
+def write_timeline(
+    record: StepRecord, folder: Path, time_unit: str = "s", memory_unit: str = "GiB", name: str = "pipeline"
+) -> None:
+    """Write NAME.png and NAME.trace.json."""
     events = record.events()
     trace = chrome_trace(record, events, MICROSECONDS[time_unit], memory_unit)
-    write_text(folder / "pipeline.trace.json", json.dumps(trace, separators=(",", ":")))
-    _draw(record, events, folder / "pipeline.png", time_unit, memory_unit)
+    write_text(folder / f"{name}.trace.json", json.dumps(trace, separators=(",", ":")))
+    _draw(record, events, folder / f"{name}.png", time_unit, memory_unit)
 
 
 def chrome_trace(record: StepRecord, events: list[Event], to_us: float, memory_unit: str) -> dict[str, Any]:
@@ -55,7 +57,7 @@ def _draw(record: StepRecord, events: list[Event], path: Path, time_unit: str, m
     from sweep.report.plots import figure, legend
 
     stages = len(record.static_memory)
-    title = f"Pipeline: {record.end_time:,.5g} {time_unit}, bubble {record.bubbles['real']:.1%} of the useful work"
+    title = f"Pipeline: {record.end_time:,.5g} {time_unit}, bubble {record.bubbles['real']:.1%}"
     if record.shown_microbatches < record.microbatches:
         title += f"\n(drawn with {record.shown_microbatches:,} of its {record.microbatches:,} micro-batches)"
     with figure(path, title, height_in=4.5 + 0.2 * min(stages, 24)) as drawn:
@@ -95,7 +97,10 @@ def _draw_operations(axes: Any, events: list[Event], stages: int) -> None:
             paleness = (0.55 * chunk / max(1, chunks - 1))[:, np.newaxis]
             colors = (1 - paleness) * to_rgb(COLORS[letter]) + paleness
             bars = PolyCollection(
-                corners.transpose(2, 0, 1), facecolors=colors, edgecolors="white", linewidths=0.4 * roomy
+                list(corners.transpose(2, 0, 1)),
+                facecolors=colors,
+                edgecolors="white",
+                linewidths=0.4 * roomy,
             )
             axes.add_collection(bars)
             axes.fill([], [], color=COLORS[letter], label=name)

@@ -1,6 +1,7 @@
 """One search, from the space of layouts to a proved answer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from heapq import merge
 from itertools import islice
 from math import inf
 
@@ -47,19 +48,24 @@ def search(
             record(result)
             progress("trials", len(history), settings.trials)
         untried = proposer.untried()
+    top = sorted(history, key=_time_s)[:TOP]
     if exhaustive or settings.prove:
         progress("proving", 0, 1)
-        winners = tuner.best_of_each(untried, below_s=min(map(_time_s, history), default=inf))
-        for result in islice(winners, TOP if exhaustive else 1):
+        top = _with_untried(top, tuner.best_of_each(untried, _time_s(top[-1]) if len(top) == TOP else inf))
+        for result in top if exhaustive else [best for best in top[:1] if best not in history]:
             record(result)
         untried = []
     if not history:
         raise nothing_fits(space, tuner.limit_gib)
-    top = sorted(history, key=_time_s)[:TOP]
     screened = sum(map(space.count, space.shapes)) - sum(map(space.count, untried))
     return SearchResult(
         best=top[0], top=tuple(top), history=tuple(history), screened=screened, proved=not untried
     )
+
+
+def _with_untried(top: list[Result], untried: Iterator[Result]) -> list[Result]:
+    """Merge in the untried shapes' best layouts, which come fastest first, as far as they make the list."""
+    return list(islice(merge(top, untried, key=_time_s), TOP))
 
 
 def _time_s(result: Result) -> float:

@@ -27,7 +27,7 @@ class SearchResult:
 
     best: Result
     top: tuple[Result, ...]
-    """The best layouts found, one for each shape, fastest first."""
+    """The best layout of each of the best shapes, fastest first. Without a proof, only of those tried."""
     history: tuple[Result, ...]
     """Each trial's tuned layout, in order."""
     screened: int

@@ -55,7 +55,7 @@ def _leanest_layout(space: Space, enough_gib: float | None = None) -> tuple[floa
             break
         for pipeline in space.pipelines(layout):
             for state in (state for state in states if not space.is_ladder(state)):
-                whole = layout.but(**pipeline, **state)
+                whole = layout.but(**pipeline._asdict(), **state)
                 peak_gib = stage_floor(space.job.with_layout(whole)).peak_memory_gib
                 if peak_gib < least_gib:
                     least_gib, leanest = peak_gib, whole

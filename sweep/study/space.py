@@ -11,6 +11,7 @@ from math import ceil
 from operator import attrgetter
 from typing import Any, get_args
 
+from simlib.floor import PipelineChoice
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job
 from simlib.spec.launch import OBSTACLES
@@ -29,6 +30,7 @@ class Space:
         self.job = job
         self._given = {knob: (getattr(job.parallelism, knob),) for knob in job.pinned} | dict(job.choices)
         self._lists: dict[tuple[object, ...], list[Knobs]] = {}
+        self._pipelines: dict[tuple[object, ...], tuple[PipelineChoice, ...]] = {}
         self._counts: dict[tuple[object, ...], int] = {}
         self._refusal = ""
         """Why the last list that came out empty lost its first candidate."""
@@ -69,7 +71,7 @@ class Space:
             algorithms = self.values("cp_algo", get_args(CpAlgo))
             has_tensor_ranks = shape.kp2 > 1 and shape.split == "RC"
             choices = {
-                "micro_batch": self.values("micro_batch", divisors(max(1, per_replica))),
+                "micro_batch": tuple(sorted(self.values("micro_batch", divisors(max(1, per_replica))))),
                 "sequence_parallel": self.values("sequence_parallel", (True, False))
                 if has_tensor_ranks
                 else (False,),
@@ -78,21 +80,23 @@ class Space:
             self._lists[key] = self._allowed("batch", shape, _combinations(choices))
         return self._lists[key]
 
-    def pipelines(self, variant: Parallelism) -> list[Knobs]:
+    def pipelines(self, variant: Parallelism) -> tuple[PipelineChoice, ...]:
         """Return the choices of schedule, vpp and stages."""
         pp = variant.pp
-        key = "pipeline", pp, variant.kp1 > 1, self.job.with_layout(variant).microbatches
-        if key not in self._lists:
+        key = pp, variant.kp1 > 1, self.job.with_layout(variant).microbatches
+        if key not in self._pipelines:
             most_cells = self.job.model.layers + 2  # the embedding and the head may each have one
-            schedules = self.values("schedule", SCHEDULES if pp > 1 else ["1f1b"])
             candidates = (
                 {"schedule": schedule, "vpp": vpp, "stages": stages}
-                for schedule in schedules
+                for schedule in self.values("schedule", SCHEDULES if pp > 1 else ["1f1b"])
                 for vpp in self.values("vpp", _chunk_counts(schedule, most_cells // pp))
+                if "schedule" in self._given or pp == 1 or vpp in _chunk_counts(schedule, vpp)
                 for stages in self.values("stages", ("even", "balanced") if pp > 1 else ["even"])
             )
-            self._lists[key] = self._allowed("pipeline", variant, candidates)
-        return self._lists[key]
+            self._pipelines[key] = tuple(
+                PipelineChoice(**knobs) for knobs in self._allowed("pipeline", variant, candidates)
+            )
+        return self._pipelines[key]
 
     def states(self, shape: Parallelism) -> list[Knobs]:
         """Return the choices of zero and recompute. See ``is_ladder`` for ``recompute_layers=1``."""
@@ -106,7 +110,7 @@ class Space:
             candidates = (
                 knobs
                 for knobs in _combinations(choices)
-                if knobs["recompute"] != "selective" or not self.is_ladder(knobs)
+                if knobs["recompute"] == "full" or not self.is_ladder(knobs)
             )
             self._lists[key] = self._allowed("state", shape, candidates)
         return self._lists[key]
@@ -122,7 +126,7 @@ class Space:
             states = self.states(shape)
             ladders = sum(map(self.is_ladder, states))
             self._counts[key] = sum(
-                len(states) + ladders * (ceil(self.job.model.layers / (shape.pp * pipeline["vpp"])) - 2)
+                len(states) + ladders * (ceil(self.job.model.layers / (shape.pp * pipeline.vpp)) - 2)
                 for variant in self.variants(shape)
                 for pipeline in self.pipelines(shape.but(**variant))
             )

@@ -6,20 +6,35 @@ from functools import partial
 from heapq import heapify, heappop, heappush
 from itertools import count, groupby
 from math import inf
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 
-from simlib import Job, Parallelism, Result, simulate
-from simlib.floor import largest_cell, mean_floor, stage_floor, usable_gib, work_floor_s
+from simlib import InputError, Job, Parallelism, Result, simulate
+from simlib.floor import (
+    PipelineChoice,
+    largest_cell,
+    mean_floor,
+    pipeline_floors_s,
+    stage_floor,
+    usable_gib,
+    work_floor,
+)
 from sweep.study.space import Knobs, Space
 
 Branch = tuple[float, "Result | Callable[[], Iterable[Branch]]"]
 """A floor in seconds, with the layouts under it: one result, or the way to open them."""
+
+layer_degrees_of = attrgetter("split", "kp1", "kp2", "ep", "etp")
 
 
 class Tuner:
     def __init__(self, space: Space, headroom_gib: float) -> None:
         self.space = space
         self.limit_gib = usable_gib(space.job) - headroom_gib
+        if self.limit_gib <= 0:
+            raise InputError(
+                f"search.headroom_gib={headroom_gib:g} leaves nothing of {usable_gib(space.job):.1f} GiB"
+            )
+        self._work_floors: dict[tuple[object, ...], tuple[float, float]] = {}
 
     def tune(self, shape: Parallelism) -> Result | None:
         """Return a shape's fastest layout that fits, if any does."""
@@ -54,26 +69,44 @@ class Tuner:
         return self.space.job.with_layout(layout)
 
     def _variants(self, shape: Parallelism) -> Iterator[Branch]:
+        """Once one block of a micro-batch overflows, larger micro-batches need not even be priced."""
+        overflowing = set()
         for knobs in self.space.variants(shape):
-            variant = shape.but(**knobs)
-            yield work_floor_s(self._job(variant)), partial(self._zero_stages, variant)
+            kind = knobs["sequence_parallel"], knobs["cp_algo"]
+            if kind in overflowing:
+                continue
+            key = layer_degrees_of(shape), knobs["micro_batch"], kind
+            if key not in self._work_floors:
+                self._work_floors[key] = work_floor(self._job(shape.but(**knobs)))
+            floor_s, block_gib = self._work_floors[key]
+            if block_gib > self.limit_gib:
+                overflowing.add(kind)
+            else:
+                yield floor_s, partial(self._zero_stages, shape, knobs)
 
-    def _zero_stages(self, variant: Parallelism) -> Iterator[Branch]:
+    def _zero_stages(self, shape: Parallelism, knobs: Knobs) -> Iterator[Branch]:
         """Recomputation only adds time, so a floor without it holds for every mode."""
-        for zero, group in groupby(self.space.states(variant), itemgetter("zero")):
-            layout, states = variant.but(zero=zero), list(group)
-            if least_memory_gib(self._job(layout), states) <= self.limit_gib:
-                yield mean_floor(self._job(layout)).step_time_s, partial(self._pipelines, layout, states)
+        for zero, group in groupby(self.space.states(shape), itemgetter("zero")):
+            layout, states = shape.but(zero=zero, **knobs), list(group)
+            floor_s, plain_gib = mean_floor(self._job(layout))
+            if plain_gib <= self.limit_gib or least_memory_gib(self._job(layout), states) <= self.limit_gib:
+                yield floor_s, partial(self._pipelines, layout, states)
 
     def _pipelines(self, sharded: Parallelism, states: list[Knobs]) -> Iterator[Branch]:
-        may_keep_all = any(state["recompute"] == "none" for state in states)
-        for knobs in self.space.pipelines(sharded):
-            layout = sharded.but(**knobs)
-            floor = stage_floor(self._job(layout))
-            if may_keep_all and floor.peak_memory_gib <= self.limit_gib:
-                yield floor.step_time_s, partial(self._simulate, layout)
-            else:
-                yield floor.step_time_s, partial(self._recomputations, layout, states)
+        if choices := self.space.pipelines(sharded):
+            floors_s = pipeline_floors_s(self._job(sharded), choices, self.limit_gib).tolist()
+            for floor_s, choice in zip(floors_s, choices, strict=True):
+                yield floor_s, partial(self._without_recomputation, sharded, choice, states)
+
+    def _without_recomputation(
+        self, sharded: Parallelism, choice: PipelineChoice, states: list[Knobs]
+    ) -> Iterator[Branch]:
+        layout = sharded.but(**choice._asdict())
+        floor_s, peak_gib = stage_floor(self._job(layout))
+        if peak_gib <= self.limit_gib and any(state["recompute"] == "none" for state in states):
+            yield floor_s, partial(self._simulate, layout)
+        else:
+            yield floor_s, partial(self._recomputations, layout, states)
 
     def _recomputations(self, plain: Parallelism, states: list[Knobs]) -> Iterator[Branch]:
         for state in states:

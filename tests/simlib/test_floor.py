@@ -1,7 +1,7 @@
 import pytest
 
 import simlib
-from simlib.floor import mean_floor, stage_floor, work_floor_s
+from simlib.floor import PipelineChoice, mean_floor, pipeline_floors_s, stage_floor, work_floor
 from tests.jobs import job_of, random_layouts
 
 JOBS = {
@@ -21,8 +21,17 @@ def test_no_floor_exceeds_the_step_time_or_the_memory(changes):
         job = base.with_layout(layout)
         result, mean, close = simlib.simulate(job), mean_floor(job), stage_floor(job)
         plain = stage_floor(base.with_layout(layout.but(recompute="none", recompute_layers=None)))
-        floors_s = work_floor_s(job), mean.step_time_s, plain.step_time_s, close.step_time_s
+        choice = PipelineChoice(layout.schedule, layout.vpp, layout.stages)
+        (tight_s,) = pipeline_floors_s(job, (choice,), limit_gib=result.peak_memory_gib)
+        floors_s = (
+            work_floor(job).step_time_s,
+            tight_s,
+            mean.step_time_s,
+            plain.step_time_s,
+            close.step_time_s,
+        )
         if layout.recompute_layers:  # the mean sees one cell, so it redoes fewer layers
             mean = mean_floor(base.with_layout(layout.but(recompute_layers=None)))
         assert max(floors_s) <= result.step_time_s * (1 + 1e-9), layout
+        assert work_floor(job).peak_memory_gib <= result.peak_memory_gib, layout
         assert mean.peak_memory_gib <= close.peak_memory_gib == result.peak_memory_gib, layout

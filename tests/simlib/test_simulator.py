@@ -117,3 +117,8 @@ def test_a_tied_head_on_another_stage_is_a_copy_that_must_be_synced():
     tied, untied = (run(job_of(devices=2, model__tied_embeddings=tie), pp=2) for tie in (True, False))
     assert tied.memory_gib == untied.memory_gib
     assert tied.breakdown_s["gradient_sync"] > untied.breakdown_s["gradient_sync"] == 0
+
+
+def test_sends_cannot_beat_the_wire():
+    job = job_of(devices=4, hardware__devices_per_node=1, hardware__inter_node_gbit_per_device=1.0)
+    assert time_s(job, pp=4, vpp=8) > 64 * 16 * (8192 * 4096 * 2) / (1e9 / 8)

@@ -1,8 +1,11 @@
 import shutil
 from dataclasses import dataclass
 
+import numpy as np
 import pytest
 
+from simlib.pipeline.record import record_step
+from simlib.pipeline.timeline import pipeline_named
 from simlib.spec.parallelism import Parallelism
 from simlib.spec.result import Result, StageReport
 from sweep.report.records import Entry
@@ -16,6 +19,11 @@ class EqualStages:
 
     def stages(self):
         return [self.report] * self.count
+
+    def pipeline(self):
+        ones = np.ones(self.count)
+        times = np.outer([1.0, 1, 1, 0, 0], ones)
+        return record_step(pipeline_named("1f1b", self.count, 1, 4), times, 0 * ones, ones, ones)
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ class Order(Schedule):
     def routes(self) -> Ints:
         stage = np.arange(self.stages)
         chunk = stage >= self.stages // 2
-        return np.stack([stage, stage[::-1]]) + chunk * self.stages
+        return np.stack([stage + chunk * self.stages, stage[::-1] + chunk * self.stages])
 
     def operations(self, stage: int) -> Ints:
         return dual_order(self.stages // 2, min(stage, self.stages - 1 - stage), self.microbatches // 2)

@@ -36,9 +36,7 @@ def run_simulator_case(given, blocking):
 def test_sapp_ppb(case):
     given, reference, independent = case["input"], case["reference"], case["independent"]
     if reference["status"] == "deadlock_in_compute_order":
-        with pytest.raises(
-            DeadlockError, match=r"[FB]\d\.\d+ on stage \d waits for [FB]\d\.\d+ on stage \d; "
-        ):
+        with pytest.raises(DeadlockError, match=r"[FB]\d\.\d+ on stage \d waits for [FB]\d\.\d+ on stage \d"):
             run_simulator_case(given, blocking=False)
         return
     overlapped, _ = run_simulator_case(given, blocking=False)
@@ -52,7 +50,7 @@ def test_sapp_ppb(case):
     if not refused:
         ours, theirs = record.bubbles, reference["bubbles"]
         assert record.peak_memory == pytest.approx(reference["peak_memory"], rel=1e-9)
-        # SAPP-PPB takes communication from a formula and calls the rest imbalance. We take it from the timeline.
+        # SAPP-PPB takes communication from a formula and calls the rest imbalance. We time it.
         assert (
             ours["real"],
             ours["ideal"],

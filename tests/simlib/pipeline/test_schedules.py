@@ -8,6 +8,8 @@ import pytest
 
 from simlib.pipeline import timeline
 from simlib.pipeline.bound import earliest_finish_times
+from simlib.pipeline.order import schedule_named
+from simlib.pipeline.program import DeadlockError, program_of
 from simlib.pipeline.record import record_step
 from simlib.pipeline.timeline import LINK_TIME, TIME_ROWS, pipeline_named
 from simlib.spec.rules import schedule_fault
@@ -74,3 +76,13 @@ def test_the_bubbles_add_up_and_equal_cells_have_no_imbalance(name):
         ones = np.ones(pipeline.cells)
         even = record_step(pipeline, np.outer([1.0, 1, 1, 0, 0], ones), 0 * ones, ones, np.zeros(4)).bubbles
         assert even["real"] == pytest.approx(even["ideal"]) and even["ideal"] > 0
+
+
+def test_a_deadlock_across_stages_names_its_cycle():
+    class TooEager(schedule_named("1f1b", 2, 1, 2).__class__):
+        def warm_up(self, stage):
+            return stage  # the last stage wants two forwards before the first will run its second
+
+    cycle = "B0.0 on stage 0 waits for B0.0 on stage 1; F0.1 on stage 1 waits for F0.1 on stage 0"
+    with pytest.raises(DeadlockError, match=cycle):
+        program_of(TooEager(2, 1, 2))

@@ -24,12 +24,19 @@ def test_an_entry_leaves_its_job_result_and_stages(make_entry, tmp_path):
     assert [(row["stage"], row["time_s.compute"]) for row in stages] == [(str(i), "1.5") for i in range(4)]
 
 
-def test_a_search_leaves_a_ranking_and_three_plots(make_entry, tmp_path):
+def test_a_search_leaves_a_ranking_its_plots_and_the_best_steps(make_entry, tmp_path):
     entries = [make_entry(3.0, pp=2), make_entry(1.0, "oom"), make_entry(2.0, pp=4)]
     write_ranking(entries, tmp_path, [entry.result for entry in entries])
     rows = rows_of(tmp_path / "ranking.csv")
     assert [(row["rank"], row["pp"]) for row in rows] == [("1", "4"), ("2", "2"), ("", "1")]
-    assert names_in(tmp_path) == {"ranking.csv", "time_by_part.png", "memory_by_part.png", "history.png"}
+    steps = {f"pipeline_{rank}.{kind}" for rank in (1, 2, 3) for kind in ("png", "trace.json")}
+    assert names_in(tmp_path) == {
+        "ranking.csv",
+        "time_by_part.png",
+        "memory_by_part.png",
+        "history.png",
+        *steps,
+    }
     assert all(imread(path).std() > 0.05 for path in tmp_path.glob("*.png"))
 
 

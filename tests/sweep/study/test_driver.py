@@ -20,6 +20,7 @@ JOBS = {
     "generic": {"framework": "generic"},
     "megatron, slow network": {"framework": "megatron", "hardware__inter_node_gbit_per_device": 10.0},
     "mindspeed": {"framework": "mindspeed", "hardware": "ascend_910b", "model__tied_embeddings": True},
+    "blocking": {"framework": "torchtitan", "framework__p2p_overlap": False},
     "unfused": {"framework": "megatron_legacy", "train__seq_len": 4096},
 }
 
@@ -51,10 +52,12 @@ def brute_force(name):
             "cp_algo": cp_algo,
         }
         layout = Parallelism(sequence_parallel=sequence_parallel, schedule=schedule, vpp=vpp, **knobs)
-        if first_fault(base.with_layout(layout)):
+        if first_fault(base.with_layout(layout.but(stages="balanced"))):
             continue
-        for zero, (recompute, count) in product(range(4), recomputations):
-            job = base.with_layout(layout.but(zero=zero, recompute=recompute, recompute_layers=count))
+        for stages, zero, (recompute, count) in product(("even", "balanced"), range(4), recomputations):
+            job = base.with_layout(
+                layout.but(stages=stages, zero=zero, recompute=recompute, recompute_layers=count)
+            )
             if not first_fault(job) and not launch_obstacle(job):
                 results.append(simlib.simulate(job))
     return results
@@ -121,3 +124,20 @@ def test_when_nothing_fits_the_suggested_cluster_does():
     with pytest.raises(NothingFitsError, match="devices=32"):
         sweep.search(job, EXHAUSTIVE)
     assert sweep.search(replace(job, devices=32), EXHAUSTIVE).best.status == "ok"
+
+
+def test_the_proof_covers_the_whole_ranking():
+    job = job_of(framework="megatron")
+    assert (
+        sweep.search(job, replace(EXHAUSTIVE, sampler="random", trials=11)).top
+        == sweep.search(job, EXHAUSTIVE).top
+    )
+
+
+@pytest.mark.parametrize(
+    ("choices", "cause"),
+    [({"zero": (3,)}, "no zero=3"), ({"pp": (4,), "vpp": (9,)}, "exceeds the 32 layers")],
+)
+def test_an_empty_space_names_the_real_cause(choices, cause):
+    with pytest.raises(InputError, match=cause):
+        sweep.search(job_of(framework="mindspeed", choices=tuple(choices.items())))

@@ -1,4 +1,4 @@
-"""Lower bounds on the step time, from cheap and loose to close. They let a search skip most layouts."""
+"""Floors of one layout, each of which reads more of its knobs than the one before."""
 
 from typing import NamedTuple
 
@@ -18,10 +18,9 @@ from simlib.step.cells import (
     WEIGHT_GRAD_S,
     sum_stages,
 )
-from simlib.step.plan import Plan, cell_table, data_exposed_share, lay_out, usable_gib
-from simlib.step.stack import stack_of
-
-__all__ = ["Floor", "largest_cell", "mean_floor", "stage_floor", "usable_gib", "work_floor_s"]
+from simlib.step.plan import Plan, cell_table, data_exposed_share, lay_out
+from simlib.step.price import layer_work_s
+from simlib.step.stack import SAVED, SCRATCH, block_sizes, lower, pricer_of, stack_of
 
 ONE_SEAT = np.zeros(1, np.int64)
 
@@ -31,14 +30,17 @@ class Floor(NamedTuple):
     peak_memory_gib: float
 
 
-def work_floor_s(job: Job) -> float:
+def work_floor(job: Job) -> Floor:
     """Bound every layout that shares this one's layers: ``global_batch·kp1·kp2·W / (devices·micro_batch)``.
 
     W is the device time of one micro-batch through the whole model, with no recomputation or ZeRO traffic.
+    The memory is what the largest block needs while it runs.
     """
-    layout = job.parallelism
-    replicas = job.devices / (layout.kp1 * layout.kp2)
-    return job.train.global_batch / (replicas * layout.micro_batch) * stack_of(job, ends_together=True).work_s
+    layout, pricer, lowered = job.parallelism, pricer_of(job), lower(job, ends_together=True)
+    work_s = sum(count * layer_work_s(pricer, layer) for block, count in lowered.runs for layer in block)
+    sizes = (block_sizes(pricer, block, lowered.boundary_bytes) for block, _ in lowered.runs)
+    passes = job.train.global_batch * layout.kp1 * layout.kp2 / (job.devices * layout.micro_batch)
+    return Floor(passes * work_s, max(size[SAVED] + size[SCRATCH] for size in sizes) / GIB)
 
 
 def mean_floor(job: Job) -> Floor:

@@ -1,0 +1,91 @@
+"""The slots that a layer's experts are placed in, and the counts that a placement needs."""
+
+from collections.abc import Iterable
+from math import gcd
+from typing import NamedTuple
+
+
+class Slots(NamedTuple):
+    """Experts plus ``redundant`` slots a layer, shared equally by the devices.
+
+    With several nodes, each holds as many whole groups of consecutive experts, and all their copies.
+    """
+
+    devices: int
+    redundant: int = 0
+    nodes: int = 1
+    groups: int = 1
+
+    def per_device(self, experts: int) -> int:
+        return (experts + self.redundant) // self.devices
+
+    def of_node(self) -> "Slots":
+        return Slots(self.devices // self.nodes, self.redundant // self.nodes)
+
+
+def slots_fault(experts: int, slots: Slots, policy: str = "default") -> str | None:
+    """Say why the policy cannot fill these slots, with the nearest counts that it can. None if it can.
+
+    >>> slots_fault(4, Slots(devices=2, redundant=1)).split(": ")[1]
+    'use redundant=0 or 2, or devices=1 or 5'
+    """
+    for key, least in (("devices", 1), ("redundant", 0), ("nodes", 1), ("groups", 1)):
+        if getattr(slots, key) < least:
+            return f"{key}={getattr(slots, key)} must be at least {least}"
+    if slots.nodes > 1 and (fault := _nodes_fault(experts, slots)):
+        return fault
+    devices, redundant, nodes, _ = slots
+    if policy == "contiguous":
+        if redundant:
+            return f"the contiguous layout has no copies, so redundant={redundant} must be 0"
+        if experts % devices:
+            nearest = _nearest(devices, _divisors(experts, nodes))
+            return f"devices={devices} does not divide {experts} experts into blocks: use devices={nearest}"
+        return None
+    return _copies_fault(experts, slots, apart=policy != "eplb")
+
+
+def _nodes_fault(experts: int, slots: Slots) -> str | None:
+    devices, _, nodes, groups = slots
+    if experts % groups:
+        nearest = _nearest(groups, _divisors(experts, nodes) or _divisors(experts))
+        return f"groups={groups} does not divide {experts} experts: use groups={nearest}"
+    for key, count in (("devices", devices), ("groups", groups)):
+        if count % nodes:
+            nearest = _nearest(nodes, _divisors(gcd(devices, groups)))
+            return f"nodes={nodes} does not divide {key}={count}: use nodes={nearest}, or place globally"
+    return None
+
+
+def _copies_fault(experts: int, slots: Slots, apart: bool) -> str | None:
+    devices, redundant, nodes, _ = slots
+    total = experts + redundant
+    most = devices * experts // nodes - experts if apart else redundant + devices
+    if redundant > most:
+        return (
+            f"redundant={redundant} forces two copies of an expert onto one device, which has only "
+            f"{experts // nodes} to choose from: use redundant={most} or fewer"
+        )
+    if total % devices == 0:
+        return None
+    below = redundant - total % devices
+    mend = f"redundant={_nearest(redundant, (r for r in (below, below + devices) if r >= 0))}"
+    counts = [count for count in _divisors(total, nodes) if not apart or total // count <= experts // nodes]
+    if counts:
+        mend += f", or devices={_nearest(devices, counts)}"
+    return (
+        f"devices={devices} does not divide the {total} slots of {experts} experts and {redundant} "
+        f"redundant: use {mend}"
+    )
+
+
+def _divisors(number: int, multiple_of: int = 1) -> list[int]:
+    low = [divisor for divisor in range(1, int(number**0.5) + 1) if number % divisor == 0]
+    return [divisor for divisor in {*low, *(number // each for each in low)} if divisor % multiple_of == 0]
+
+
+def _nearest(value: int, valid: Iterable[int]) -> str:
+    """Name the valid count on each side of a value."""
+    counts = sorted(valid)
+    sides = [count for count in counts if count < value][-1:] + [c for c in counts if c > value][:1]
+    return " or ".join(map(str, sides))
