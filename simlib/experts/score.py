@@ -1,0 +1,55 @@
+"""What a placement puts on each device, and how uneven that is."""
+
+import numpy as np
+
+from simlib.spec.arrays import Floats, Ints
+
+
+def shares(loads: Floats) -> Floats:
+    """Scale each layer's loads to a sum of 1. A layer without load stays at zero."""
+    totals = loads.sum(axis=-1, keepdims=True)
+    return np.asarray(loads / np.where(totals > 0, totals, 1))
+
+
+def mean_shares(windows: Floats) -> Floats:
+    """Merge [window, layer, expert] into one load, in which a long window counts no more than a short one."""
+    return np.asarray(shares(windows).mean(axis=0))
+
+
+def copy_counts(placement: Ints, experts: int) -> Ints:
+    """Return the number of copies of each expert, as [layer, expert]."""
+    layers = len(placement)
+    cells = placement + experts * np.arange(layers)[:, None]
+    return np.bincount(cells.ravel(), minlength=layers * experts).reshape(layers, experts)
+
+
+def device_loads(loads: Floats, placement: Ints, devices: int) -> Floats:
+    """Return each device's load, as [layer, device]."""
+    per_copy = loads / np.maximum(copy_counts(placement, loads.shape[1]), 1)
+    in_slots = np.take_along_axis(per_copy, placement, axis=1)
+    return np.asarray(in_slots.reshape(len(loads), devices, -1).sum(axis=2))
+
+
+def contiguous_device_loads(loads: Floats, devices: int) -> Floats:
+    """Return each device's load with expert e on device floor(e·devices/experts). Some may hold none."""
+    layers, experts = loads.shape
+    cells = np.arange(experts) * devices // experts + devices * np.arange(layers)[:, None]
+    totals = np.bincount(cells.ravel(), loads.ravel(), layers * devices)
+    return np.asarray(totals, np.float64).reshape(layers, devices)
+
+
+def imbalance(device_loads: Floats) -> Floats:
+    """Return each layer's busiest device over its mean device: at least 1, or NaN where there is no load."""
+    mean = device_loads.mean(axis=-1)
+    return np.asarray(device_loads.max(axis=-1) / np.where(mean > 0, mean, np.nan))
+
+
+def layer_duplicates(placement: Ints, devices: int) -> Ints:
+    """Count, for each layer, the slots whose expert is already on their device."""
+    held = np.sort(placement.reshape(len(placement), devices, -1), axis=2)
+    return np.asarray((held[..., 1:] == held[..., :-1]).sum(axis=(1, 2)))
+
+
+def duplicates(placement: Ints, devices: int) -> int:
+    """Count the slots whose expert is already on their device."""
+    return int(layer_duplicates(placement, devices).sum())

@@ -1,0 +1,47 @@
+"""Swaps that keep a node even in several windows of load at once.
+
+Experts that get busy together end up apart, and that, unlike a closer fit to the mean, holds on unseen load.
+The cost is the sum over windows and devices of load^8, a smooth stand-in for each window's busiest device.
+"""
+
+import numpy as np
+
+from simlib.experts.packing import holds
+from simlib.experts.score import copy_counts
+from simlib.experts.swaps import draw
+from simlib.spec.arrays import Floats, Ints, compiled
+
+POWER = 8
+
+
+def steady(windows: Floats, held: Ints, swaps: int, seed: int) -> None:
+    """Try random swaps in [row, device, slot], in place, for loads given as [row, expert, window]."""
+    rows, experts, _ = windows.shape
+    per_copy = np.ascontiguousarray(windows / copy_counts(held.reshape(rows, -1), experts)[..., None])
+    totals = np.ascontiguousarray(per_copy[np.arange(rows)[:, None, None], held].sum(axis=2))
+    _steady(per_copy, held, totals, (totals**POWER).sum(axis=2), swaps, seed)
+
+
+@compiled
+def _steady(per_copy: Floats, held: Ints, totals: Floats, costs: Floats, swaps: int, seed: int) -> None:
+    np.random.seed(seed)
+    rows, devices, slots = held.shape
+    for row in range(rows):
+        for _ in range(swaps):
+            one, slot, other, spot = draw(devices), draw(slots), draw(devices), draw(slots)
+            mine, theirs = held[row, one, slot], held[row, other, spot]
+            cost = other_cost = 0.0
+            for window in range(totals.shape[2]):
+                moved = per_copy[row, mine, window] - per_copy[row, theirs, window]
+                cost += (totals[row, one, window] - moved) ** POWER
+                other_cost += (totals[row, other, window] + moved) ** POWER
+            if cost + other_cost >= costs[row, one] + costs[row, other]:
+                continue
+            if holds(held[row], other, mine, slots) or holds(held[row], one, theirs, slots):
+                continue
+            held[row, one, slot], held[row, other, spot] = theirs, mine
+            costs[row, one], costs[row, other] = cost, other_cost
+            for window in range(totals.shape[2]):
+                moved = per_copy[row, mine, window] - per_copy[row, theirs, window]
+                totals[row, one, window] -= moved
+                totals[row, other, window] += moved
