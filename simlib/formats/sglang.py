@@ -48,10 +48,14 @@ def _per_pass(dump: dict[Any, Any], path: Path) -> Counts:
     return Counts(loads, rank=whole_number(records[0].get("rank", 0), f"{path}, records[0].rank"))
 
 
+def trivial_row(slots: int, experts: int) -> list[int]:
+    """Return the layout that SGLang starts from, which fills the rows of dense layers."""
+    return [slot % experts for slot in range(slots)]
+
+
 def map_text(rows: Mapping[int, Sequence[int]], layers: int, experts: int) -> str:
     """Return the file for the MoE layers' rows, by layer number. Any further key would stop the server."""
-    slots = len(next(iter(rows.values())))
-    trivial = [slot % experts for slot in range(slots)]
+    trivial = trivial_row(len(next(iter(rows.values()))), experts)
     lines = ",\n".join(f"  {json.dumps(rows.get(layer, trivial))}" for layer in range(layers))
     return f'{{"{MAP_KEY}": [\n{lines}\n]}}\n'
 

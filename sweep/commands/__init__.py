@@ -8,5 +8,6 @@ COMMANDS = {
     "simulate": "predict one layout; with -m, rank a grid",
     "search": "find the fastest layout; with -m, for each job of a grid",
     "balance": "lay layers on pipeline stages, with recomputation for each",
+    "place": "place experts on devices from recorded loads, or check a map",
     "ui": "serve the MLflow UI on loopback",
 }
