@@ -7,7 +7,7 @@ from simlib.experts.copies import greedy_copies
 from simlib.experts.score import shares
 from simlib.experts.splits import Splits, binding, group_loads, list_splits
 from simlib.spec.arrays import Floats
-from simlib.spec.slots import Slots
+from simlib.spec.slots import Slots, slots_fault
 
 BISECTIONS = 20
 ROUNDING = 1e-9
@@ -15,7 +15,12 @@ ROUNDING = 1e-9
 
 
 def lower_bound(loads: Floats, slots: Slots) -> Floats:
-    """Return the imbalance that no placement without duplicates beats: NaN for a layer without load."""
+    """Return the imbalance that no placement without duplicates beats.
+
+    It is NaN for a layer without load, and for every layer if the slots allow no such placement.
+    """
+    if slots_fault(loads.shape[1], slots):
+        return np.full(len(loads), np.nan)
     least = _busiest(shares(loads), binding(loads.shape[1], slots))
     return np.where(least > 0, least * slots.devices, np.nan)
 

@@ -10,9 +10,10 @@ def pack(loads: Floats, counts: Ints, devices: int) -> Ints:
     per_copy = np.ascontiguousarray(loads / counts)
     held = np.empty((len(loads), devices, int(counts[0].sum()) // devices), np.int64)
     leaves = 1 << (devices - 1).bit_length()
-    tournament = np.empty(leaves), np.empty(2 * leaves, np.int64)
-    scratch = np.empty(devices), np.empty(devices, np.int64), np.empty(devices, np.int64)
-    _pack(per_copy, counts, np.argsort(-per_copy, axis=1, kind="stable"), held, *tournament, *scratch)
+    keys, winners = np.empty(leaves), np.empty(2 * leaves, np.int64)
+    totals, filled, taken = np.empty(devices), np.empty(devices, np.int64), np.empty(devices, np.int64)
+    order = np.argsort(-per_copy, axis=1, kind="stable")
+    _pack(per_copy, counts, order, held, keys, winners, totals, filled, taken)
     return held
 
 
@@ -38,7 +39,7 @@ def _enter(keys: Floats, winners: Ints, device: int, key: float) -> None:
 
 @inlined
 def _make_room(per_copy: Floats, held: Ints, totals: Floats, filled: Ints, expert: int) -> None:
-    """Add a copy when every device with room has one: a full device passes another expert on to such a one."""
+    """Add a copy when every device with room has one: a full device takes it and passes an expert on."""
     slots = held.shape[1]
     roomy = full = slot = 0
     while filled[roomy] == slots:
@@ -74,8 +75,8 @@ def _pack(
             winners[match] = winners[2 * match]
         for device in range(devices):
             totals[device], filled[device] = 0.0, 0
-        for expert in order[row]:
-            placed = 0
+        for rank in range(order.shape[1]):
+            expert, placed = order[row, rank], 0
             while placed < counts[row, expert] and keys[winners[1]] < np.inf:
                 device = taken[placed] = winners[1]
                 held[row, device, filled[device]] = expert
@@ -86,5 +87,6 @@ def _pack(
                     _enter(keys, winners, device, np.inf)
             for _ in range(placed, counts[row, expert]):
                 _make_room(per_copy[row], held[row], totals, filled, expert)
-            for device in taken[:placed]:
+            for copy in range(placed):
+                device = taken[copy]
                 _enter(keys, winners, device, totals[device] if filled[device] < slots else np.inf)

@@ -11,8 +11,8 @@ import numpy as np
 from simlib.experts.swaps import draw
 from simlib.spec.arrays import Floats, Ints, compiled, inlined
 
-HEAT = 0.08
-"""The first temperature, as a share of a device's load, times the number of devices."""
+HEAT = 1.0
+"""The first temperature is this share of the busiest load over devices^1.5: among more, a move does less."""
 
 
 def anneal_counts(loads: Floats, counts: Ints, targets: Floats, moves: int, seed: int) -> Ints:
@@ -87,7 +87,8 @@ def _anneal(
                 continue
             _move(loads[row], counts[row], per_copy[row], order[row], giver, taker)
             pair = _heaviest_pair(counts[row], per_copy[row], order[row])
-            if pair[0] > now * (1 - HEAT / devices * (1 - move / moves) * log(1 - np.random.random())):
+            heat = HEAT / devices**1.5 * (1 - move / moves)
+            if pair[0] > now * (1 - heat * log(1 - np.random.random())):
                 _move(loads[row], counts[row], per_copy[row], order[row], taker, giver)
                 continue
             now, light, heavy = pair

@@ -7,18 +7,26 @@ from simlib.spec.arrays import Floats, Ints, compiled, inlined
 
 LEAST_GAIN = 1e-12
 """A swap must relieve the busiest device by more than this share, which rounding alone cannot."""
+MOST_DRAWS = 30
+"""A drawn move may make a duplicate, and is then drawn again. Where devices hold every expert, all do."""
+PATIENCE = 100
+"""After this many rounds without a gain, the search moves on from a worse placement."""
 
 
 def improve(loads: Floats, held: Ints, targets: Floats, work: int, rounds: int = 0, seed: int = 0) -> Floats:
     """Improve [row, device, slot] in place, and return the load of each row's busiest device.
 
-    The busiest device swaps experts with others until no swap helps. Each round then disturbs the best
+    The busiest device swaps experts with others until no swap helps. Each round then disturbs the
     placement and swaps again. A row stops at its target, or once it has looked at ``work`` slots.
     """
     busiest = np.empty(len(loads))
-    trial = np.empty_like(held[0]), np.empty(held.shape[1:]), np.empty(held.shape[1])
-    counts = np.empty(loads.shape[1], np.int64)
-    _improve(np.ascontiguousarray(loads), held, targets, work, rounds, seed, busiest, *trial, counts)
+    current, trial, counts = (
+        np.empty_like(held[0]),
+        np.empty_like(held[0]),
+        np.empty(loads.shape[1], np.int64),
+    )
+    weights, totals, loads = np.empty(trial.shape), np.empty(len(trial)), np.ascontiguousarray(loads)
+    _improve(loads, held, targets, work, rounds, seed, busiest, current, trial, weights, totals, counts)
     return busiest
 
 
@@ -88,7 +96,10 @@ def _descend(held: Ints, weights: Floats, totals: Floats, target: float, work: i
 def _disturb(held: Ints, counts: Ints, top: int) -> None:
     """Make one to three moves, half of them at the busiest device: swap two slots, or reassign a copy's."""
     devices, slots = held.shape
-    for _ in range(1 + draw(3)):
+    moves = 1 + draw(3)
+    for _ in range(MOST_DRAWS):
+        if not moves:
+            break
         device, slot = top if draw(2) else draw(devices), draw(slots)
         other, spot = draw(devices), draw(slots)
         reassign = held.size > len(counts) and draw(2) == 0
@@ -102,8 +113,10 @@ def _disturb(held: Ints, counts: Ints, top: int) -> None:
             held[other, spot] = mine
             counts[mine] += 1
             counts[theirs] -= 1
+            moves -= 1
         elif not holds(held, device, theirs, slots):
             held[device, slot], held[other, spot] = theirs, mine
+            moves -= 1
 
 
 @compiled
@@ -115,6 +128,7 @@ def _improve(
     rounds: int,
     seed: int,
     busiest: Floats,
+    current: Ints,
     trial: Ints,
     weights: Floats,
     totals: Floats,
@@ -122,15 +136,20 @@ def _improve(
 ) -> None:
     np.random.seed(seed)
     for row in range(len(loads)):
-        busiest[row], left, best_top = np.inf, work, 0
+        busiest[row], now, current_top, gained, left = np.inf, np.inf, 0, 0, work
         for attempt in range(1 + rounds):
-            _copy(trial, held[row], counts)
+            _copy(trial, current if attempt else held[row], counts)
             if attempt:
-                _disturb(trial, counts, best_top)
+                _disturb(trial, counts, current_top)
             _weigh(loads[row], trial, counts, weights, totals)
             top, left = _descend(trial, weights, totals, targets[row], left - 3 * trial.size)
-            if totals[top] <= busiest[row]:
-                busiest[row], best_top = totals[top], top
+            if totals[top] < now * (1 - LEAST_GAIN) or attempt > gained + PATIENCE:
+                gained, now = attempt, np.inf
+            if totals[top] <= now:
+                now, current_top = totals[top], top
+                _copy(current, trial, counts)
+            if totals[top] < busiest[row]:
+                busiest[row] = totals[top]
                 _copy(held[row], trial, counts)
             if busiest[row] <= targets[row] or left <= 0:
                 break

@@ -27,7 +27,7 @@ def slots_fault(experts: int, slots: Slots, policy: str = "default") -> str | No
     """Say why the policy cannot fill these slots, with the nearest counts that it can. None if it can.
 
     >>> slots_fault(4, Slots(devices=2, redundant=1)).split(": ")[1]
-    'use redundant=0 or 2, or devices=1 or 5'
+    'use redundant=0 or 2, or devices=5'
     """
     for key, least in (("devices", 1), ("redundant", 0), ("nodes", 1), ("groups", 1)):
         if getattr(slots, key) < least:

@@ -15,14 +15,15 @@ from simlib.experts.steadiness import steady
 from simlib.spec.arrays import Floats, Ints
 from simlib.spec.slots import Slots
 
-SPLITS_TRIED = 6
+SPLITS_TRIED, TRIAL_EFFORT = 6, 0.08
+"""Splits are compared at this share of the effort, and the winner is then searched in full."""
 MOST_WINDOWS = 16
 """Beyond this many, neighbouring windows are merged."""
 SWAPS_PER_SLOT = 400
 
 
 def assign(windows: Floats, slots: Slots, seed: int, quick: bool) -> Ints:
-    """Place the experts, and keep a rival's layer wherever that is better and has no duplicates."""
+    """Place the experts, in no layer worse than contiguous blocks or, unless quick, than EPLB."""
     rivals = [] if slots.redundant else [contiguous.assign(windows, slots, seed, quick)]
     if not quick:
         rivals.append(eplb.assign(windows, slots, seed, quick))
@@ -31,14 +32,12 @@ def assign(windows: Floats, slots: Slots, seed: int, quick: bool) -> Ints:
         ours = _for_windows(windows, _even_members(windows[0], slots), slots, seed)
     elif len(windows) > 1:
         ours = _for_windows(windows, _steadiest_members(windows, slots), slots, seed)
-    elif splits := list_splits(windows.shape[2], slots.nodes, slots.groups):
+    elif (splits := list_splits(windows.shape[2], slots.nodes, slots.groups)) and len(splits.sets) > 1:
         ours = _search_splits(windows[0], splits, slots, seed)
     else:
         ours = _search_nodes(windows[0], _even_members(windows[0], slots), slots, seed)
     for rival in rivals:
-        better = _busiest(windows, rival, slots) < _busiest(windows, ours, slots)
-        better &= layer_duplicates(rival, slots.devices) == 0
-        ours[better] = rival[better]
+        ours = _better(windows, ours, rival, slots)
     return ours
 
 
@@ -48,8 +47,13 @@ def _merged(windows: Floats, most: int) -> Floats:
     return shares(np.stack([mean_shares(part) for part in np.array_split(used, min(most, len(used)))]))
 
 
-def _busiest(windows: Floats, placement: Ints, slots: Slots) -> Floats:
-    return np.asarray(sum(device_loads(loads, placement, slots.devices).max(axis=1) for loads in windows))
+def _better(windows: Floats, ours: Ints, rival: Ints, slots: Slots) -> Ints:
+    """Take the rival's layer where it has no duplicates and less on its busiest device over the windows."""
+    mine, theirs = (
+        sum(device_loads(loads, placement, slots.devices).max(axis=1) for loads in windows)
+        for placement in (ours, rival)
+    )
+    return np.where(((layer_duplicates(rival, slots.devices) == 0) & (theirs < mine))[:, None], rival, ours)
 
 
 def _even_members(loads: Floats, slots: Slots) -> Ints:
@@ -64,7 +68,8 @@ def _steadiest_members(windows: Floats, slots: Slots) -> Ints:
     if splits is None:
         return _even_members(windows.mean(axis=0), slots)
     totals = windows[..., splits.members].sum(axis=3)
-    return splits.members[splits.sets[totals[..., splits.sets].max(axis=3).sum(axis=0).argmin(axis=1)]]
+    best = totals[..., splits.sets].max(axis=3).sum(axis=0).argmin(axis=1)
+    return np.asarray(splits.members[splits.sets[best]])
 
 
 def _node_rows(loads: Floats, members: Ints) -> Floats:
@@ -108,7 +113,9 @@ def _search_splits(loads: Floats, splits: Splits, slots: Slots, seed: int) -> In
             break
         new = layer, sets[layer, at]
         rows = loads[layer[:, None], splits.members[new[1]]]
-        held[new], busiest[new] = node.search(rows, slots.of_node(), hopes[layer], seed)
+        held[new], busiest[new] = node.search(rows, slots.of_node(), hopes[layer], seed, TRIAL_EFFORT)
         placed[new] = True
     sets = splits.sets[reached.argmin(axis=1)]
-    return _placement(splits.members[sets], held[layers, sets])
+    members = splits.members[sets]
+    searched = _search_nodes(loads, members, slots, seed)
+    return _better(loads[None], searched, _placement(members, held[layers, sets]), slots)
