@@ -5,9 +5,11 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
 .PHONY: demo test lint
 
-# The fastest layouts for Llama 3 70B on 128 A100s and on 128 Ascend 910Bs.
+# The fastest layouts for Llama 3 70B on 128 A100s and on 128 Ascend 910Bs;
+# then for a mixture of experts, with its placement.
 demo: .venv/product.stamp
 	$(BIN)/shardsweep search -m experiment=demo
+	$(BIN)/shardsweep search experiment=demo_moe
 
 test: .venv/dev.stamp
 	$(BIN)/pytest -n 2 $(PYTEST_ARGS)

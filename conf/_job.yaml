@@ -11,6 +11,10 @@ defaults:
   - _self_
 
 devices: 8
+routing:
+  loads: null
+  skew: 0.7
+  seed: 0
 train:
   global_batch: 512
   seq_len: null # the model's context_len

@@ -7,6 +7,7 @@ from simlib.spec.rules import broken_rule, check_job
 from simlib.step.cells import mean_work_s
 from simlib.step.detail import StepDetail, breakdown_s, memory_gib
 from simlib.step.plan import Plan, usable_gib
+from simlib.step.routing import block_imbalance
 from simlib.workloads import totals_of
 
 
@@ -44,6 +45,7 @@ def simulate(job: Job) -> Result:
         peak_memory_gib=plan.peak_memory_gib,
         params=totals.params,
         active_params=totals.active_params,
+        expert_imbalance=float(block_imbalance(job)[-1]) if job.model.experts else None,
         breakdown_s=breakdown_s(mean_work_s(plan.stages, plan.pipeline.runs).tolist(), closing_s),
         memory_gib=memory_gib(plan, plan.fullest),
         unlaunchable=launch_obstacle(job),

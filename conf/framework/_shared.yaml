@@ -5,7 +5,9 @@ compiled: false
 tp_overlap: false
 dp_overlap: true
 p2p_overlap: true
-selective: [attention, norm]
+deepep: false
+ep_overlap: false
+selective: [attention, norm, expert_activation, latent]
 gradient_bytes: 4
 reduce_bytes: 4
 bucket_params: 40000000 # Megatron-Core's default bucket
@@ -20,6 +22,7 @@ time:
   unfused_norm_bytes: 37.0
   score_bytes: 11.0
   logit_bytes: 28.0
+  shuffle_bytes: 16.0
   accumulate_bytes: 4.0
   optimizer_bytes: 35.0
   host_kernel_us: 100.0
@@ -47,6 +50,10 @@ launch:
   cp_algos: [ring, ulysses]
   ulysses_copies_kv: true
   shared_query_groups: true
+  folded_experts: false
+  expert_parallel: true
+  expert_tensor_parallel: true
+  expert_copies: true
   schedules: [1f1b, interleaved, interleaved_low_memory, gpipe, zb_h1, zb_v, dualpipe, dualpipe_v]
   bare_schedules: []
   uneven_stages: true

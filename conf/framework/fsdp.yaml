@@ -11,3 +11,7 @@ launch:
   zero: [0, 2, 3]
   recompute: [none, full]
   partial_recompute: []
+  folded_experts: true
+  expert_copies: false
+  expert_parallel: false
+  expert_tensor_parallel: false

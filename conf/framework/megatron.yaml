@@ -9,3 +9,5 @@ launch:
   whole_rounds: true
   zero_with_pipeline: [0, 1]
   partial_recompute: [full]
+  folded_experts: true
+  expert_copies: false

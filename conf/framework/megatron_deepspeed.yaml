@@ -13,3 +13,5 @@ launch:
   schedules: [1f1b]
   zero_with_pipeline: [0, 1]
   partial_recompute: []
+  folded_experts: true
+  expert_copies: false

@@ -17,3 +17,6 @@ launch:
   zero: [0, 1]
   zero_with_pipeline: [0, 1]
   partial_recompute: [full]
+  folded_experts: true
+  expert_copies: false
+  expert_parallel: false

@@ -1,7 +1,7 @@
 # MindSpeed-LLM, Megatron-Core 0.12 on Ascend. It adds 2-D tensor parallelism.
 name: mindspeed
 tp_overlap: true
-selective: [attention, norm, activation]
+selective: [attention, norm, activation, expert_activation]
 launch:
   padded_sequence: false
   least_cr_degree: 2
@@ -12,3 +12,5 @@ launch:
   zero: [0, 1]
   zero_with_pipeline: [0, 1]
   partial_recompute: [full]
+  folded_experts: true
+  expert_copies: false

@@ -11,3 +11,5 @@ launch:
   zero_with_pipeline: [0, 1]
   recompute: [none, full]
   partial_recompute: []
+  folded_experts: true
+  expert_copies: false

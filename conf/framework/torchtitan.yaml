@@ -1,6 +1,6 @@
 # torchtitan, on FSDP2. Under a pipeline FSDP2 keeps weights and gradients whole for the step: zero=1.
 name: torchtitan
-selective: [attention, norm, activation, first_linear] # it redoes every second matmul
+selective: [attention, norm, activation, expert_activation, latent, first_linear] # it redoes every second matmul
 gradient_bytes: 2 # with the weights, 16 bytes a parameter as in FSDP
 vocab_multiple: 1
 launch:
@@ -15,3 +15,6 @@ launch:
   zero: [2, 3]
   zero_with_pipeline: [1]
   partial_recompute: []
+  folded_experts: true
+  expert_copies: false
+  expert_tensor_parallel: false

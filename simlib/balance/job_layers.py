@@ -12,8 +12,8 @@ from simlib.spec.fields import GIB
 from simlib.spec.job import Job
 from simlib.spec.rules import broken_rule, check_job
 from simlib.step import cells
-from simlib.step.plan import Plan, cell_table, usable_gib
-from simlib.step.stack import Stack
+from simlib.step.plan import Plan, block_table, usable_gib
+from simlib.step.routing import block_imbalance
 
 MB = 2**20
 MS = 1e-3
@@ -29,35 +29,30 @@ class JobLayers(NamedTuple):
 
 
 def layers_of(job: Job) -> JobLayers:
-    """Price one block of each run under each kind, on one device of the job's layout."""
+    """Price one block of each run under each kind, on one device, at the run's mean expert imbalance."""
     check_job(job)
     if reason := broken_rule(job):
         raise InputError(reason)
     plan = Plan(job)
-    runs = [count for _, count in plan.stack.lowered.body]
-    tables = [_alone(job, plan.stack, run) for run in range(len(runs))]
-    names = ["layers"] if len(runs) == 1 else [f"layers_{sum(runs[:run])}" for run in range(len(runs))]
+    runs, starts = plan.stack.runs, np.cumsum(plan.stack.runs) - plan.stack.runs
+    imbalance = np.add.reduceat(block_imbalance(job), starts) / runs
+    tables = {kind: block_table(job, plan.stack, kind, imbalance) for kind in cells.RECOMPUTE_MODES}
     body = tuple(
-        _group(name, count, {kind: rows[1] for kind, rows in table.items()})
-        for name, count, table in zip(names, runs, tables, strict=True)
+        _group(
+            "layers" if len(runs) == 3 else f"layers_{starts[run] - 1}",
+            runs[run],
+            {kind: rows[run] for kind, rows in tables.items()},
+        )
+        for run in range(1, len(runs) - 1)
     )
-    head, _, tail = tables[0]["none"]
-    workspace = max(rows[:, cells.WORKSPACE_BYTES].max() for table in tables for rows in table.values())
+    head, *_, tail = tables["none"]
+    workspace = max(rows[:, cells.WORKSPACE_BYTES].max() for rows in tables.values())
     return JobLayers(
         Layers(_group("head", 1, {"none": head}), body, _group("tail", 1, {"none": tail})),
         usable_gib(job) * GIB / MB,
         float(workspace) / MB,
         float(plan.times_s[LINK_TIME].max()) / MS,
     )
-
-
-def _alone(job: Job, stack: Stack, run: int) -> dict[str, Floats]:
-    """Return, for each kind, three cells: the first block, one block of a run, and the last block."""
-    short = stack._replace(kinds=np.array([0, run + 1, stack.kinds[-1]]))
-    layouts = {
-        kind: job.parallelism.but(recompute=kind, recompute_layers=None) for kind in cells.RECOMPUTE_MODES
-    }
-    return {kind: cell_table(job.with_layout(layout), short, (0, 1, 0)) for kind, layout in layouts.items()}
 
 
 def _group(name: str, count: int, rows: dict[str, Floats]) -> Group:

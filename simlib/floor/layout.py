@@ -18,7 +18,7 @@ from simlib.step.cells import (
     WEIGHT_GRAD_S,
     sum_stages,
 )
-from simlib.step.plan import Plan, cell_table, data_exposed_share, lay_out
+from simlib.step.plan import Plan, cell_table, lay_out
 from simlib.step.price import layer_work_s
 from simlib.step.stack import SAVED, SCRATCH, block_sizes, lower, pricer_of, stack_of
 
@@ -33,14 +33,16 @@ class Floor(NamedTuple):
 def work_floor(job: Job) -> Floor:
     """Bound every layout that shares this one's layers: ``global_batch·kp1·kp2·W / (devices·micro_batch)``.
 
-    W is the device time of one micro-batch through the whole model, with no recomputation or ZeRO traffic.
-    The memory is what the largest block needs while it runs.
+    W is the device time of one micro-batch through the whole model, at even expert load, with no
+    recomputation or ZeRO traffic. The memory is what the largest block needs while it runs.
     """
     layout, pricer, lowered = job.parallelism, pricer_of(job), lower(job, ends_together=True)
     work_s = sum(count * layer_work_s(pricer, layer) for block, count in lowered.runs for layer in block)
     sizes = (block_sizes(pricer, block, lowered.boundary_bytes) for block, _ in lowered.runs)
     passes = job.train.global_batch * layout.kp1 * layout.kp2 / (job.devices * layout.micro_batch)
-    return Floor(passes * work_s, max(size[SAVED] + size[SCRATCH] for size in sizes) / GIB)
+    return Floor(
+        passes * work_s, max(fixed[SAVED] + routed[SAVED] + fixed[SCRATCH] for fixed, routed in sizes) / GIB
+    )
 
 
 def mean_floor(job: Job) -> Floor:
@@ -50,10 +52,9 @@ def mean_floor(job: Job) -> Floor:
     much cover as any schedule gives. It holds those, and at least one micro-batch's activations.
     """
     pp, microbatches = job.parallelism.pp, job.microbatches
-    whole = cell_table(job, stack_of(job, ends_together=True), (job.model.layers,))
-    row = sum_stages(whole, ONE_SEAT, 1, float(min(microbatches, pp)), data_exposed_share(job.framework))[
-        0
-    ].tolist()
+    stack = stack_of(job, ends_together=True)
+    whole = cell_table(job, stack, (job.model.layers,))
+    row = sum_stages(whole, ONE_SEAT, 1, float(min(microbatches, pp)), stack.pricer.data_share)[0].tolist()
     work_s = microbatches * sum(row[FORWARD_S : WEIGHT_GRAD_S + 1])
     update_s = row[STEP_REDUCE_S] + row[STEP_GATHER_S] + row[OPTIMIZER_S]
     memory_bytes = sum(row[WEIGHT_BYTES : OPTIMIZER_BYTES + 1]) + row[SAVED_BYTES]

@@ -24,6 +24,7 @@ from simlib.step.cells import (
     WORKSPACE_BYTES,
 )
 from simlib.step.plan import block_table, layer_counts
+from simlib.step.routing import block_imbalance
 from simlib.step.stack import stack_of
 
 
@@ -53,7 +54,8 @@ def pipeline_floors_s(job: Job, choices: tuple[PipelineChoice, ...], limit_gib: 
     """Bound the pipeline's end under each choice, with any recomputation that fits; inf if none does."""
     stack, layout = stack_of(job, ends_together=True), job.parallelism
     census, starts = _census_of_all(choices, layout.pp, job.microbatches, stack.runs, stack.end_weights)
-    plain = block_table(job, stack, "none")
+    least = np.minimum.reduceat(block_imbalance(job), np.cumsum(stack.runs) - stack.runs)
+    plain = block_table(job, stack, "none", least)
     forward_s, passes_s = plain[:, FORWARD_S], plain[:, FORWARD_S : WEIGHT_GRAD_S + 1].sum(axis=1)
     end_s = census.worked @ passes_s + census.before @ forward_s + census.after @ (passes_s - forward_s)
     state_bytes = census.held @ plain[:, WEIGHT_BYTES : OPTIMIZER_BYTES + 1].sum(axis=1)
@@ -62,7 +64,7 @@ def pipeline_floors_s(job: Job, choices: tuple[PipelineChoice, ...], limit_gib: 
     lacking_bytes = census.live @ plain[:, SAVED_BYTES] - free_bytes
     redo_s = np.where(lacking_bytes > 0, np.inf, 0.0)
     for mode in ("selective", "full") if redo_s.any() else ():
-        lean = block_table(job, stack, mode)
+        lean = block_table(job, stack, mode, least)
         freed_bytes = plain[:, SAVED_BYTES] - lean[:, SAVED_BYTES]
         added_s = lean[:, FORWARD_S : WEIGHT_GRAD_S + 1].sum(axis=1) - passes_s
         if (frees := freed_bytes > 0).any():

@@ -6,7 +6,7 @@ from typing import Literal
 from simlib.spec.fields import Count, HashOnce, NonNegative, Positive, Share
 from simlib.spec.parallelism import CpAlgo, Recompute, Split, ZeroStage
 
-Module = Literal["attention", "norm", "activation", "first_linear"]
+Module = Literal["attention", "norm", "activation", "expert_activation", "latent", "first_linear"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +24,8 @@ class TimeCosts:
     """Moved per attention score, without flash attention."""
     logit_bytes: Positive
     """Moved per logit by the loss, forward and backward together."""
+    shuffle_bytes: Positive
+    """Moved per routed element, in each pass, to sort tokens by expert and back."""
     accumulate_bytes: Positive
     """Moved per parameter to add one micro-batch's gradient to the sum."""
     optimizer_bytes: Positive
@@ -76,6 +78,11 @@ class LaunchRules:
     """Whether Ulysses may split the heads further than the query groups."""
     shared_query_groups: bool
     """Whether tensor parallelism may exceed the number of query groups."""
+    folded_experts: bool
+    """Whether experts need Megatron's terms: the RC split, and sequence parallelism if kp2 > 1."""
+    expert_parallel: bool
+    expert_tensor_parallel: bool
+    expert_copies: bool
     schedules: tuple[str, ...]
     bare_schedules: tuple[str, ...]
     """Those that exclude kp1, tied embeddings, uneven stages and ``dp_overlap``."""
@@ -109,6 +116,10 @@ class Framework(HashOnce):
     """Gradient and weight traffic runs beside the backward and forward passes."""
     p2p_overlap: bool
     """A pipeline send only delays its receiver. Otherwise it holds both stages."""
+    deepep: bool
+    """A token crosses to each node once, however many of its experts are there."""
+    ep_overlap: bool
+    """One micro-batch's expert all-to-alls run beside another's kernels."""
     selective: tuple[Module, ...]
     """What ``recompute=selective`` redoes. Flash attention is never redone: it keeps no scores."""
     gradient_bytes: Literal[2, 4]

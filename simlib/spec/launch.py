@@ -22,8 +22,23 @@ def shape_obstacle(job: Job) -> str | None:
     return None
 
 
+def experts_obstacle(job: Job) -> str | None:
+    layout, rules = job.parallelism, job.framework.launch
+    if layout.ep > 1 and not rules.expert_parallel:
+        return "it has no expert parallelism (ep)"
+    if layout.etp > 1 and (
+        not rules.expert_tensor_parallel or (rules.folded_experts and job.model.linear_bias)
+    ):
+        return "it cannot split these experts (etp)"
+    if layout.redundant_experts and not rules.expert_copies:
+        return "it takes no copies of experts; those need framework=generic"
+    return None
+
+
 def batch_obstacle(job: Job) -> str | None:
     layout, rules = job.parallelism, job.framework.launch
+    if job.model.experts and rules.folded_experts and layout.kp2 > 1 and not layout.sequence_parallel:
+        return "experts under kp2 need split=RC and sequence_parallel"
     if layout.kp1 > 1 and layout.cp_algo not in rules.cp_algos:
         return f"it has no context parallelism (kp1) with cp_algo={layout.cp_algo}"
     if (
@@ -57,11 +72,17 @@ def pipeline_obstacle(job: Job) -> str | None:
         and not (rules.interleaved_pair and job.framework.p2p_overlap)
     ):
         return "interleaving on two stages needs overlapped sends"
+    if _overlaps_experts(job) and layout.vpp == 1:
+        return "framework.ep_overlap needs vpp > 1 in a pipeline"
     if not rules.short_pipeline and job.microbatches < layout.pp:
         return f"pp={layout.pp} needs as many micro-batches, and there are {job.microbatches}"
     if not rules.uneven_stages and not _is_even(job):
         return "it needs the same number of layers in every cell"
     return None
+
+
+def _overlaps_experts(job: Job) -> bool:
+    return job.framework.ep_overlap and job.framework.launch.folded_experts and job.model.experts > 0
 
 
 def _is_even(job: Job) -> bool:
@@ -75,6 +96,8 @@ def state_obstacle(job: Job) -> str | None:
     layout, rules = job.parallelism, job.framework.launch
     if layout.zero not in (rules.zero_with_pipeline if layout.pp > 1 else rules.zero):
         return f"it has no zero={layout.zero} {'with' if layout.pp > 1 else 'without'} a pipeline"
+    if layout.recompute == "full" and _overlaps_experts(job):
+        return "framework.ep_overlap excludes recompute=full"
     if layout.recompute not in rules.recompute:
         return f"it has no recompute={layout.recompute}"
     if layout.recompute_layers is not None and layout.recompute not in rules.partial_recompute:
@@ -84,6 +107,7 @@ def state_obstacle(job: Job) -> str | None:
 
 OBSTACLES: dict[str, Callable[[Job], str | None]] = {
     "shape": shape_obstacle,
+    "experts": experts_obstacle,
     "batch": batch_obstacle,
     "pipeline": pipeline_obstacle,
     "state": state_obstacle,
@@ -92,5 +116,5 @@ OBSTACLES: dict[str, Callable[[Job], str | None]] = {
 
 def launch_obstacle(job: Job) -> str | None:
     """Say why the job's framework could not launch its valid layout; None if it could."""
-    text = shape_obstacle(job) or batch_obstacle(job) or pipeline_obstacle(job) or state_obstacle(job)
+    text = next(filter(None, (obstacle(job) for obstacle in OBSTACLES.values())), None)
     return text and f"{job.framework.name} cannot launch this layout: {text}"

@@ -8,6 +8,7 @@ from annotated_types import Ge, Le
 from simlib.spec.fields import Count, CountOrZero, HashOnce
 
 MAX_LAYERS = 10_000
+MAX_EXPERTS = 2**14
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +37,30 @@ class Transformer(HashOnce):
     learned_positions: CountOrZero = 0
     """Rows of a learned position table; 0 for rotary positions."""
     dropout: bool = False
+    qk_norm: bool = False
+    """A norm on each head's queries and keys."""
+
+    latent_kv_rank: Count | None = None
+    """Multi-head latent attention: the width through which keys and values pass."""
+    latent_q_rank: Count | None = None
+    latent_rope_dim: CountOrZero = 0
+    """The part of ``head_dim`` that all heads' keys share."""
+    v_head_dim: Count | None = None
+    """None for ``head_dim``."""
+
+    experts: Annotated[int, Ge(0), Le(MAX_EXPERTS)] = 0
+    """Routed experts in each MoE layer."""
+    top_k: Count = 1
+    expert_ffn_hidden: Count | None = None
+    """None for ``ffn_hidden``."""
+    shared_experts: CountOrZero = 0
+    dense_layers: CountOrZero = 0
+    """Leading layers that have a dense MLP in place of experts."""
+    expert_groups: Count = 1
+    groups_per_token: Count | None = None
+    """Node-limited routing: a token's experts come from this many groups."""
+    mtp_layers: Annotated[int, Ge(0), Le(16)] = 0
+    """Multi-token-prediction layers, which sit with the head."""
 
     __hash__ = HashOnce.__hash__
 
@@ -49,7 +74,24 @@ class Transformer(HashOnce):
 
     @property
     def v_dim(self) -> int:
-        return self.qk_dim
+        return self.v_head_dim or self.qk_dim
+
+    @property
+    def mlp_inputs(self) -> int:
+        """The matrices that read an MLP's input."""
+        return 2 if self.gated_mlp else 1
+
+    @property
+    def moe_layers(self) -> int:
+        return self.layers - self.dense_layers if self.experts else 0
+
+    @property
+    def expert_width(self) -> int:
+        return self.expert_ffn_hidden or self.ffn_hidden
+
+    @property
+    def shared_ffn_hidden(self) -> int:
+        return self.shared_experts * self.expert_width
 
 
 Model = Transformer

@@ -85,6 +85,8 @@ class Overlap(NamedTuple):
     pipelined: bool = False
     """One side needs the other's result, so they overlap only piece by piece."""
     repeats: int = 1
+    abreast: bool = False
+    """The exchanges use different links, and so also run beside each other."""
 
 
 Operation = Kernel | Exchange | Overlap

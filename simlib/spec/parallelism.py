@@ -10,6 +10,7 @@ Split = Literal["RC", "CR"]
 Recompute = Literal["none", "selective", "full"]
 CpAlgo = Literal["ring", "ulysses"]
 ZeroStage = Literal[0, 1, 2, 3]
+Placement = Literal["contiguous", "node_local", "global", "eplb"]
 Stages = Literal["even", "balanced"] | tuple[CountOrZero, ...]
 
 
@@ -39,9 +40,13 @@ class Parallelism:
     stages: Stages = "even"
     """A rule, or the layers in each cell in the model's order."""
     ep: Count = 1
+    """Divides a layer's experts, among the devices of a stage."""
     etp: Count = 1
-    placement: Literal["contiguous"] = "contiguous"
+    """Divides each expert's width."""
+    placement: Placement = "contiguous"
+    """``node_local`` and ``global`` balance the load; the first keeps groups of experts on their nodes."""
     redundant_experts: CountOrZero = 0
+    """Spare slots in each layer, for copies of busy experts."""
 
     @classmethod
     def filled(cls, **knobs: Any) -> "Parallelism":

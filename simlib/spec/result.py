@@ -1,10 +1,13 @@
 """What the simulator says of one layout."""
 
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 from simlib.spec.parallelism import Parallelism
 from simlib.spec.step_record import StepRecord
+
+if TYPE_CHECKING:
+    from simlib.spec.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,10 +21,25 @@ class StageReport:
     """By part, adding up to the stage's peak."""
 
 
+class Placed(NamedTuple):
+    """A model's experts on their devices. Each array has a row for each MoE layer."""
+
+    placement: "Ints"
+    """The expert in each slot."""
+    contiguous_loads: "Floats"
+    placed_loads: "Floats"
+    imbalance: "Floats"
+    recorded: bool
+    """Whether the loads were recorded, not made up from a skew."""
+
+
 class Detail(Protocol):
     """The parts of a result that are worked out only when someone asks."""
 
     def stages(self) -> list[StageReport]: ...
+
+    def experts(self) -> Placed | None:
+        """Return where the experts lie and the loads that follow, if the model has any."""
 
     def pipeline(self) -> StepRecord:
         """Return the step's timeline, in seconds and GiB."""
@@ -46,6 +64,8 @@ class Result:
     """Allocated on the fullest device."""
     params: int | None = None
     active_params: int | None = None
+    expert_imbalance: float | None = None
+    """The load that was assumed on a layer's busiest device, over the mean; averaged over the MoE layers."""
     breakdown_s: dict[str, float] = field(default_factory=dict)
     """Parts that add up to the step time, as a mean over the stages."""
     memory_gib: dict[str, float] = field(default_factory=dict)

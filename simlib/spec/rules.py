@@ -6,7 +6,7 @@ What a framework can launch is narrower, and is in ``launch``.
 
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from math import isqrt
+from math import gcd, isqrt
 from typing import NamedTuple
 
 from simlib.spec.errors import InputError, nearest_name
@@ -39,6 +39,32 @@ def check_job(job: Job) -> None:
         raise InputError(
             f"model.heads={model.heads} must divide model.hidden={model.hidden}, or set model.head_dim"
         )
+    if model.latent_kv_rank and model.latent_rope_dim >= model.qk_dim:
+        raise InputError(
+            f"model.latent_rope_dim={model.latent_rope_dim} must be under head_dim={model.qk_dim}"
+        )
+    if model.experts:
+        _check_experts(job)
+
+
+def _check_experts(job: Job) -> None:
+    model, loads = job.model, job.routing.loads
+    if model.top_k > model.experts:
+        raise InputError(f"model.top_k={model.top_k} exceeds model.experts={model.experts}")
+    if model.dense_layers >= model.layers:
+        raise InputError(f"model.dense_layers={model.dense_layers} leaves no MoE layer of {model.layers}")
+    if model.experts % model.expert_groups or (model.groups_per_token or 1) > model.expert_groups:
+        raise InputError(
+            f"model.expert_groups={model.expert_groups} must divide the {model.experts} experts, "
+            "and be at least model.groups_per_token"
+        )
+    if loads is not None and (
+        len(loads) not in (model.moe_layers, model.layers) or len(loads[0]) != model.experts
+    ):
+        raise InputError(
+            f"routing.loads has {len(loads)} layers of {len(loads[0])} experts, "
+            f"and {model.name} has {model.moe_layers} MoE layers of {model.experts}"
+        )
 
 
 def shape_fault(job: Job) -> Fault | None:
@@ -55,15 +81,61 @@ def shape_fault(job: Job) -> Fault | None:
         return Fault(f"kp2={kp2} does not divide the {model.heads} attention heads", ("kp2",))
     if model.query_groups % kp2 and kp2 % model.query_groups:
         return Fault(f"kp2={kp2} is no divisor or multiple of the {model.query_groups} kv_heads", ("kp2",))
-    if model.ffn_hidden % kp2:
+    if model.ffn_hidden % kp2 and model.moe_layers < model.layers:
         return Fault(f"kp2={kp2} does not divide ffn_hidden={model.ffn_hidden}", ("kp2",))
+    if model.experts and model.shared_ffn_hidden % kp2:
+        return Fault(
+            f"kp2={kp2} does not divide the shared experts' width of {model.shared_ffn_hidden}", ("kp2",)
+        )
     if layout.split == "CR" and model.hidden % kp1:
         return Fault(f"kp1={kp1} does not divide hidden={model.hidden}, as split=CR needs", ("kp1",))
     if job.train.seq_len % kp1:
         return Fault(f"kp1={kp1} does not divide seq_len={job.train.seq_len}", ("kp1",))
-    if (layout.ep, layout.etp, layout.redundant_experts) != (1, 1, 0):
-        return Fault(f"{model.name} has no experts: ep and etp must be 1, and redundant_experts 0")
     return None
+
+
+def experts_fault(job: Job) -> Fault | None:
+    """Check ep, etp, placement and redundant_experts, for the layout's pp."""
+    layout, model = job.parallelism, job.model
+    ep, etp, spare = layout.ep, layout.etp, layout.redundant_experts
+    if not model.experts:
+        is_plain = (ep, etp, spare, layout.placement) == (1, 1, 0, "contiguous")
+        return (
+            None if is_plain else Fault(f"{model.name} has no experts: leave ep, etp and the placement unset")
+        )
+    stage_devices = job.devices // layout.pp
+    if min(ep, etp) < 1 or stage_devices % (ep * etp):
+        return Fault(f"ep·etp = {ep}·{etp} does not divide a stage's {stage_devices} devices", ("ep", "etp"))
+    if model.expert_width % etp:
+        return Fault(f"etp={etp} does not divide an expert's width of {model.expert_width}", ("etp",))
+    if spare and layout.placement == "contiguous":
+        return Fault(f"redundant_experts={spare} needs placement=global or node_local")
+    if (model.experts + spare) % ep:
+        return Fault(
+            f"ep={ep} does not divide {model.experts} experts + {spare} redundant",
+            ("ep", "redundant_experts"),
+        )
+    if (model.experts + spare) // ep > model.experts // placement_domains(job)[0]:
+        return Fault(f"redundant_experts={spare} would put two copies on one device", ("redundant_experts",))
+    return None
+
+
+def expert_nodes(job: Job) -> int:
+    """Return the nodes, or supernodes, over which one expert-parallel group lies in equal parts."""
+    hardware, layout = job.hardware, job.parallelism
+    in_node = max(1, hardware.devices_per_node * hardware.nodes_per_supernode // layout.etp)
+    return 1 if layout.ep <= in_node else layout.ep // gcd(layout.ep, in_node)
+
+
+def placement_domains(job: Job) -> tuple[int, int]:
+    """Return into how many parts a placement cuts the devices, and how many groups of experts they share."""
+    model = job.model
+    groups = model.expert_groups if model.expert_groups > 1 else model.experts
+    stays_local = job.parallelism.placement == "node_local" or (
+        job.parallelism.placement == "eplb" and model.expert_groups > 1
+    )
+    parts = gcd(expert_nodes(job), groups) if stays_local else 1
+    return (parts, groups) if parts > 1 else (1, 1)
 
 
 def batch_fault(job: Job) -> Fault | None:
@@ -150,6 +222,7 @@ def state_fault(job: Job) -> Fault | None:
 Rule = Callable[[Job], Fault | None]
 RULES: dict[str, Rule] = {
     "shape": shape_fault,
+    "experts": experts_fault,
     "batch": batch_fault,
     "pipeline": pipeline_fault,
     "state": state_fault,
@@ -157,7 +230,9 @@ RULES: dict[str, Rule] = {
 
 
 def first_fault(job: Job) -> Fault | None:
-    return shape_fault(job) or batch_fault(job) or pipeline_fault(job) or state_fault(job)
+    return (
+        shape_fault(job) or experts_fault(job) or batch_fault(job) or pipeline_fault(job) or state_fault(job)
+    )
 
 
 def broken_rule(job: Job) -> str | None:
@@ -178,6 +253,8 @@ def _nearest_valid(job: Job, knob: str, rules: list[Rule]) -> str | None:
     now = getattr(job.parallelism, knob)
     if knob == "vpp":
         values: Iterable[int] = range(1, min(job.model.layers, MAX_CELLS) + 1)
+    elif knob == "redundant_experts":
+        values = range(-job.model.experts % job.parallelism.ep, job.model.experts + 1, job.parallelism.ep)
     else:
         values = divisors(job.train.global_batch if knob == "micro_batch" else job.devices)
     jobs = ((v, job.with_layout(job.parallelism.but(**{knob: v}))) for v in values)

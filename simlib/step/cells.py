@@ -8,7 +8,7 @@ from simlib.pipeline.timeline import FORWARD_TIME, INPUT_GRAD_TIME, LINK_TIME, T
 from simlib.spec.arrays import Floats, Ints, compilable, compiled
 from simlib.step import price
 from simlib.step.price import exposed_s
-from simlib.step.stack import KEPT, SAVED, SAVED_SELECTIVE, SCRATCH
+from simlib.step.stack import FIXED, KEPT, ROUTED, SAVED, SAVED_SELECTIVE, SCRATCH
 from simlib.step.state import StateCost
 
 RECOMPUTE_MODES = {"none": 0, "selective": 1, "full": 2}
@@ -93,16 +93,41 @@ def _add_row(total: Floats, row: Floats) -> None:
     total[WORKSPACE_BYTES] = max(total[WORKSPACE_BYTES], row[WORKSPACE_BYTES])
 
 
+@compilable
+def _load_block(
+    loaded_s: Floats, loaded_sizes: Floats, prices_s: Floats, sizes: Floats, imbalance: float, share: float
+) -> None:
+    """Write a block's prices and sizes on its busiest device.
+
+    Its all-to-alls can run beside another micro-batch's kernels, and ``share`` of that overlap shows.
+    """
+    kernels_s = traffic_s = 0.0
+    for way in range(len(loaded_s)):
+        for part in range(price.ISSUE + 1):
+            factor = 1.0 if part == price.ISSUE else imbalance
+            loaded_s[way, part] = prices_s[FIXED, way, part] + factor * prices_s[ROUTED, way, part]
+        if way != price.SELECTIVE:
+            kernels_s += loaded_s[way, price.KERNELS]
+            traffic_s += loaded_s[way, price.EXPERT]
+    if traffic_s:
+        for way in range(len(loaded_s)):
+            loaded_s[way, price.EXPERT] *= exposed_s(traffic_s, kernels_s, share) / traffic_s
+    for column in range(len(loaded_sizes)):
+        loaded_sizes[column] = sizes[FIXED, column] + imbalance * sizes[ROUTED, column]
+
+
 @compiled
 def sum_cells(
     kinds: Ints,
+    imbalance: Floats,
     prices_s: Floats,
     sizes: Floats,
     state: Floats,
     counts: Ints,
     mode: int,
     recomputed: int,
-    share: float,
+    data_share: float,
+    expert_share: float,
 ) -> Floats:
     """Return [cell, column], with ``counts`` body blocks in each cell and the first ``recomputed`` redone.
 
@@ -110,16 +135,20 @@ def sum_cells(
     so any cell that recomputes has room for those of its largest block.
     """
     cells, row = np.zeros((len(counts), COLUMNS)), np.zeros(COLUMNS)
-    block, row_kind, row_mode = 0, -1, 0
+    loaded_s, loaded_sizes = np.empty(prices_s.shape[2:]), np.empty(sizes.shape[2])
+    block, written = 0, (-1, 0, 0.0)
     for cell in range(len(counts)):
         for place in range(0 if cell else -1, counts[cell] + (cell == len(counts) - 1)):
             kind, in_body = kinds[block], 0 <= place < counts[cell]
             block_mode = mode if in_body and place < recomputed else 0
-            if kind != row_kind or block_mode != row_mode:
-                _fill_block(row, prices_s[kind], sizes[kind], state[kind], block_mode, share)
+            if written != (kind, block_mode, imbalance[block]):
+                written = kind, block_mode, imbalance[block]
+                _load_block(
+                    loaded_s, loaded_sizes, prices_s[kind], sizes[kind], imbalance[block], expert_share
+                )
+                _fill_block(row, loaded_s, loaded_sizes, state[kind], block_mode, data_share)
                 if in_body:
-                    row[WORKSPACE_BYTES] += sizes[kind, SAVED] - _saved_bytes(sizes[kind], mode)
-                row_kind, row_mode = kind, block_mode
+                    row[WORKSPACE_BYTES] += loaded_sizes[SAVED] - _saved_bytes(loaded_sizes, mode)
             _add_row(cells[cell], row)
             block += 1
     return cells

@@ -7,10 +7,11 @@ import numpy as np
 from simlib.pipeline.record import record_step
 from simlib.spec.fields import GIB
 from simlib.spec.job import Job
-from simlib.spec.result import StageReport
+from simlib.spec.result import Placed, StageReport
 from simlib.spec.step_record import StepRecord
 from simlib.step.cells import MEMORY_PARTS, RECOMPUTE_S, SAVED_BYTES, TIME_PARTS
 from simlib.step.plan import Plan
+from simlib.step.routing import placed_experts
 
 
 def breakdown_s(work_s: list[float], closing_s: tuple[float, float, float]) -> dict[str, float]:
@@ -32,6 +33,9 @@ class StepDetail:
     """Holds only the job, so that a result stays small and can be pickled."""
 
     job: Job
+
+    def experts(self) -> Placed | None:
+        return placed_experts(self.job) if self.job.model.experts else None
 
     def pipeline(self) -> StepRecord:
         plan = Plan(self.job)

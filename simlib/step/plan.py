@@ -8,7 +8,6 @@ from simlib.pipeline.stages import balanced_counts, even_counts
 from simlib.pipeline.timeline import Pipeline, pipeline_named
 from simlib.spec.arrays import Floats, Ints
 from simlib.spec.fields import GIB
-from simlib.spec.framework import Framework
 from simlib.spec.job import Job
 from simlib.spec.operations import Collective, Exchange
 from simlib.spec.parallelism import Stages
@@ -24,6 +23,7 @@ from simlib.step.cells import (
     sum_stages,
 )
 from simlib.step.links import link_times_s, stage_pairs
+from simlib.step.routing import block_imbalance
 from simlib.step.stack import Stack, stack_of, state_of
 
 
@@ -43,9 +43,7 @@ class Plan:
         window = (
             0.0 if layout.schedule in framework.launch.bare_schedules else pipeline.schedule.sync_window()
         )
-        self.stages = sum_stages(
-            self.cells, pipeline.position, layout.pp, window, data_exposed_share(framework)
-        )
+        self.stages = sum_stages(self.cells, pipeline.position, layout.pp, window, stack.pricer.data_share)
         activation_bytes = pipeline.peak_activations(self.cells[:, SAVED_BYTES].copy())
         self.memory_bytes, self.fullest, peak_bytes = stage_memory_bytes(self.stages, activation_bytes)
         self.peak_memory_gib = peak_bytes / GIB
@@ -87,31 +85,30 @@ def layer_counts(
     return balanced_counts(layers, path, *end_weights) if stages == "balanced" else stages
 
 
-def block_table(job: Job, stack: Stack, recompute: str) -> Floats:
-    """Return [kind, column]: one block of each kind, as a cell of its own."""
-    one_each = stack._replace(kinds=np.arange(len(stack.runs)))
+def block_table(job: Job, stack: Stack, recompute: str, imbalance: Floats) -> Floats:
+    """Return [kind, column]: one block of each kind, at that kind's ``imbalance``, as a cell of its own."""
     counts = (0, *[1] * (len(stack.runs) - 2), 0)
-    return cell_table(
-        job.with_layout(job.parallelism.but(recompute=recompute, recompute_layers=None)), one_each, counts
-    )
+    return _sum_cells(job, stack, np.arange(len(counts)), imbalance, counts, recompute, 1)
 
 
 def cell_table(job: Job, stack: Stack, counts: tuple[int, ...]) -> Floats:
     layout = job.parallelism
-    return sum_cells(
-        stack.kinds,
-        stack.prices_s,
-        stack.sizes,
-        state_of(job, stack),
-        _as_array(counts),
-        RECOMPUTE_MODES[layout.recompute],
-        layout.recompute_layers or len(stack.kinds),
-        data_exposed_share(job.framework),
-    )
+    recomputed = layout.recompute_layers or len(stack.kinds)
+    return _sum_cells(job, stack, stack.kinds, block_imbalance(job), counts, layout.recompute, recomputed)
 
 
-def data_exposed_share(framework: Framework) -> float:
-    return framework.time.overlap_exposed_share if framework.dp_overlap else 1.0
+def _sum_cells(
+    job: Job,
+    stack: Stack,
+    kinds: Ints,
+    imbalance: Floats,
+    counts: tuple[int, ...],
+    recompute: str,
+    recomputed: int,
+) -> Floats:
+    blocks = kinds, imbalance, stack.prices_s, stack.sizes, state_of(job, stack)
+    shares = stack.pricer.data_share, stack.pricer.expert_share
+    return sum_cells(*blocks, _as_array(counts), RECOMPUTE_MODES[recompute], recomputed, *shares)
 
 
 def usable_gib(job: Job) -> float:

@@ -41,6 +41,8 @@ class Pricer:
         fusion = self.costs.compiled_pointwise_share if framework.compiled else 1.0
         self.stream_slowdown = self.costs.pointwise_slowdown * fusion
         self.stream_launch_share = fusion
+        self.data_share = self.costs.overlap_exposed_share if framework.dp_overlap else 1.0
+        self.expert_share = self.costs.overlap_exposed_share if framework.ep_overlap else 1.0
 
     def kernel_s(self, kernel: Kernel) -> float:
         time_s = kernel_time_s(kernel, self.hardware)
@@ -74,6 +76,7 @@ class Pricer:
         exchanges: tuple[Exchange, ...],
         pipelined: bool = False,
         repeats: int = 1,
+        abreast: bool = False,
     ) -> None:
         costs = self.costs
         kernels_s = launches = 0.0
@@ -87,7 +90,7 @@ class Pricer:
         parts_s[ISSUE] += repeats * issue_us * 1e-6
         if exchanges:
             share = costs.pipelined_exposed_share if pipelined else costs.overlap_exposed_share
-            traffic_s = sum(map(self.exchange_s, exchanges))
+            traffic_s = (max if abreast else sum)(map(self.exchange_s, exchanges))
             parts_s[PART_OF_GROUP[exchanges[0].group.name]] += repeats * exposed_s(
                 traffic_s, kernels_s, share
             )
@@ -104,5 +107,6 @@ def layer_price_s(pricer: Pricer, layer: Layer) -> Floats:
 
 @lru_cache(maxsize=32768)
 def layer_work_s(pricer: Pricer, layer: Layer) -> float:
-    """Return the device time of a layer's three passes."""
-    return float(layer_price_s(pricer, layer)[:SELECTIVE, :ISSUE].sum())
+    """Return the device time of a layer's three passes, at even load and with the most overlap allowed."""
+    parts_s = layer_price_s(pricer, layer)[:SELECTIVE].sum(axis=0).tolist()
+    return float(sum(parts_s[:EXPERT]) + pricer.expert_share * parts_s[EXPERT])

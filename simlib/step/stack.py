@@ -8,15 +8,23 @@ import numpy as np
 
 from simlib.spec.arrays import Floats, Ints
 from simlib.spec.job import Job
-from simlib.spec.operations import Group
+from simlib.spec.operations import Exchange, Group
 from simlib.step.price import Pricer, layer_price_s, layer_work_s, pricer_for
-from simlib.step.state import state_cost
+from simlib.step.state import StateCost, state_cost
 from simlib.workloads import WORKLOADS
 from simlib.workloads.layer import Block, Lowered
 
 # The columns of ``Stack.sizes``, in bytes. KEPT is what full recomputation leaves.
 SAVED, SAVED_SELECTIVE, KEPT, SCRATCH = range(4)
+# A block is priced in two loads: what is fixed, and what is routed and so grows with the imbalance.
+FIXED, ROUTED = range(2)
 MAX_STACKS = 16384
+
+
+class BlockWeights(NamedTuple):
+    params: int
+    expert_params: int
+    update: tuple[Exchange, ...]
 
 
 class Stack(NamedTuple):
@@ -27,10 +35,10 @@ class Stack(NamedTuple):
     kinds: Ints
     """The kind of each block, in the model's order."""
     prices_s: Floats
-    """[kind, pass, part]"""
+    """[kind, load, pass, part]"""
     sizes: Floats
-    """[kind, column]"""
-    params: tuple[int, ...]
+    """[kind, load, column]"""
+    weights: tuple[BlockWeights, ...]
     runs: tuple[int, ...]
     """How many blocks there are of each kind."""
     end_weights: tuple[float, float]
@@ -69,9 +77,9 @@ def _price(pricer: Pricer, lowered: Lowered) -> Stack:
         pricer,
         lowered,
         _kinds(runs),
-        np.array([sum(layer_price_s(pricer, layer) for layer in block) for block in blocks]),
+        np.array([_block_prices_s(pricer, block) for block in blocks]),
         np.array([block_sizes(pricer, block, lowered.boundary_bytes) for block in blocks]),
-        tuple(sum(layer.params for layer in block) for block in blocks),
+        tuple(map(_block_weights, blocks)),
         runs,
         (round(4 * first_s / block_s) / 4, round(4 * last_s / block_s) / 4),
     )
@@ -83,29 +91,55 @@ def _kinds(counts: tuple[int, ...]) -> Ints:
 
 
 @lru_cache(maxsize=32768)
-def block_sizes(pricer: Pricer, block: Block, boundary_bytes: float) -> tuple[float, ...]:
-    costs = pricer.framework.memory
-    saved_bytes = sum(layer.saved_bytes for layer in block)
-    freed_bytes = sum(layer.selective_freed_bytes for layer in block)
-    return (
-        costs.saved_factor * saved_bytes,
-        costs.saved_factor * (saved_bytes - freed_bytes),
-        min(boundary_bytes, costs.saved_factor * saved_bytes),
-        max(layer.scratch_bytes + costs.weight_buffer_bytes * layer.largest_weight for layer in block),
+def _block_prices_s(pricer: Pricer, block: Block) -> Floats:
+    prices_s = np.zeros((2, *layer_price_s(pricer, block[0]).shape))
+    for layer in block:
+        prices_s[ROUTED if layer.routed else FIXED] += layer_price_s(pricer, layer)
+    return prices_s
+
+
+def _block_weights(block: Block) -> BlockWeights:
+    return BlockWeights(
+        sum(layer.params for layer in block),
+        sum(layer.expert_params for layer in block),
+        tuple(exchange for layer in block for exchange in layer.update),
     )
+
+
+@lru_cache(maxsize=32768)
+def block_sizes(pricer: Pricer, block: Block, boundary_bytes: float) -> list[list[float]]:
+    """Return [load][column]. Scratch is a maximum over the layers, and so is taken at even load."""
+    costs, sizes = pricer.framework.memory, [[0.0] * 4, [0.0] * 4]
+    for layer in block:
+        load = sizes[ROUTED if layer.routed else FIXED]
+        load[SAVED] += costs.saved_factor * layer.saved_bytes
+        load[SAVED_SELECTIVE] += costs.saved_factor * (layer.saved_bytes - layer.selective_freed_bytes)
+        scratch_bytes = layer.scratch_bytes + costs.weight_buffer_bytes * layer.largest_weight
+        sizes[FIXED][SCRATCH] = max(sizes[FIXED][SCRATCH], scratch_bytes)
+    sizes[FIXED][KEPT] = min(boundary_bytes, sizes[FIXED][SAVED_SELECTIVE])
+    return sizes
 
 
 def state_of(job: Job, stack: Stack) -> Floats:
     """Return [kind, field of StateCost]. Ranks run kp2 fastest, then kp1, then dp, then pp."""
-    layout = job.parallelism
-    return _state(
-        stack.pricer, stack.params, stack.lowered.copies.size, layout.kp1 * layout.kp2, job.dp, layout.zero
-    )
+    layout, copies = job.parallelism, stack.lowered.copies.size
+    strides = layout.kp1 * layout.kp2 // copies, layout.ep * layout.etp
+    return _state(stack.pricer, stack.weights, job.devices // layout.pp, strides, layout.zero)
 
 
 @lru_cache(maxsize=16384)
 def _state(
-    pricer: Pricer, params: tuple[int, ...], copies: int, replica_size: int, dp: int, zero: int
+    pricer: Pricer, weights: tuple[BlockWeights, ...], stage_devices: int, strides: tuple[int, int], zero: int
 ) -> Floats:
-    replicas = Group("data", copies * dp, replica_size // copies)
-    return np.array([state_cost(pricer, count, replicas, zero) for count in params])
+    """A stage's ranks that lie a stride apart hold the same weights. Experts have their own stride."""
+    dense, expert = (Group("data", stage_devices // stride, stride) for stride in strides)
+    costs = [
+        (
+            state_cost(pricer, block.params, dense, zero),
+            state_cost(pricer, block.expert_params, expert, zero),
+            StateCost(step_reduce_s=sum(map(pricer.exchange_s, block.update))),
+        )
+        for block in weights
+    ]
+    state: Floats = np.array(costs).sum(axis=1)
+    return state

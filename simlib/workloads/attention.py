@@ -7,7 +7,7 @@ from simlib.spec.model import Transformer
 from simlib.spec.operations import Attention, Gemm, Kernel, Overlap, Stream
 from simlib.workloads.layer import ACTIVATION_BYTES, Layer
 from simlib.workloads.residual import norm, residual_add
-from simlib.workloads.split import Split, exchange, first_linear, pointwise, second_linear
+from simlib.workloads.split import Split, exchange, first_linear, plain_linear, pointwise, second_linear
 
 
 @lru_cache(maxsize=4096)
@@ -15,19 +15,38 @@ def attention_layer(model: Transformer, split: Split) -> Layer:
     """Return norm, QKV projection, attention, output projection and residual add."""
     heads = model.heads // split.kp2
     kv_heads = ceil(model.query_groups / split.kp2)
-    qk_width = (heads + kv_heads) * model.qk_dim
-    qkv_width = qk_width + kv_heads * model.v_dim
+    qkv_width = heads * model.qk_dim + kv_heads * (model.qk_dim + model.v_dim)
     qkv_bytes = split.tokens * qkv_width * ACTIVATION_BYTES
-    projection = first_linear(split, model.hidden, qkv_width, model.qkv_bias)
+    if model.latent_kv_rank:
+        projection = _latent_projection(model, split, model.latent_kv_rank, qkv_bytes)
+    else:
+        projection = first_linear(split, model.hidden, qkv_width, model.qkv_bias)
+        projection = projection.redone(qkv_bytes, "first_linear" in split.framework.selective)
+    if model.qk_norm:
+        qk_bytes = split.tokens * (heads + kv_heads) * model.qk_dim * ACTIVATION_BYTES
+        projection += pointwise(2 * qk_bytes, launches=2, saved_bytes=qk_bytes) + Layer(
+            params=2 * model.qk_dim
+        )
     # Rotating queries and keys, or else splitting and transposing them, reads and writes each once.
     return (
         norm(model, split)
-        + projection.redone(qkv_bytes, "first_linear" in split.framework.selective)
+        + projection
         + pointwise(2 * qkv_bytes, launches=2, saved_bytes=qkv_bytes)
         + _core(model, split, heads, kv_heads)
         + second_linear(split, heads * model.v_dim, model.hidden, model.linear_bias)
         + residual_add(model, split)
     )
+
+
+def _latent_projection(model: Transformer, split: Split, kv_rank: int, qkv_bytes: float) -> Layer:
+    """Return latent attention's projections (arXiv 2405.04434). Every rank holds the narrowing ones whole."""
+    heads, q_rank, tokens = model.heads // split.kp2, model.latent_q_rank or 0, split.residual_tokens
+    latent_bytes = tokens * (q_rank + kv_rank) * ACTIVATION_BYTES
+    down = plain_linear(split, tokens, model.hidden, q_rank + kv_rank + model.latent_rope_dim)
+    norms = pointwise(2 * latent_bytes, launches=2, saved_bytes=latent_bytes) + Layer(params=q_rank + kv_rank)
+    up = first_linear(split, q_rank or model.hidden, heads * model.qk_dim)
+    up += first_linear(split, kv_rank, heads * (model.qk_dim - model.latent_rope_dim + model.v_dim))
+    return down + norms + up.redone(qkv_bytes, "latent" in split.framework.selective)
 
 
 def _core(model: Transformer, split: Split, heads: int, kv_heads: int) -> Layer:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from simlib.spec.operations import Group, Operation
+from simlib.spec.operations import Exchange, Group, Operation
 
 ACTIVATION_BYTES = 2
 
@@ -21,7 +21,13 @@ class Layer:
     weight_grad: tuple[Operation, ...] = ()
     selective: tuple[Operation, ...] = ()
     """The part of ``forward`` that selective recomputation redoes."""
+    update: tuple[Exchange, ...] = ()
+    """Once a step, besides the gradient sync and the optimizer."""
+    routed: bool = False
+    """Whether its times and activations grow with the busiest device's share of the tokens."""
     params: int = 0
+    expert_params: int = 0
+    """These are not among ``params``, since other ranks replicate them."""
     largest_weight: int = 0
     saved_bytes: float = 0.0
     """Kept from the forward pass for the backward pass."""
@@ -35,7 +41,10 @@ class Layer:
             other.input_grad + self.input_grad,
             other.weight_grad + self.weight_grad,
             self.selective + other.selective,
+            self.update + other.update,
+            self.routed or other.routed,
             self.params + other.params,
+            self.expert_params + other.expert_params,
             max(self.largest_weight, other.largest_weight),
             self.saved_bytes + other.saved_bytes,
             self.selective_freed_bytes + other.selective_freed_bytes,

@@ -10,61 +10,87 @@ from simlib.spec.job import Job
 from simlib.spec.model import Transformer
 from simlib.spec.operations import Attention, Gemm, Stream
 from simlib.workloads.attention import attention_layer
-from simlib.workloads.layer import ACTIVATION_BYTES, Layer, Lowered, Totals
-from simlib.workloads.residual import norm, residual_add, residual_bytes
-from simlib.workloads.split import ALONE, Split, exchange, first_linear, pointwise, second_linear
+from simlib.workloads.layer import ACTIVATION_BYTES, Block, Layer, Lowered, Totals
+from simlib.workloads.mlp import mlp_layer
+from simlib.workloads.moe import Spread, moe_layers
+from simlib.workloads.residual import norm, residual_bytes
+from simlib.workloads.split import ALONE, Split, exchange, first_linear
 
-KNOBS = ("split", "kp1", "kp2", "micro_batch", "sequence_parallel", "cp_algo")
+KNOBS = (
+    "split",
+    "kp1",
+    "kp2",
+    "micro_batch",
+    "sequence_parallel",
+    "cp_algo",
+    "ep",
+    "etp",
+    "placement",
+    "redundant_experts",
+)
 LOSS_LAUNCHES = 8  # cast, maximum, subtract, pick the target, exponent, sum, logarithm, divide
 
 
 def lower(job: Job, ends_together: bool) -> Lowered:
     """Return one device's layers. ``ends_together`` says that the embedding and the head share it."""
-    return _lower(job.model, Split.of(job), ends_together)
+    return _lower(job.model, Split.of(job), Spread.of(job) if job.model.experts else Spread(), ends_together)
 
 
 def totals(model: Transformer, seq_len: int, framework: Framework) -> Totals:
-    """Count parameters and FLOPs on the unsplit model, with no padding and causal attention halved."""
-    framework = replace(framework, vocab_multiple=1, flash_attention=True)
-    whole = _lower(model, Split(framework, "bf16", seq_len), ends_together=True)
-    params = sum(count * layer.params for block, count in whole.runs for layer in block)
+    """Count on the unsplit model, with no padding and causal attention halved.
+
+    Prediction layers count towards the FLOPs, and not towards the parameters.
+    """
+    split = Split(replace(framework, vocab_multiple=1, flash_attention=True), "bf16", seq_len)
+    trained, kept = (
+        _lower(each, split, Spread(), True).runs for each in (model, replace(model, mtp_layers=0))
+    )
+    shared = sum(count * layer.params for block, count in kept for layer in block)
+    routed = sum(count * layer.expert_params for block, count in kept for layer in block)
     forward_flops = sum(
         count * kernel_flops(operation)
-        for block, count in whole.runs
+        for block, count in trained
         for layer in block
         for operation in layer.forward
         if isinstance(operation, Gemm | Attention)
     )
-    return Totals(params, params, 3 * forward_flops)
+    return Totals(shared + routed, shared + routed * model.top_k // max(1, model.experts), 3 * forward_flops)
 
 
-def _lower(model: Transformer, split: Split, ends_together: bool) -> Lowered:
-    table = _embedding(model, split)
+def _lower(model: Transformer, split: Split, spread: Spread, ends_together: bool) -> Lowered:
+    table, attention = _embedding(model, split), attention_layer(model, split)
+    body: list[tuple[Block, int]] = []
+    if model.moe_layers < model.layers:
+        body.append(((attention, mlp_layer(model, split)), model.layers - model.moe_layers))
+    if model.experts:
+        body.append(((attention, *moe_layers(model, split, spread)), model.moe_layers))
+    copies_table = (model.tied_embeddings or model.mtp_layers > 0) and not ends_together
+    last: Block = (_head(model, split, own_weight=not (model.tied_embeddings and ends_together)),)
+    for depth in range(model.mtp_layers):
+        own_table = copies_table and not model.tied_embeddings and depth == 0
+        last += (
+            _prediction_input(model, split, own_table),
+            *body[-1][0],
+            _head(model, split, own_weight=False),
+        )
     return Lowered(
         first=(table,),
-        body=(((attention_layer(model, split), _mlp(model, split)), model.layers),),
-        last=(_head(model, split, own_weight=not (model.tied_embeddings and ends_together)),),
+        body=tuple(body),
+        last=last,
         boundary_bytes=residual_bytes(model, split),
         copies=ALONE if split.two_d else split.context,
-        tied_params=table.largest_weight if model.tied_embeddings and not ends_together else 0,
+        tied_params=table.largest_weight if copies_table else 0,
     )
 
 
 @lru_cache(maxsize=4096)
-def _mlp(model: Transformer, split: Split) -> Layer:
-    width = model.ffn_hidden // split.kp2
-    inputs = 2 if model.gated_mlp else 1
-    output_bytes = split.tokens * width * ACTIVATION_BYTES
-    selective = split.framework.selective
-    widen = first_linear(split, model.hidden, inputs * width, model.linear_bias)
-    activation = pointwise((inputs + 1) * output_bytes, saved_bytes=inputs * output_bytes)
+def _prediction_input(model: Transformer, split: Split, own_table: bool) -> Layer:
+    """Return what feeds a multi-token-prediction block (arXiv 2412.19437): the next token's embedding and the
+    last state, each normed, and projected together."""
+    table = _embedding(model, split)
+    merge = first_linear(split, 2 * model.hidden, model.hidden // split.kp2)
     return (
-        norm(model, split)
-        + widen.redone(inputs * output_bytes, "first_linear" in selective)
-        + activation.redone(output_bytes, "activation" in selective)
-        + second_linear(split, width, model.hidden, model.linear_bias)
-        + residual_add(model, split)
-        + Layer(scratch_bytes=inputs * output_bytes)
+        (table if own_table else replace(table, params=0)) + norm(model, split) + norm(model, split) + merge
     )
 
 

@@ -22,6 +22,7 @@ from sweep.config.request import Request, load_request
 from sweep.report.artifacts import write_entry, write_ranking
 from sweep.report.files import write_json, write_text
 from sweep.report.records import FORMAT_VERSION, Entry, prefixed
+from sweep.report.routing import note_experts
 from sweep.report.terminal import note, print_command, print_ranking, progress
 from sweep.study.settings import SearchResult, SearchSettings
 from sweep.tracking import Run, open_run
@@ -49,7 +50,8 @@ def run(arguments: Arguments) -> None:
     if request.keys.format == "json":
         print_json(_record(request, found))
     else:
-        print_ranking([_entry(request, result) for result in found.top], job_title(request.job))
+        print_ranking([_entry(request, result) for result in _shown(found)], job_title(request.job))
+        note_experts(_entry(request, found.best), request.job, found.contiguous)
         proof = "no layout is faster than the first" if found.proved else "a faster layout may exist"
         note(f"Trials: {len(found.history)}. Layouts covered: {found.screened:,}; {proof}. To repeat it:")
         print_command(_entry(request, found.best))
@@ -67,15 +69,19 @@ def _search(request: Request[Keys], folder: Path) -> tuple[SearchResult, Run]:
 
         def keep_trial(number: int, result: Result) -> None:
             entry, trial_folder = _entry(request, result), folder / "trials" / f"{number:03}"
-            write_entry(entry, trial_folder)
+            write_entry(entry, trial_folder, keys.draws)
             tracked.log_child(entry, trial_folder)
 
         with progress() as show:
             found = sweep.search(request.job, keys.search, on_trial=keep_trial, on_progress=show)
         best = _entry(request, found.best)
-        write_entry(best, folder / "best")
+        write_entry(best, folder / "best", keys.draws)
+        if found.contiguous:
+            write_entry(_entry(request, found.contiguous), folder / "contiguous")
         write_json(folder / "result.json", _record(request, found))
-        write_ranking([_entry(request, result) for result in found.top], folder, found.history, keys.draws)
+        write_ranking(
+            [_entry(request, result) for result in _shown(found)], folder, found.history, keys.draws
+        )
         tracked.log_metrics(prefixed("best", best.figures()) | {"screened": found.screened})
         tracked.log_files(folder)
     return found, tracked
@@ -84,9 +90,15 @@ def _search(request: Request[Keys], folder: Path) -> tuple[SearchResult, Run]:
 def _grid_point(request: Request[Keys], varied: dict[str, str], folder: Path) -> Outcome:
     found, tracked = _search(request, folder)
     best, *others = (
-        replace(_entry(request, result), varied=varied) for result in found.top[:SHOWN_IN_A_GRID]
+        replace(_entry(request, result), varied=varied) for result in _shown(found, SHOWN_IN_A_GRID)
     )
     return Outcome(best, _record(request, found), tracked.id, tuple(others))
+
+
+def _shown(found: SearchResult, most: int | None = None) -> list[Result]:
+    """Return the best layouts, and the best contiguous one if it is not among them."""
+    top = list(found.top[:most])
+    return top if found.contiguous in (None, *top) else [*top, *filter(None, [found.contiguous])]
 
 
 def _require_an_answer(outcomes: list[Outcome]) -> None:
@@ -109,6 +121,7 @@ def _record(request: Request[Keys], found: SearchResult) -> dict[str, Any]:
         "format_version": FORMAT_VERSION,
         "best": record(found.best),
         "top": [record(result) for result in found.top],
+        "contiguous": found.contiguous and record(found.contiguous),
         "screened": found.screened,
         "proved": found.proved,
         "trials": len(found.history),

@@ -17,6 +17,7 @@ from sweep.config.keys import JobKeys
 from sweep.config.request import Request, load_request
 from sweep.report.artifacts import write_entry, write_step
 from sweep.report.records import Entry
+from sweep.report.routing import note_experts
 from sweep.report.terminal import print_entry
 from sweep.tracking import open_run
 
@@ -34,7 +35,7 @@ def run(arguments: Arguments) -> None:
         raise InputError(entry.result.reason)
 
     folder = run_folder(request.keys)
-    write_entry(entry, folder)
+    write_entry(entry, folder, request.keys.draws)
     if request.keys.draws:
         write_step(entry, folder)
     with open_run(request.keys.tracking, f"{entry.name()} {job_title(request.job)}", {}) as tracked:
@@ -43,12 +44,13 @@ def run(arguments: Arguments) -> None:
         print_json(entry.record())
     else:
         print_entry(entry)
+        note_experts(entry, request.job)
     note_whereabouts(folder)
 
 
 def _grid_point(request: Request[Keys], varied: dict[str, str], folder: Path) -> Outcome:
     entry = _simulate(request, varied)
-    write_entry(entry, folder)
+    write_entry(entry, folder, request.keys.draws)
     return Outcome(entry)
 
 

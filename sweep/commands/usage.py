@@ -1,5 +1,6 @@
 """A command's ``--help``, made from its docstring, its keys and the presets that ship."""
 
+from pathlib import Path
 from textwrap import fill
 from typing import Any, Literal, get_args, get_origin
 
@@ -24,10 +25,16 @@ def usage(description: str, schema: type[CommandKeys]) -> str:
         if name in GROUPS or not inner:
             options = ", ".join(preset_files(name)) or ", ".join(_options(types[name]))
             note = "" if default is None else f"(default {default})"
-            lines.append(_row(f"{name}=", f"{options} {note}".strip() or "PATH"))
+            lines.append(_row(f"{name}=", f"{options} {note}".strip() or _kind(types[name])))
         if inner:
             lines.append(_row(f"{name}.", " ".join(_describe(key, types[key]) for key in inner)))
     return "\n".join([*lines, "", _FLAGS] if "experiment" in types else lines)
+
+
+def _kind(types: tuple[Any, ...]) -> str:
+    return (
+        "PATH" if Path in types else "true, false" if bool in types else "NAME" if str in types else "NUMBER"
+    )
 
 
 def _options(types: tuple[Any, ...]) -> list[str]:
@@ -41,4 +48,4 @@ def _describe(key: str, types: tuple[Any, ...]) -> str:
 
 
 def _row(key: str, text: str) -> str:
-    return fill(text, 100, initial_indent=f"  {key:<14}", subsequent_indent=" " * 16, break_long_words=False)
+    return fill(text, 100, initial_indent=f"  {key:<13} ", subsequent_indent=" " * 16, break_long_words=False)

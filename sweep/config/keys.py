@@ -6,9 +6,10 @@ from typing import Annotated, ClassVar, Literal
 
 from annotated_types import Ge, Le
 
+from simlib.spec.fields import CountOrZero
 from simlib.spec.framework import Framework
 from simlib.spec.hardware import Hardware
-from simlib.spec.job import MAX_DEVICES, BackendSpec, Train
+from simlib.spec.job import MAX_DEVICES, BackendSpec, Skew, Train
 from simlib.spec.model import Model
 from simlib.spec.parallelism import Parallelism
 from sweep.tracking.settings import TrackingSettings
@@ -35,6 +36,13 @@ class CommandKeys:
 
 
 @dataclass(frozen=True, kw_only=True)
+class RoutingKeys:
+    loads: Path | None
+    skew: Skew
+    seed: CountOrZero
+
+
+@dataclass(frozen=True, kw_only=True)
 class JobKeys(CommandKeys):
     """What every command that works on a training job takes."""
 
@@ -48,6 +56,7 @@ class JobKeys(CommandKeys):
     devices: Annotated[int, Ge(1), Le(MAX_DEVICES)]
     framework: Framework
     backend: BackendSpec
+    routing: RoutingKeys
     parallelism: Parallelism
     experiment: str | None = None
     job: Path | None = None

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from simlib.spec.errors import InputError
-from simlib.spec.job import Job
+from simlib.spec.job import Job, Routing
 from simlib.spec.parallelism import Parallelism
 from simlib.spec.rules import check_job
 from sweep.config.arguments import Arguments, parse
 from sweep.config.grammar import literal
-from sweep.config.job_file import job_text
-from sweep.config.keys import JobKeys
+from sweep.config.job_file import job_text, sha256_of
+from sweep.config.keys import JobKeys, RoutingKeys
 from sweep.config.layers import layer
 from sweep.config.presets import compose, own_files
 from sweep.config.schema import dump, validate
@@ -20,7 +20,7 @@ from sweep.config.tree import Tree, flatten
 K = TypeVar("K", bound=JobKeys)
 
 JOB_GROUPS = ("model", "hardware", "framework", "backend")
-JOB_SECTIONS = ("devices", "train", *JOB_GROUPS)
+JOB_SECTIONS = ("devices", "train", "routing", *JOB_GROUPS)
 
 
 @dataclass(frozen=True)
@@ -81,14 +81,24 @@ def load_request(schema: type[K], arguments: Arguments) -> Request[K]:
     pinned = {knob: getattr(keys.parallelism, knob) for knob in fixed}
     choices = {knob: _choices(schema, knob, values) for knob, values in lists.items()}
     job = Job(
-        **{name: getattr(keys, name) for name in JOB_SECTIONS},
+        **{name: getattr(keys, name) for name in JOB_SECTIONS if name != "routing"},
+        routing=_routing(keys.routing),
         parallelism=Parallelism.filled(**pinned),
         pinned=frozenset(pinned),
         choices=tuple(({knob: (value,) for knob, value in pinned.items()} | choices).items()),
     )
     presets = {group: layered.presets[group] for group in JOB_GROUPS}
     words = _job_words(keys, presets, arguments.config_dirs)
-    return Request(keys, job, knobs, presets, layered.sha256, words)
+    inputs = {str(path): sha256_of(path) for path in [keys.routing.loads] if path and path.is_file()}
+    return Request(keys, job, knobs, presets, layered.sha256 | inputs, words)
+
+
+def _routing(keys: RoutingKeys) -> Routing:
+    if keys.loads is None:
+        return Routing(skew=keys.skew, seed=keys.seed)
+    from simlib.formats.loads import read_loads  # numpy is slow to import
+
+    return Routing(seed=keys.seed, loads=tuple(map(tuple, read_loads(keys.loads).tolist())))
 
 
 def _section(tree: Tree, name: str) -> Tree:
@@ -136,6 +146,6 @@ def _job_words(keys: JobKeys, presets: dict[str, str], config_dirs: tuple[Path, 
     for key, value in flatten(dump(keys)).items():
         section = key.partition(".")[0]
         differs = value != preset_values[key] if key in preset_values else key in unusual
-        if section in JOB_SECTIONS and (differs or section not in JOB_GROUPS):
+        if section in JOB_SECTIONS and (differs or section in ("devices", "train")):
             words.append(f"{key}={literal(value)}")
     return tuple(words)

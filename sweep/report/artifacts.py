@@ -6,13 +6,14 @@ from pathlib import Path
 from simlib.spec.result import Result
 from sweep.report.files import write_csv, write_json, write_text
 from sweep.report.records import Entry, layout_name, prefixed, ranked
+from sweep.report.routing import write_placement
 from sweep.report.timeline import write_timeline
 
 STEPS_DRAWN = 3
 
 
-def write_entry(entry: Entry, folder: Path) -> None:
-    """Write job.yaml, result.json and, for a valid layout, stages.csv."""
+def write_entry(entry: Entry, folder: Path, draw: bool = False) -> None:
+    """Write job.yaml, result.json and, for a valid layout, stages.csv and its experts' placement."""
     write_text(folder / "job.yaml", entry.job_yaml)
     write_json(folder / "result.json", entry.record())
     if entry.result.detail is not None:
@@ -23,6 +24,8 @@ def write_entry(entry: Entry, folder: Path) -> None:
             for index, stage in enumerate(entry.result.detail.stages())
         ]
         write_csv(folder / "stages.csv", rows)
+        if placed := entry.result.detail.experts():
+            write_placement(placed, folder, draw)
 
 
 def write_step(entry: Entry, folder: Path, name: str = "pipeline") -> None:

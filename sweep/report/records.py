@@ -54,7 +54,7 @@ class Entry:
 
     def figures(self) -> dict[str, float | None]:
         """Return the numbers by which layouts are compared."""
-        names = ("step_time_s", "tokens_per_s", "mfu", "peak_memory_gib")
+        names = ("step_time_s", "tokens_per_s", "mfu", "peak_memory_gib", "expert_imbalance")
         return {name: getattr(self.result, name) for name in names}
 
     def knobs(self) -> dict[str, Any]:

@@ -145,6 +145,7 @@ def _figures(entry: Entry) -> dict[str, object]:
     return {
         "step\ns": result.step_time_s,
         "MFU": _percent(result.mfu),
+        **({"imbal-\nance": f"{result.expert_imbalance:.2f}"} if result.expert_imbalance else {}),
         "peak\nGiB": None if result.peak_memory_gib is None else f"{result.peak_memory_gib:.1f}",
     } | ({} if result.status == "ok" else {"status": result.status})
 

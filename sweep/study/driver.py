@@ -1,11 +1,12 @@
 """One search, from the space of layouts to a proved answer."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from heapq import merge
 from itertools import islice
 from math import inf
 
-from simlib import Job, Result
+from simlib import InputError, Job, Result
 from simlib.spec.rules import check_job
 from sweep.study.settings import SearchResult, SearchSettings
 from sweep.study.shortfall import nothing_fits
@@ -59,8 +60,29 @@ def search(
         raise nothing_fits(space, tuner.limit_gib)
     screened = sum(map(space.count, space.shapes)) - sum(map(space.count, untried))
     return SearchResult(
-        best=top[0], top=tuple(top), history=tuple(history), screened=screened, proved=not untried
+        best=top[0],
+        top=tuple(top),
+        history=tuple(history),
+        screened=screened,
+        proved=not untried,
+        contiguous=_best_with(job, settings, top, placement="contiguous", redundant_experts=0)
+        if job.model.experts
+        else None,
     )
+
+
+def _best_with(job: Job, settings: SearchSettings, top: list[Result], **knobs: object) -> Result | None:
+    """Return the best layout that has these knobs, whatever the user pinned them to; None if none fits."""
+    if settings.prove:
+        for result in top:
+            if all(getattr(result.parallelism, knob) == value for knob, value in knobs.items()):
+                return result
+    choices = dict(job.choices) | {knob: (value,) for knob, value in knobs.items()}
+    space = Space(replace(job, choices=tuple(choices.items())))
+    try:
+        return next(Tuner(space, settings.headroom_gib).best_of_each(space.shapes), None)
+    except InputError:
+        return None
 
 
 def _with_untried(top: list[Result], untried: Iterator[Result]) -> list[Result]:

@@ -34,3 +34,5 @@ class SearchResult:
     """Valid layouts covered, by the floor or by simulation."""
     proved: bool
     """Whether no layout in the search space is faster than ``best``."""
+    contiguous: Result | None = None
+    """For a model with experts, the best layout that leaves them in order."""

@@ -16,7 +16,7 @@ from simlib.spec.errors import InputError
 from simlib.spec.job import Job
 from simlib.spec.launch import OBSTACLES
 from simlib.spec.parallelism import CpAlgo, Parallelism, Recompute, Split, ZeroStage
-from simlib.spec.rules import RULES, divisors
+from simlib.spec.rules import RULES, divisors, placement_domains
 from simlib.spec.schedules import SCHEDULES
 
 SHAPE_KNOBS = ("split", "kp1", "kp2", "pp", "ep", "etp", "placement", "redundant_experts")
@@ -42,8 +42,12 @@ class Space:
     @cached_property
     def shapes(self) -> list[Parallelism]:
         """Return the shapes that have at least one layout, with their other knobs at the defaults."""
-        candidates = self._allowed("shape", Parallelism(), self._candidates())
-        shapes = [shape for knobs in candidates if self.count(shape := Parallelism().but(**knobs))]
+        shapes = [
+            degrees.but(**experts)
+            for knobs in self._allowed("shape", Parallelism(), self._degrees())
+            if self.count(degrees := Parallelism().but(**knobs))
+            for experts in self.expert_layouts(degrees)
+        ]
         if not shapes:
             held = " ".join(f"{knob}={'|'.join(map(str, values))}" for knob, values in self._given.items())
             raise InputError(
@@ -52,16 +56,37 @@ class Space:
             )
         return shapes
 
-    def _candidates(self) -> Iterator[Knobs]:
+    def _degrees(self) -> Iterator[Knobs]:
         devices, splits = self.job.devices, self.values("split", get_args(Split))
-        experts = {knob: self.values(knob, [getattr(Parallelism, knob)]) for knob in SHAPE_KNOBS[4:]}
         for split, kp2 in product(splits, self.values("kp2", divisors(devices))):
             for kp1 in self.values("kp1", divisors(max(1, devices // kp2))):
                 if split == "CR" and kp1 == 1 and "RC" in splits:
                     continue  # the same as RC with sequence parallelism
                 for pp in self.values("pp", divisors(max(1, devices // (kp1 * kp2)))):
-                    for knobs in _combinations(experts):
-                        yield {"split": split, "kp1": kp1, "kp2": kp2, "pp": pp} | knobs
+                    yield {"split": split, "kp1": kp1, "kp2": kp2, "pp": pp}
+
+    def expert_layouts(self, shape: Parallelism) -> list[Knobs]:
+        """Return the choices of ep, etp and placement, with no spare slot or with one on each device."""
+        key = "experts", shape.pp
+        if key not in self._lists:
+            degrees = divisors(self.job.devices // shape.pp) if self.job.model.experts else [1]
+            candidates = (
+                {"ep": ep, "etp": etp, "placement": placement, "redundant_experts": spare}
+                for ep, etp in product(self.values("ep", degrees), self.values("etp", degrees))
+                for spare in self.values("redundant_experts", (0, ep) if ep > 1 else [0])
+                for placement in self.values("placement", self._placements(shape.but(ep=ep, etp=etp), spare))
+            )
+            self._lists[key] = self._allowed("experts", shape, candidates)
+        return self._lists[key]
+
+    def _placements(self, shape: Parallelism, spare: int) -> list[str]:
+        """Return the placements that can differ from each other."""
+        job = self.job.with_layout(shape.but(placement="node_local"))
+        is_even = job.routing.loads is None and job.routing.skew == 0
+        if not spare and (shape.ep in (1, job.model.experts) or is_even):
+            return ["contiguous"]
+        has_local = job.model.expert_groups > 1 and placement_domains(job)[0] > 1
+        return ["contiguous"] * (not spare) + ["node_local"] * has_local + ["global"]
 
     def variants(self, shape: Parallelism) -> list[Knobs]:
         """Return the choices of the other knobs that a layer reads."""

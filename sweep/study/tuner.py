@@ -23,7 +23,7 @@ from sweep.study.space import Knobs, Space
 Branch = tuple[float, "Result | Callable[[], Iterable[Branch]]"]
 """A floor in seconds, with the layouts under it: one result, or the way to open them."""
 
-layer_degrees_of = attrgetter("split", "kp1", "kp2", "ep", "etp")
+layer_degrees_of = attrgetter("split", "kp1", "kp2", "ep", "etp", "placement", "redundant_experts")
 
 
 class Tuner:

@@ -10,6 +10,15 @@ JOBS = {
     "mesh": {"model": "llama3_70b", "hardware": "ascend_910b", "devices": 48, "batch": 24},
     "host-bound": {"hardware": "h100", "devices": 32, "train__seq_len": 128},
     "slow network": {"devices": 64, "hardware__inter_node_gbit_per_device": 2.0},
+    "experts": {"model": "qwen3_30b_a3b", "devices": 32},
+    "latent, overlapped": {
+        "model": "deepseek_v3",
+        "devices": 32,
+        "model__layers": 9,
+        "model__mtp_layers": 1,
+        "framework__deepep": True,
+        "framework__ep_overlap": True,
+    },
     "long step": {"devices": 8, "batch": 3 * 2**15},
 }
 

@@ -20,6 +20,9 @@ class EqualStages:
     def stages(self):
         return [self.report] * self.count
 
+    def experts(self):
+        return None
+
     def pipeline(self):
         ones = np.ones(self.count)
         times = np.outer([1.0, 1, 1, 0, 0], ones)

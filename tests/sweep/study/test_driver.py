@@ -21,6 +21,12 @@ JOBS = {
     "megatron, slow network": {"framework": "megatron", "hardware__inter_node_gbit_per_device": 10.0},
     "mindspeed": {"framework": "mindspeed", "hardware": "ascend_910b", "model__tied_embeddings": True},
     "blocking": {"framework": "torchtitan", "framework__p2p_overlap": False},
+    "experts": {
+        "model": "mixtral_8x7b",
+        "framework": "megatron",
+        "model__layers": 3,
+        "model__dense_layers": 1,
+    },
     "unfused": {"framework": "megatron_legacy", "train__seq_len": 4096},
 }
 
@@ -31,8 +37,16 @@ def brute_force(name):
     base = job_of(**SMALL | JOBS[name])
     degrees, layers = divisors(base.devices), base.model.layers
     recomputations = [("none", None), ("selective", None), *(("full", n) for n in (*range(1, layers), None))]
+    spreads = (
+        product(degrees, degrees, ("contiguous", "global")) if base.model.experts else [(1, 1, "contiguous")]
+    )
     results = []
-    for split, kp1, kp2, pp, micro_batch, sequence_parallel, cp_algo, schedule, vpp in product(
+    for (
+        ep,
+        etp,
+        placement,
+    ), split, kp1, kp2, pp, micro_batch, sequence_parallel, cp_algo, schedule, vpp in product(
+        spreads,
         ("RC", "CR"),
         degrees,
         degrees,
@@ -51,8 +65,17 @@ def brute_force(name):
             "micro_batch": micro_batch,
             "cp_algo": cp_algo,
         }
-        layout = Parallelism(sequence_parallel=sequence_parallel, schedule=schedule, vpp=vpp, **knobs)
-        if first_fault(base.with_layout(layout.but(stages="balanced"))):
+        layout = Parallelism(
+            sequence_parallel=sequence_parallel,
+            schedule=schedule,
+            vpp=vpp,
+            ep=ep,
+            etp=etp,
+            placement=placement,
+            **knobs,
+        )
+        redundant = (sequence_parallel and (kp2 == 1 or split == "CR")) or (kp1 == 1 and cp_algo != "ring")
+        if redundant or first_fault(base.with_layout(layout.but(stages="balanced"))):
             continue
         for stages, zero, (recompute, count) in product(("even", "balanced"), range(4), recomputations):
             job = base.with_layout(

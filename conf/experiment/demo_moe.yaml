@@ -1,0 +1,11 @@
+# @package _global_
+# Qwen3-30B-A3B on 64 H100s, with its experts' placement: shardsweep search experiment=demo_moe
+defaults:
+  - override /model: qwen3_30b_a3b
+  - override /hardware: h100
+
+devices: 64
+train:
+  global_batch: 1024
+search:
+  trials: 20

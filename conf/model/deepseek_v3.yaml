@@ -1,0 +1,20 @@
+# From DeepSeek-V3's config.json, at the sequence length of its pre-training. That also had mtp_layers: 1.
+name: deepseek_v3
+layers: 61
+hidden: 7168
+ffn_hidden: 18432
+heads: 128
+head_dim: 192
+v_head_dim: 128
+latent_q_rank: 1536
+latent_kv_rank: 512
+latent_rope_dim: 64
+vocab: 129280
+experts: 256
+top_k: 8
+expert_ffn_hidden: 2048
+shared_experts: 1
+dense_layers: 3
+expert_groups: 8
+groups_per_token: 4
+context_len: 4096

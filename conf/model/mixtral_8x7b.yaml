@@ -1,0 +1,11 @@
+# From Mixtral-8x7B-v0.1's config.json. The sequence length is that of published training benchmarks.
+name: mixtral_8x7b
+layers: 32
+hidden: 4096
+ffn_hidden: 14336
+heads: 32
+kv_heads: 8
+vocab: 32000
+experts: 8
+top_k: 2
+context_len: 4096

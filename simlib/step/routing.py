@@ -1,0 +1,58 @@
+"""Uneven expert load: how much more than the mean each layer's busiest device gets."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from simlib.experts import Slots, contiguous_device_loads, device_loads, imbalance, place
+from simlib.spec.arrays import Floats
+from simlib.spec.job import Job, Routing
+from simlib.spec.model import Model
+from simlib.spec.result import Placed
+from simlib.spec.rules import placement_domains
+
+POLICIES = {"contiguous": "contiguous", "eplb": "eplb", "node_local": "default", "global": "default"}
+
+
+def placed_experts(job: Job) -> Placed:
+    return _placed(job.model, job.routing, *_policy(job))
+
+
+def block_imbalance(job: Job) -> Floats:
+    """Return the factor on each block's routed work. Prediction layers, in the last block, take the mean."""
+    model = job.model
+    return _by_block(model, job.routing, *_policy(job)) if model.experts else _even(model.layers)
+
+
+def _policy(job: Job) -> tuple[str, Slots]:
+    layout = job.parallelism
+    nodes, groups = placement_domains(job)
+    return POLICIES[layout.placement], Slots(layout.ep, layout.redundant_experts, nodes, groups)
+
+
+@lru_cache(maxsize=64)
+def _even(layers: int) -> Floats:
+    return np.ones(layers + 2)
+
+
+@lru_cache(maxsize=1024)
+def _by_block(model: Model, routing: Routing, policy: str, slots: Slots) -> Floats:
+    by_layer = _placed(model, routing, policy, slots).imbalance
+    return np.concatenate([np.ones(1 + model.dense_layers), by_layer, [by_layer.mean()]])
+
+
+@lru_cache(maxsize=128)
+def _placed(model: Model, routing: Routing, policy: str, slots: Slots) -> Placed:
+    loads = _loads(routing, model.moe_layers, model.experts)
+    contiguous = contiguous_device_loads(loads, slots.devices)
+    placement = place(loads[np.newaxis], slots, policy, seed=routing.seed, quick=True)
+    placed = device_loads(loads, placement, slots.devices)
+    return Placed(placement, contiguous, placed, np.fmax(imbalance(placed), 1.0), routing.loads is not None)
+
+
+@lru_cache(maxsize=16)
+def _loads(routing: Routing, layers: int, experts: int) -> Floats:
+    """Return [layer, expert]: the recorded loads, or else seeded lognormal weights."""
+    if routing.loads is not None:
+        return np.array(routing.loads[-layers:], float)
+    return np.exp(routing.skew * np.random.default_rng(routing.seed).standard_normal((layers, experts)))
