@@ -11,6 +11,7 @@ selective: [attention, norm, expert_activation, latent]
 gradient_bytes: 4
 reduce_bytes: 4
 bucket_params: 40000000 # Megatron-Core's default bucket
+stages_by_weights: false
 vocab_multiple: 128 # Megatron's --make-vocab-size-divisible-by
 
 # First estimates, from a fit of a simpler model to published runs.

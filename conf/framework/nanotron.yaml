@@ -2,6 +2,7 @@
 name: nanotron
 bucket_params: 6250000 # DDP's 25 MB of fp32 gradients
 vocab_multiple: 1
+stages_by_weights: true
 launch:
   padded_sequence: false
   splits: [RC]

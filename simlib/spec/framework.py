@@ -130,6 +130,8 @@ class Framework(HashOnce):
     """Parameters in one collective of the gradient sync."""
     vocab_multiple: Count
     """Each device's share of the vocabulary is padded to a multiple of this."""
+    stages_by_weights: bool
+    """Whether a measured run that lists no stages split them by weights, and not evenly."""
     time: TimeCosts
     memory: MemoryCosts
     launch: LaunchRules

@@ -1,0 +1,200 @@
+"""A row of a table of measured training runs, as the job that it describes.
+
+Only inputs are read here: never a row's id, source, model name or measurements.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, get_args
+
+from simlib.formats.table import Record, Table
+from simlib.pipeline.stages import even_counts
+from simlib.spec.errors import InputError
+from simlib.spec.fields import MAX_COUNT, Dtype
+from simlib.spec.job import MAX_DEVICES, Job, Train
+from simlib.spec.model import MAX_EXPERTS, MAX_LAYERS, Transformer
+from simlib.spec.parallelism import Parallelism, Recompute
+
+REQUIRED = ("devices", "layers", "hidden", "ffn_hidden", "heads", "vocab", "seq_len", "global_batch")
+SWITCHES = ("flash_attention", "fused_norm", "compiled", "tp_overlap", "dp_overlap", "deepep", "ep_overlap")
+SHAPE = ("kv_heads", "head_dim", "experts", "top_k", "expert_ffn_hidden", "shared_experts", "dense_layers")
+KNOBS = {"cp": "kp1", "tp": "kp2"} | {
+    name: name for name in ("pp", "vpp", "micro_batch", "ep", "etp", "zero")
+}
+INPUTS = (
+    *REQUIRED,
+    *SWITCHES,
+    *SHAPE,
+    *KNOBS,
+    *("hardware", "framework", "devices_per_node", "inter_node_gbit_per_device", "dtype", "dp", "mla"),
+    *("tied_embeddings", "gated_mlp", "sequence_parallel", "recompute", "recompute_layers", "schedule"),
+    *("layers_per_stage", "embedding_in_split", "balanced_routing"),
+)
+_MAY_BE_ZERO = ("experts", "shared_experts", "dense_layers", "zero")
+_MOST = {
+    "layers": MAX_LAYERS,
+    "experts": MAX_EXPERTS,
+    "devices": MAX_DEVICES,
+    "devices_per_node": 1024,
+    "zero": 3,
+}
+_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+class Cells:
+    """One row's cells, typed. An empty or absent one is None, and a bad one names its line and column."""
+
+    def __init__(self, table: Table, record: Record) -> None:
+        self._table, self._record = table, record
+
+    def refuse(self, message: str) -> InputError:
+        return InputError(f"{self._table.path}, line {self._record.line}: {message}")
+
+    def text(self, column: str) -> str:
+        return self._record.cells.get(column, "")
+
+    def number(self, column: str) -> float | None:
+        if not self.text(column):
+            return None
+        value = self._table.number(self.text(column), self._record.line, column)
+        if not (0 <= value <= _MOST.get(column, MAX_COUNT) and (value or column in _MAY_BE_ZERO)):
+            raise self.refuse(f"{column}={self.text(column)[:40]} is out of range")
+        return value
+
+    def count(self, column: str) -> int | None:
+        value = self.number(column)
+        if value is not None and not value.is_integer():
+            raise self.refuse(f"{column}={value:g} should be a whole number")
+        return None if value is None else int(value)
+
+    def choice(self, column: str, options: Mapping[str, Any]) -> Any:
+        word = self.text(column).lower()
+        if word and word not in options:
+            raise self.refuse(f"{column}={word[:40]} should be one of {', '.join(options)}")
+        return options.get(word)
+
+    def switch(self, column: str) -> bool | None:
+        value: bool | None = self.choice(column, _TRUTH)
+        return value
+
+
+def run_job(cells: Cells, base: Job) -> Job:
+    """Return a row's job. ``base`` gives the hardware, the framework, and the routing of a dropless run."""
+    counts = {column: cells.count(column) for column in (*REQUIRED, *SHAPE, *KNOBS, "devices_per_node", "dp")}
+    given: dict[str, Any] = {column: value for column, value in counts.items() if value is not None}
+    if missing := [column for column in REQUIRED if column not in given]:
+        raise cells.refuse(f"{missing[0]} is empty, and a run needs it")
+    network = {"devices_per_node": counts["devices_per_node"]}
+    framework = replace(base.framework, **_set({column: cells.switch(column) for column in SWITCHES}))
+    job = Job(
+        model=_model(cells, given, dropout=not framework.flash_attention),
+        train=Train(
+            global_batch=given["global_batch"], seq_len=given["seq_len"], **_word(cells, "dtype", Dtype)
+        ),
+        hardware=replace(
+            base.hardware,
+            **_set(network | {"inter_node_gbit_per_device": cells.number("inter_node_gbit_per_device")}),
+        ),
+        devices=given["devices"],
+        framework=framework,
+        backend=base.backend,
+        routing=base.routing
+        if cells.switch("balanced_routing") is False
+        else replace(base.routing, skew=0.0),
+        parallelism=_layout(cells, given),
+    )
+    layout = job.parallelism
+    if layout.kp2 * layout.kp1 * layout.pp * given.get("dp", job.dp) != job.devices:
+        degrees = f"{layout.kp2}·{layout.kp1}·{layout.pp}·{given.get('dp', 'dp')}"
+        raise cells.refuse(f"tp·cp·pp·dp = {degrees} does not multiply to devices={job.devices}")
+    return _with_stages(cells, job)
+
+
+def _set(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _word(cells: Cells, column: str, options: Any) -> dict[str, Any]:
+    return _set({column: cells.choice(column, {option: option for option in get_args(options)})})
+
+
+def _model(cells: Cells, given: dict[str, Any], dropout: bool) -> Transformer:
+    """An ungated MLP is taken to mean GPT's other traits too: layer norms, biases and a tied head."""
+    is_gpt = cells.switch("gated_mlp") is False
+    tied = cells.switch("tied_embeddings")
+    shape = {
+        name: given[name]
+        for name in (*SHAPE, "layers", "hidden", "ffn_hidden", "heads", "vocab")
+        if name in given
+    }
+    if text := cells.text("mla"):
+        sizes = {name: int(size) for name, size in re.findall(r"(\w+) *= *([1-9]\d{0,8})\b", text.lower())}
+        if not {"kv_rank", "qk_dim", "v_dim"} <= sizes.keys():
+            raise cells.refuse("mla should read like q_rank=1536 kv_rank=512 qk_dim=192 v_dim=128")
+        shape |= {
+            "latent_q_rank": sizes.get("q_rank"),
+            "latent_kv_rank": sizes["kv_rank"],
+            "head_dim": sizes["qk_dim"],
+        }
+        shape |= {"v_head_dim": sizes["v_dim"], "latent_rope_dim": max(0, sizes["qk_dim"] - sizes["v_dim"])}
+    return Transformer(
+        gated_mlp=not is_gpt,
+        norm="layer" if is_gpt else "rms",
+        qkv_bias=is_gpt,
+        linear_bias=is_gpt,
+        tied_embeddings=is_gpt if tied is None else tied,
+        dropout=is_gpt and dropout,
+        **shape,
+    )
+
+
+def _layout(cells: Cells, given: dict[str, Any]) -> Parallelism:
+    knobs = {knob: given[column] for column, knob in KNOBS.items() if column in given}
+    if not given.get("experts"):
+        knobs |= {"ep": 1, "etp": 1}
+    others = {
+        "sequence_parallel": cells.switch("sequence_parallel"),
+        "recompute_layers": cells.count("recompute_layers"),
+        "schedule": cells.text("schedule").lower() or None,
+    }
+    return Parallelism.filled(**knobs, **_set(others), **_word(cells, "recompute", Recompute))
+
+
+def _with_stages(cells: Cells, job: Job) -> Job:
+    layout, layers = job.parallelism, job.model.layers
+    if text := cells.text("layers_per_stage"):
+        if not re.fullmatch(r"\d{1,5}(\s*[/,; ]\s*\d{1,5})*", text):
+            raise cells.refuse(f"layers_per_stage={text[:40]} should read like 7/9/9/7")
+        counts = [int(count) for count in re.findall(r"\d+", text)]
+        if len(counts) == layout.pp:  # by stage, not by cell
+            by_stage = [even_counts(count, layout.vpp) for count in counts]
+            counts = [chunks[chunk] for chunk in range(layout.vpp) for chunks in by_stage]
+    elif layout.pp * layout.vpp > layers + 2 or layout.pp == 1:
+        return job
+    elif cells.switch("embedding_in_split"):
+        counts = list(even_counts(layers + 2, layout.pp * layout.vpp))
+        counts[0] -= 1
+        counts[-1] -= 1
+    elif job.framework.stages_by_weights and layout.vpp == 1:
+        counts = _by_weights(job.model, layout.pp)
+        job = replace(job, devices=job.devices // layout.pp * len(counts))
+        layout = layout.but(pp=len(counts))
+    else:
+        return job
+    return job.with_layout(layout.but(stages=tuple(counts)))
+
+
+def _by_weights(model: Transformer, stages: int) -> list[int]:
+    """nanotron's rule: a stage takes layers until it passes its share of the weights, the head's included.
+
+    Stages after the head's get nothing, and are left out.
+    """
+    layer = 4 * model.hidden * model.heads * model.qk_dim + 3 * model.hidden * model.ffn_hidden
+    share = (model.layers * layer + model.vocab * model.hidden) / stages
+    counts = [0]
+    for placed in range(1, model.layers + 1):
+        counts[-1] += 1
+        if placed * layer > share * len(counts):
+            counts.append(0)
+    return counts

@@ -1,0 +1,1 @@
+"""Predictions beside measurements: scoring them, and fitting constants to them."""
