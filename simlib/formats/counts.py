@@ -46,7 +46,8 @@ def checked(value: Any, where: str) -> NDArray[Any]:
 
 
 def _from_lists(value: Any, where: str) -> Loads:
-    shape, inner = [], value
+    shape: list[int] = []
+    inner = value
     while isinstance(inner, list) and inner and len(shape) < 4:
         shape.append(len(inner))
         inner = inner[0]
@@ -84,7 +85,7 @@ def from_array(value: Any, where: str, axes: Axes | None) -> Counts:
             "axes=step_layer_expert or axes=layer_device_slot"
         )
     array = np.atleast_2d(array)
-    check_size(*array.shape[-2:], where)
+    check_size(array.shape[-2], array.shape[-1], where)
     return Counts(array.sum(axis=tuple(range(array.ndim - 2)), dtype=np.float64))
 
 

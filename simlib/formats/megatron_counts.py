@@ -98,8 +98,8 @@ def _check_etp(logs: dict[int, Loads], first: int, etp: int, folder: Path) -> No
 
 def _read_rank(path: Path) -> Loads:
     """Return ``[local layer, local expert]``, summed over iterations and micro-batches."""
-    sums: defaultdict[int, Loads] = defaultdict(lambda: np.zeros(width))
     width = 0
+    sums: defaultdict[int, Loads] = defaultdict(lambda: np.zeros(width))
     for number, line in enumerate(read_text(path, MAX_JSON_BYTES).splitlines(), 1):
         if not line.strip():
             continue
