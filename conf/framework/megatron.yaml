@@ -1,6 +1,5 @@
 # Megatron-Core 0.20 with Transformer Engine, and NeMo on top of it.
 name: megatron
-tp_overlap: true
 launch:
   padded_sequence: false
   splits: [RC]

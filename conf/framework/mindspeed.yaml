@@ -1,6 +1,5 @@
 # MindSpeed-LLM, Megatron-Core 0.12 on Ascend. It adds 2-D tensor parallelism.
 name: mindspeed
-tp_overlap: true
 selective: [attention, norm, activation, expert_activation]
 launch:
   padded_sequence: false

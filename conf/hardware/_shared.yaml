@@ -50,3 +50,7 @@ links:  # fitted to aiconfigurator's NCCL tables, and to nccl-tests logs of Supe
   network_pipeline_us: 40.5
   nic_efficiency: 0.97
   tree_steps: 125.0  # fitted to the step times of published training runs
+training:  # fitted to published training runs, for each chip that has any
+  gemm_slowdown: 1.0
+  attention_slowdown: 1.0
+  fp8_slowdown: 1.0

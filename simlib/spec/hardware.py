@@ -85,6 +85,16 @@ class LinkConstants:
 
 
 @dataclass(frozen=True, kw_only=True)
+class TrainingConstants:
+    """How much slower the chip is over a whole training step than in a benchmark of one kernel."""
+
+    gemm_slowdown: Positive
+    attention_slowdown: Positive
+    fp8_slowdown: Positive
+    """Further, for an fp8 product: its operands are also transposed, and their scales tracked."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Hardware(HashOnce):
     """One kind of device, and how a cluster of them is wired. Link rates are for one direction."""
 
@@ -115,6 +125,7 @@ class Hardware(HashOnce):
     attention: AttentionConstants
     stream: StreamConstants
     links: LinkConstants
+    training: TrainingConstants
 
     __hash__ = HashOnce.__hash__
 

@@ -46,11 +46,12 @@ class Pricer:
 
     def kernel_s(self, kernel: Kernel) -> float:
         time_s = kernel_time_s(kernel, self.hardware)
+        chip = self.hardware.training
         if isinstance(kernel, Gemm):
-            return time_s * self.costs.gemm_slowdown
-        return time_s * (
-            self.costs.attention_slowdown if isinstance(kernel, Attention) else self.stream_slowdown
-        )
+            return time_s * self.costs.gemm_slowdown * chip.gemm_slowdown * (chip.fp8_slowdown if kernel.dtype == "fp8" else 1)
+        if isinstance(kernel, Attention):
+            return time_s * self.costs.attention_slowdown * chip.attention_slowdown
+        return time_s * self.stream_slowdown
 
     def exchange_s(self, exchange: Exchange) -> float:
         within_layer = exchange.group.name in PART_OF_GROUP

@@ -68,7 +68,7 @@ def test_out_of_memory_keeps_its_step_time():
     ],
 )
 def test_each_key_moves_the_step_time(key, worse):
-    job = job_of(framework="megatron", devices=32, batch=32)
+    job = job_of(framework="megatron", devices=32, batch=32, framework__tp_overlap=True)
     assert time_s(changed(job, **{key: worse}), kp2=4, zero=1) > 1.003 * time_s(job, kp2=4, zero=1)
 
 
