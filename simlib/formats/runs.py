@@ -12,6 +12,7 @@ from simlib.formats.table import Record, Table
 from simlib.pipeline.stages import even_counts
 from simlib.spec.errors import InputError
 from simlib.spec.fields import MAX_COUNT, Dtype
+from simlib.spec.hardware import Hardware
 from simlib.spec.job import MAX_DEVICES, Job, Train
 from simlib.spec.model import MAX_EXPERTS, MAX_LAYERS, Transformer
 from simlib.spec.parallelism import Parallelism, Recompute
@@ -38,6 +39,7 @@ _MOST = {
     "devices": MAX_DEVICES,
     "devices_per_node": 1024,
     "zero": 3,
+    "bytes": 2**50,
 }
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
@@ -68,6 +70,12 @@ class Cells:
             raise self.refuse(f"{column}={value:g} should be a whole number")
         return None if value is None else int(value)
 
+    def needed_count(self, column: str) -> int:
+        value = self.count(column)
+        if value is None:
+            raise self.refuse(f"{column} is empty: give a number")
+        return value
+
     def choice(self, column: str, options: Mapping[str, Any]) -> Any:
         word = self.text(column).lower()
         if word and word not in options:
@@ -81,21 +89,15 @@ class Cells:
 
 def run_job(cells: Cells, base: Job) -> Job:
     """Return a row's job. ``base`` gives the hardware, the framework, and the routing of a dropless run."""
-    counts = {column: cells.count(column) for column in (*REQUIRED, *SHAPE, *KNOBS, "devices_per_node", "dp")}
-    given: dict[str, Any] = {column: value for column, value in counts.items() if value is not None}
-    if missing := [column for column in REQUIRED if column not in given]:
-        raise cells.refuse(f"{missing[0]} is empty, and a run needs it")
-    network = {"devices_per_node": counts["devices_per_node"]}
+    given: dict[str, Any] = {column: cells.needed_count(column) for column in REQUIRED}
+    given |= _set({column: cells.count(column) for column in (*SHAPE, *KNOBS, "dp")})
     framework = replace(base.framework, **_set({column: cells.switch(column) for column in SWITCHES}))
     job = Job(
         model=_model(cells, given, dropout=not framework.flash_attention),
         train=Train(
             global_batch=given["global_batch"], seq_len=given["seq_len"], **_word(cells, "dtype", Dtype)
         ),
-        hardware=replace(
-            base.hardware,
-            **_set(network | {"inter_node_gbit_per_device": cells.number("inter_node_gbit_per_device")}),
-        ),
+        hardware=row_hardware(cells, base.hardware),
         devices=given["devices"],
         framework=framework,
         backend=base.backend,
@@ -109,6 +111,15 @@ def run_job(cells: Cells, base: Job) -> Job:
         degrees = f"{layout.kp2}·{layout.kp1}·{layout.pp}·{given.get('dp', 'dp')}"
         raise cells.refuse(f"tp·cp·pp·dp = {degrees} does not multiply to devices={job.devices}")
     return _with_stages(cells, job)
+
+
+def row_hardware(cells: Cells, preset: Hardware) -> Hardware:
+    """Return a preset, wired as the row says."""
+    wiring = {
+        "devices_per_node": cells.count("devices_per_node"),
+        "inter_node_gbit_per_device": cells.number("inter_node_gbit_per_device"),
+    }
+    return replace(preset, **_set(wiring))
 
 
 def _set(values: Mapping[str, Any]) -> dict[str, Any]:
