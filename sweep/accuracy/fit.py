@@ -35,6 +35,8 @@ class Parameter(NamedTuple):
     """How far the factor's logarithm is expected to lie from 0."""
     owners: frozenset[str] | None = None
     """The names of the presets that it applies to; None for all."""
+    also: tuple[str, ...] = ()
+    """More constants that take the same factor."""
 
 
 Factors = dict[Parameter, float]
@@ -62,7 +64,8 @@ def fitted(spec: Spec, factors: Factors) -> Spec:
     by_key: dict[str, float] = {}
     for parameter, factor in factors.items():
         if parameter.group == group and (parameter.owners is None or spec.name in parameter.owners):
-            by_key[parameter.key] = by_key.get(parameter.key, 1.0) * factor
+            for key in (parameter.key, *parameter.also):
+                by_key[key] = by_key.get(key, 1.0) * factor
     return reduce(lambda each, item: _scaled(each, *item), by_key.items(), spec)
 
 
@@ -141,15 +144,15 @@ class Problem:
         """Probe each constant once: all parameters on it have the same slope, for the rows that they own."""
         factors, slopes = self._factors(logs), np.zeros_like(self._slopes)
         base, probed = residuals_of(self.observations, factors), {}
-        for column, (group, key, _, owners) in enumerate(self.parameters):
-            if (group, key) not in probed:
-                probe = {Parameter(group, key, spread=0.0): exp(PROBE)}
-                probed[group, key] = (residuals_of(self.observations, factors, probe) - base) / PROBE
+        for column, (group, key, _, owners, also) in enumerate(self.parameters):
+            if (group, key, also) not in probed:
+                probe = {Parameter(group, key, spread=0.0, also=also): exp(PROBE)}
+                probed[group, key, also] = (residuals_of(self.observations, factors, probe) - base) / PROBE
             owned = [
                 owners is None or getattr(observation, group).name in owners
                 for observation in self.observations
             ]
-            slopes[:, column] = probed[group, key] * owned
+            slopes[:, column] = probed[group, key, also] * owned
         return slopes
 
     def _factors(self, logs: Floats) -> Factors:
