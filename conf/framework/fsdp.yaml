@@ -1,5 +1,6 @@
 # PyTorch's DDP and FSDP alone, as under Composer or the Hugging Face trainer.
 name: fsdp
+legacy_attention: true
 gradient_bytes: 2 # with the weights, 16 bytes a parameter
 reduce_bytes: 2
 vocab_multiple: 1

@@ -2,6 +2,7 @@
 name: megatron_deepspeed
 flash_attention: false
 dp_overlap: false
+zero_scatters: false
 selective: [attention]
 gradient_bytes: 2
 reduce_bytes: 2

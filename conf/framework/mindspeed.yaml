@@ -1,5 +1,6 @@
 # MindSpeed-LLM, Megatron-Core 0.12 on Ascend. It adds 2-D tensor parallelism.
 name: mindspeed
+optimizer_bytes: 10 # --reuse-fp32-param: the 16-bit weight is half of the fp32 one
 selective: [attention, norm, activation, expert_activation]
 launch:
   padded_sequence: false

@@ -1,5 +1,8 @@
 # Hugging Face's nanotron.
 name: nanotron
+legacy_attention: true
+gather_overlap: false
+zero_scatters: false
 bucket_params: 6250000 # DDP's 25 MB of fp32 gradients
 vocab_multiple: 1
 stages_by_weights: true
@@ -14,3 +17,5 @@ launch:
   partial_recompute: []
   folded_experts: true
   expert_copies: false
+time:
+  stall_us: 60.0

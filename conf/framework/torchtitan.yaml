@@ -1,5 +1,6 @@
 # torchtitan, on FSDP2. Under a pipeline FSDP2 keeps weights and gradients whole for the step: zero=1.
 name: torchtitan
+legacy_attention: true
 selective: [attention, norm, activation, expert_activation, latent, first_linear] # it redoes every second matmul
 gradient_bytes: 2 # with the weights, 16 bytes a parameter as in FSDP
 vocab_multiple: 1

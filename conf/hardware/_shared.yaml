@@ -1,5 +1,6 @@
 # Composed before every hardware file, which therefore needs only: name, peak_tflops, hbm_gib,
 # hbm_gb_per_s, intra_node_gb_per_s and inter_node_gbit_per_device.
+chip: unknown
 default_framework: megatron
 fp8_peak_ratio: null
 compute_units: 108  # the A100's
@@ -53,4 +54,6 @@ links:  # fitted to aiconfigurator's NCCL tables, and to nccl-tests logs of Supe
 training:  # fitted to published training runs, for each chip that has any
   gemm_slowdown: 1.0
   attention_slowdown: 1.0
+  legacy_attention_slowdown: 1.0
+  pointwise_slowdown: 1.0
   fp8_slowdown: 1.0

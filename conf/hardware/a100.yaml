@@ -1,8 +1,11 @@
 # NVIDIA A100 SXM 80 GB. Its fitted constants are those of _shared.yaml.
 name: a100
+chip: a100
 peak_tflops: 312.0  # stas00/ml-engineering
 compute_units: 108  # stas00/ml-engineering
 hbm_gib: 79.25  # the total in PyTorch's out-of-memory messages
 hbm_gb_per_s: 2039.0  # aiconfigurator's system file
 intra_node_gb_per_s: 300.0  # 12 NVLinks; stas00/ml-engineering
 inter_node_gbit_per_device: 200.0  # as aiconfigurator assumes
+training:  # fitted to published training runs
+  gemm_slowdown: 1.0

@@ -1,5 +1,6 @@
 # Huawei Ascend 910B2, in an Atlas A2 node. Facts are from Huawei's Ascend/msmodeling unless noted.
 name: ascend_910b
+chip: ascend_910b
 default_framework: mindspeed
 peak_tflops: 353.9  # 24 cube cores x 1,800 MHz x 8,192 FLOPs; the nominal 376 adds the vector cores
 compute_units: 24  # CANN's platform file
@@ -37,3 +38,5 @@ links:  # bus bandwidths of gameofdimension/limulidae on 2, 4 and 8 devices, ove
   send_efficiency: 0.69  # HIXL's one-sided writes, 19.3 GB/s
   pair_penalty: 0.001  # a pair fills its one link
   nic_efficiency: 0.9  # HIXL's copies over RDMA, 22.5 GB/s
+training:  # fitted to published training runs
+  gemm_slowdown: 1.0

@@ -4,6 +4,7 @@
 defaults: [ascend_910b, _self_]
 
 name: ascend_910c
+chip: ascend_910c
 hbm_gib: 61.27  # 62,740 MiB in PyTorch's device properties
 devices_per_node: 16
 intra_node_topology: switch

@@ -1,5 +1,6 @@
 # NVIDIA B200 SXM. Facts are from stas00/ml-engineering unless noted.
 name: b200
+chip: b200
 peak_tflops: 2250.0
 fp8_peak_ratio: 2.0  # no fp8 GEMM was measured, so the fp8 constants are the H100's
 compute_units: 148  # PyTorch's device properties
@@ -38,3 +39,5 @@ links:  # fitted to aiconfigurator's NCCL tables
   all_to_all_efficiency: 0.742
   pair_penalty: 0.407
   in_switch_efficiency: 0.557
+training:  # fitted to published training runs
+  legacy_attention_slowdown: 2.0  # not measured: the H100's

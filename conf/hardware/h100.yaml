@@ -1,5 +1,6 @@
 # NVIDIA H100 SXM, on the eight-GPU NVSwitch board. Facts are from stas00/ml-engineering unless noted.
 name: h100
+chip: h100
 peak_tflops: 989.0
 fp8_peak_ratio: 2.0
 compute_units: 132
@@ -38,3 +39,5 @@ links:  # fitted to aiconfigurator's NCCL tables for the H100 and H200, and to S
   all_to_all_efficiency: 0.826
   pair_penalty: 0.315
   in_switch_efficiency: 0.686
+training:  # fitted to published training runs
+  legacy_attention_slowdown: 2.0  # FlashAttention-2's benchmark figure, over version 3

@@ -54,7 +54,9 @@ def mean_floor(job: Job) -> Floor:
     pp, microbatches = job.parallelism.pp, job.microbatches
     stack = stack_of(job, ends_together=True)
     whole = cell_table(job, stack, (job.model.layers,))
-    row = sum_stages(whole, ONE_SEAT, 1, float(min(microbatches, pp)), stack.pricer.data_share)[0].tolist()
+    row = sum_stages(
+        whole, ONE_SEAT, 1, float(min(microbatches, pp)), stack.pricer.data_share, stack.pricer.gather_share
+    )[0].tolist()
     work_s = microbatches * sum(row[FORWARD_S : WEIGHT_GRAD_S + 1])
     update_s = row[STEP_REDUCE_S] + row[STEP_GATHER_S] + row[OPTIMIZER_S]
     memory_bytes = sum(row[WEIGHT_BYTES : OPTIMIZER_BYTES + 1]) + row[SAVED_BYTES]

@@ -6,7 +6,7 @@ from typing import Literal
 from simlib.spec.fields import Count, HashOnce, NonNegative, Positive, Share
 from simlib.spec.parallelism import CpAlgo, Recompute, Split, ZeroStage
 
-Module = Literal["attention", "norm", "activation", "expert_activation", "latent", "first_linear"]
+Module = Literal["attention", "norm", "activation", "expert_activation", "experts", "latent", "first_linear"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,13 +33,22 @@ class TimeCosts:
     host_kernel_us: Positive
     """Host time to issue one operator."""
     host_collective_us: Positive
-    layer_comm_slowdown: Positive
-    """Collectives inside a layer also wait for the group's slowest member."""
-    data_comm_slowdown: Positive
+    layer_comm_overhead: Positive
+    """The share by which a layer's collective takes longer than in a benchmark, within a node."""
+    layer_network_overhead: Positive
+    """The same, across nodes."""
+    data_comm_overhead: Positive
+    """The same, for gradients and weights."""
+    collective_wait_us: Positive
+    """Waiting for the last member to arrive."""
+    network_wait_us: Positive
+    """More of that, for each doubling of the nodes in the group."""
     overlap_exposed_share: Share
     """How much of the shorter of two independent, overlapped activities still shows."""
     pipelined_exposed_share: Share
     """The same, where one feeds the other piece by piece."""
+    stall_us: NonNegative
+    """More host time for each operator and each kp2 rank, in a pipeline over several nodes."""
     handoff_us: Positive
     """A stage's own time to post one pipeline send and its receive."""
     step_ms: Positive
@@ -103,17 +112,37 @@ class LaunchRules:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Accuracy:
+    """Errors, as shares, that four in five measured runs stayed within when they were held out of the fit."""
+
+    chips: tuple[str, ...]
+    """Those on which this framework has measured runs."""
+    dense_error: NonNegative
+    experts_error: NonNegative
+    unvalidated_error: NonNegative
+    ranking_error: NonNegative
+    """In the ratio of two layouts of one job."""
+    memory_error: Share
+
+
+@dataclass(frozen=True, kw_only=True)
 class Framework(HashOnce):
     """One training stack."""
 
     name: str
     flash_attention: bool
+    legacy_attention: bool
+    """Its flash attention is version 2, which does not use the instructions of Hopper and later chips."""
     fused_norm: bool
+    split_loss: bool
+    """The loss works on each rank's share of the vocabulary. Otherwise every rank gathers all logits."""
     compiled: bool
     tp_overlap: bool
     """Sequence-parallel gathers and scatters are pipelined with their GEMMs."""
     dp_overlap: bool
     """Gradient and weight traffic runs beside the backward and forward passes."""
+    gather_overlap: bool
+    """``dp_overlap`` also covers the gather of updated weights under ZeRO 1 and 2."""
     p2p_overlap: bool
     """A pipeline send only delays its receiver. Otherwise it holds both stages."""
     deepep: bool
@@ -124,6 +153,10 @@ class Framework(HashOnce):
     """What ``recompute=selective`` redoes. Flash attention is never redone: it keeps no scores."""
     gradient_bytes: Literal[2, 4]
     """Per parameter, as accumulated."""
+    optimizer_bytes: Count
+    """Per parameter: Adam's moments, and what the fp32 weight adds to the 16-bit one."""
+    zero_scatters: bool
+    """ZeRO 1 reduce-scatters the gradients. Otherwise it all-reduces them, as without ZeRO."""
     reduce_bytes: Literal[2, 4]
     """Per parameter, as reduced over the network."""
     bucket_params: Count
@@ -135,5 +168,6 @@ class Framework(HashOnce):
     time: TimeCosts
     memory: MemoryCosts
     launch: LaunchRules
+    accuracy: Accuracy
 
     __hash__ = HashOnce.__hash__

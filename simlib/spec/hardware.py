@@ -90,6 +90,9 @@ class TrainingConstants:
 
     gemm_slowdown: Positive
     attention_slowdown: Positive
+    legacy_attention_slowdown: Positive
+    """Further, for a framework whose attention kernel was written for the A100."""
+    pointwise_slowdown: Positive
     fp8_slowdown: Positive
     """Further, for an fp8 product: its operands are also transposed, and their scales tracked."""
 
@@ -99,6 +102,8 @@ class Hardware(HashOnce):
     """One kind of device, and how a cluster of them is wired. Link rates are for one direction."""
 
     name: str
+    chip: str
+    """The preset whose training runs stand for this one's, since they share their silicon."""
     default_framework: str
     peak_tflops: Rate
     """Dense 16-bit matrix rate."""

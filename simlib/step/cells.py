@@ -95,7 +95,13 @@ def _add_row(total: Floats, row: Floats) -> None:
 
 @compilable
 def _load_block(
-    loaded_s: Floats, loaded_sizes: Floats, prices_s: Floats, sizes: Floats, imbalance: float, share: float
+    loaded_s: Floats,
+    loaded_sizes: Floats,
+    prices_s: Floats,
+    sizes: Floats,
+    imbalance: float,
+    share: float,
+    stall: float,
 ) -> None:
     """Write a block's prices and sizes on its busiest device.
 
@@ -104,8 +110,10 @@ def _load_block(
     kernels_s = traffic_s = 0.0
     for way in range(len(loaded_s)):
         for part in range(price.ISSUE + 1):
-            factor = 1.0 if part == price.ISSUE else imbalance
-            loaded_s[way, part] = prices_s[FIXED, way, part] + factor * prices_s[ROUTED, way, part]
+            fixed_s, routed_s = prices_s[FIXED, way, part], prices_s[ROUTED, way, part]
+            loaded_s[way, part] = (
+                stall * (fixed_s + routed_s) if part == price.ISSUE else fixed_s + imbalance * routed_s
+            )
         if way != price.SELECTIVE:
             kernels_s += loaded_s[way, price.KERNELS]
             traffic_s += loaded_s[way, price.EXPERT]
@@ -128,6 +136,7 @@ def sum_cells(
     recomputed: int,
     data_share: float,
     expert_share: float,
+    stall: float,
 ) -> Floats:
     """Return [cell, column], with ``counts`` body blocks in each cell and the first ``recomputed`` redone.
 
@@ -144,7 +153,7 @@ def sum_cells(
             if written != (kind, block_mode, imbalance[block]):
                 written = kind, block_mode, imbalance[block]
                 _load_block(
-                    loaded_s, loaded_sizes, prices_s[kind], sizes[kind], imbalance[block], expert_share
+                    loaded_s, loaded_sizes, prices_s[kind], sizes[kind], imbalance[block], expert_share, stall
                 )
                 _fill_block(row, loaded_s, loaded_sizes, state[kind], block_mode, data_share)
                 if in_body:
@@ -174,7 +183,9 @@ def link_cells(cells: Floats, links_s: Floats, handoff_s: float, share: float) -
 
 
 @compiled
-def sum_stages(cells: Floats, position: Ints, stages: int, window: float, share: float) -> Floats:
+def sum_stages(
+    cells: Floats, position: Ints, stages: int, window: float, reduce_share: float, gather_share: float
+) -> Floats:
     """Return [stage, column], with only the exposed part left of the step's reduce and gather.
 
     The reduce hides behind ``window`` micro-batches' backward passes, and the gather behind their forward.
@@ -183,8 +194,8 @@ def sum_stages(cells: Floats, position: Ints, stages: int, window: float, share:
     for seat in range(len(position)):
         _add_row(table[seat % stages], cells[position[seat]])
     for row in table:
-        row[STEP_REDUCE_S] = exposed_s(row[STEP_REDUCE_S], window * row[BACKWARD_COVER_S], share)
-        row[STEP_GATHER_S] = exposed_s(row[STEP_GATHER_S], window * row[FORWARD_COVER_S], share)
+        row[STEP_REDUCE_S] = exposed_s(row[STEP_REDUCE_S], window * row[BACKWARD_COVER_S], reduce_share)
+        row[STEP_GATHER_S] = exposed_s(row[STEP_GATHER_S], window * row[FORWARD_COVER_S], gather_share)
     return table
 
 

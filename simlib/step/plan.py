@@ -11,7 +11,6 @@ from simlib.spec.fields import GIB
 from simlib.spec.job import Job
 from simlib.spec.operations import Collective, Exchange
 from simlib.spec.parallelism import Stages
-from simlib.step import state
 from simlib.step.cells import (
     OPTIMIZER_BYTES,
     RECOMPUTE_MODES,
@@ -43,7 +42,14 @@ class Plan:
         window = (
             0.0 if layout.schedule in framework.launch.bare_schedules else pipeline.schedule.sync_window()
         )
-        self.stages = sum_stages(self.cells, pipeline.position, layout.pp, window, stack.pricer.data_share)
+        self.stages = sum_stages(
+            self.cells,
+            pipeline.position,
+            layout.pp,
+            window,
+            stack.pricer.data_share,
+            stack.pricer.gather_share,
+        )
         activation_bytes = pipeline.peak_activations(self.cells[:, SAVED_BYTES].copy())
         self.memory_bytes, self.fullest, peak_bytes = stage_memory_bytes(self.stages, activation_bytes)
         self.peak_memory_gib = peak_bytes / GIB
@@ -57,7 +63,7 @@ class Plan:
         """Stages that hold the same weights all-reduce their gradients: tied ends, and two model copies."""
         params, job = float(self.stack.lowered.tied_params), self.job
         if len(self.pipeline.routes) > 1:
-            owned_params = self.stages[:, OPTIMIZER_BYTES].max() / state.OPTIMIZER_BYTES
+            owned_params = self.stages[:, OPTIMIZER_BYTES].max() / job.framework.optimizer_bytes
             params += float(owned_params)
         if not params:
             return 0.0
@@ -108,7 +114,14 @@ def _sum_cells(
 ) -> Floats:
     blocks = kinds, imbalance, stack.prices_s, stack.sizes, state_of(job, stack)
     shares = stack.pricer.data_share, stack.pricer.expert_share
-    return sum_cells(*blocks, _as_array(counts), RECOMPUTE_MODES[recompute], recomputed, *shares)
+    return sum_cells(*blocks, _as_array(counts), RECOMPUTE_MODES[recompute], recomputed, *shares, _stall(job))
+
+
+def _stall(job: Job) -> float:
+    """Return the factor on the host's time. Only nanotron has one, and its cause is not known."""
+    layout, costs = job.parallelism, job.framework.time
+    stalls = layout.pp > 1 and job.devices > job.hardware.devices_per_node
+    return 1 + stalls * layout.kp2 * costs.stall_us / costs.host_kernel_us
 
 
 def usable_gib(job: Job) -> float:

@@ -1,11 +1,13 @@
 """Pricing: the compute model times a layer's kernels, and the backend its collectives."""
 
 from functools import lru_cache
+from math import log2
 
 import numpy as np
 
 from simlib.compute import kernel_time_s
 from simlib.network import backend_for
+from simlib.network.topology import span
 from simlib.spec.arrays import Floats, compilable
 from simlib.spec.framework import Framework
 from simlib.spec.hardware import Hardware
@@ -39,24 +41,37 @@ class Pricer:
         self.hardware, self.framework, self.costs = hardware, framework, framework.time
         self.backend = backend_for(backend, hardware, devices)
         fusion = self.costs.compiled_pointwise_share if framework.compiled else 1.0
-        self.stream_slowdown = self.costs.pointwise_slowdown * fusion
+        chip = hardware.training
+        self.gemm_slowdown = self.costs.gemm_slowdown * chip.gemm_slowdown
+        legacy = chip.legacy_attention_slowdown if framework.legacy_attention else 1.0
+        self.attention_slowdown = self.costs.attention_slowdown * chip.attention_slowdown * legacy
+        self.stream_slowdown = self.costs.pointwise_slowdown * chip.pointwise_slowdown * fusion
         self.stream_launch_share = fusion
         self.data_share = self.costs.overlap_exposed_share if framework.dp_overlap else 1.0
+        self.gather_share = self.data_share if framework.gather_overlap else 1.0
         self.expert_share = self.costs.overlap_exposed_share if framework.ep_overlap else 1.0
 
     def kernel_s(self, kernel: Kernel) -> float:
         time_s = kernel_time_s(kernel, self.hardware)
-        chip = self.hardware.training
         if isinstance(kernel, Gemm):
-            return time_s * self.costs.gemm_slowdown * chip.gemm_slowdown * (chip.fp8_slowdown if kernel.dtype == "fp8" else 1)
-        if isinstance(kernel, Attention):
-            return time_s * self.costs.attention_slowdown * chip.attention_slowdown
-        return time_s * self.stream_slowdown
+            return (
+                time_s
+                * self.gemm_slowdown
+                * (self.hardware.training.fp8_slowdown if kernel.dtype == "fp8" else 1)
+            )
+        return time_s * (self.attention_slowdown if isinstance(kernel, Attention) else self.stream_slowdown)
 
     def exchange_s(self, exchange: Exchange) -> float:
-        within_layer = exchange.group.name in PART_OF_GROUP
-        slowdown = self.costs.layer_comm_slowdown if within_layer else self.costs.data_comm_slowdown
-        return self.backend.time_s(*exchange) * slowdown
+        """In training, a collective waits for its last member, and shares the links with other traffic."""
+        collective, group = exchange
+        costs, hardware = self.costs, self.hardware
+        nodes = span(
+            group, hardware.devices_per_node * hardware.nodes_per_supernode, self.backend.devices
+        ).domains
+        overhead = costs.layer_network_overhead if nodes > 1 else costs.layer_comm_overhead
+        overhead = overhead if group.name in PART_OF_GROUP else costs.data_comm_overhead
+        wait_us = costs.collective_wait_us * (group.size > 1) + costs.network_wait_us * log2(nodes)
+        return self.backend.time_s(collective, group) * (1 + overhead) + wait_us * 1e-6
 
     def pass_s(self, operations: tuple[Operation, ...]) -> list[float]:
         """Return the time of operations that run in turn, by part."""

@@ -7,7 +7,6 @@ from simlib.spec.operations import Collective, CollectiveKind, Exchange, Group, 
 from simlib.step.price import Pricer
 
 WEIGHT_BYTES = 2
-OPTIMIZER_BYTES = 12  # Adam's two moments and a copy of the weight, in fp32
 
 
 class StateCost(NamedTuple):
@@ -52,14 +51,16 @@ def state_cost(pricer: Pricer, params: int, replicas: Group, zero: int) -> State
     return StateCost(
         pass_gather_s=traffic_s("all_gather", WEIGHT_BYTES, params) if zero == 3 else 0.0,
         pass_reduce_s=traffic_s("reduce_scatter", reduce_bytes, params) if zero >= 2 else 0.0,
-        step_reduce_s=traffic_s("reduce_scatter" if zero else "all_reduce", reduce_bytes, bucket)
+        step_reduce_s=traffic_s(
+            "reduce_scatter" if zero and framework.zero_scatters else "all_reduce", reduce_bytes, bucket
+        )
         if zero < 2
         else 0.0,
         step_gather_s=traffic_s("all_gather", WEIGHT_BYTES, bucket) if zero in (1, 2) else 0.0,
         optimizer_s=pricer.kernel_s(Stream(held(1) * framework.time.optimizer_bytes)),
         weight_bytes=held(3) * WEIGHT_BYTES,
         gradient_bytes=held(2) * framework.gradient_bytes,
-        optimizer_bytes=held(1) * OPTIMIZER_BYTES,
+        optimizer_bytes=held(1) * framework.optimizer_bytes,
         # The running block's gradient; under ZeRO-3 also its weights, and the next block's.
         unsharded_bytes=params * ((zero >= 2) * reduce_bytes + (zero == 3) * 2 * WEIGHT_BYTES),
     )

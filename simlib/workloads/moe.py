@@ -84,6 +84,8 @@ def _experts(model: Transformer, framework: Framework, dtype: Dtype, tokens: int
     inward = (*travel, *exchange("all_gather", rows * model.hidden, sharing), *regroup)
     outward = (*regroup, *exchange("reduce_scatter", rows * model.hidden, sharing), *travel)
     routed = Layer(inward, outward) + mlp + Layer(outward, inward)
+    if "experts" in framework.selective:
+        routed = replace(routed, selective=routed.forward, selective_freed_bytes=routed.saved_bytes)
 
     # Adding up gradients costs the same at any load. Copies swap theirs in pairs, once a step.
     accumulate = tuple(operation for operation in mlp.weight_grad if isinstance(operation, Stream))

@@ -117,13 +117,15 @@ def _embedding(model: Transformer, split: Split) -> Layer:
 
 @lru_cache(maxsize=4096)
 def _head(model: Transformer, split: Split, own_weight: bool) -> Layer:
-    """Return the last norm, the logits in 16 bits, and a cross-entropy split by vocabulary."""
+    """Return the last norm, the logits in 16 bits, and the cross-entropy."""
     vocab = _vocab_share(model, split)
-    logits, framework = split.tokens * vocab, split.framework
+    framework = split.framework
+    logits = split.tokens * vocab * (1 if framework.split_loss else split.kp2)
     projection = first_linear(split._replace(dtype="bf16"), model.hidden, vocab)
     half = Stream(logits * framework.time.logit_bytes / 2, LOSS_LAUNCHES)
+    sums = 3 * exchange("all_reduce", 2 * split.tokens, split.tensor)
     loss = Layer(
-        (half, *3 * exchange("all_reduce", 2 * split.tokens, split.tensor)),
+        (half, *sums) if framework.split_loss else (*exchange("all_gather", logits, split.tensor), half),
         (half._replace(launches=LOSS_LAUNCHES // 2),),
         saved_bytes=logits * ACTIVATION_BYTES,
         scratch_bytes=logits * framework.memory.logit_bytes,

@@ -22,6 +22,8 @@ Floats = NDArray[np.float64]
 
 NOISE = 0.03
 """A residual below this counts by its square, as repeats of one run differ. A larger one counts by its size."""
+OUTLIER = 0.3
+"""A residual above this counts ever less, since some runs are slow for reasons of their own."""
 PROBE = -0.02
 """The step in a logarithm by which slopes are measured. It goes down, since some constants are at their limit."""
 LONGEST_STEP = 0.7
@@ -116,7 +118,10 @@ class Problem:
         slopes, weights = self._slopes[rows], self._weights[rows]
 
         def cost(logs: Floats, residuals: Floats) -> float:
-            return float(weights @ np.hypot(residuals / NOISE, 1) + self._pull @ logs**2 / 2)
+            return float(
+                weights @ np.log1p(np.hypot(residuals, NOISE) / OUTLIER) * OUTLIER / NOISE
+                + self._pull @ logs**2 / 2
+            )
 
         residuals = residuals_of(chosen, self._factors(logs))
         for _ in range(steps):
@@ -135,7 +140,8 @@ class Problem:
         """Minimise the cost of the linearised residuals, by iteratively reweighted least squares."""
         step = np.zeros_like(logs)
         for _ in range(30):
-            trust = weights / (NOISE * np.hypot(residuals + slopes @ step, NOISE))
+            sizes = np.hypot(residuals + slopes @ step, NOISE)
+            trust = weights / (NOISE * sizes * (1 + sizes / OUTLIER))
             normal = slopes.T @ (trust[:, np.newaxis] * slopes) + np.diag(self._pull)
             step = np.linalg.solve(normal, -slopes.T @ (trust * residuals) - self._pull * logs)
         return step * min(1.0, LONGEST_STEP / np.abs(step).max(initial=1e-12))

@@ -21,8 +21,9 @@ from simlib.spec.result import Result
 from simlib.spec.rules import broken_rule, check_job
 from sweep.accuracy.base_jobs import Presets
 from sweep.accuracy.fit import Observation
+from sweep.accuracy.silent import completed
 
-Kind = Literal["runs", "gemms", "attention", "collectives"]
+Kind = Literal["runs", "gemms", "attention", "streams", "collectives"]
 Prediction = Result | float
 """A run's result, or a call's microseconds."""
 
@@ -43,12 +44,14 @@ class _Columns(NamedTuple):
 _COLUMNS: dict[Kind, _Columns] = {
     "gemms": _Columns(kernels.GEMM_REQUIRED, (*kernels.GEMM_INPUTS, "time_us")),
     "attention": _Columns(kernels.ATTENTION_REQUIRED, (*kernels.ATTENTION_INPUTS, "time_us")),
+    "streams": _Columns(kernels.STREAM_REQUIRED, (*kernels.STREAM_INPUTS, "time_us")),
     "collectives": _Columns(kernels.COLLECTIVE_REQUIRED, (*kernels.COLLECTIVE_INPUTS, "time_us")),
     "runs": _Columns(runs.REQUIRED, (*runs.INPUTS, "step_time_s", "peak_memory_gib", "memory_kind", "oom")),
 }
 _CALL_READERS: dict[Kind, Callable[[Cells, Job], tuple[Call, Hardware]]] = {
     "gemms": kernels.gemm_call,
     "attention": kernels.attention_call,
+    "streams": kernels.stream_call,
     "collectives": kernels.collective_call,
 }
 
@@ -203,11 +206,12 @@ def _sample(kind: Kind, line: int, cells: Cells, presets: Presets) -> Sample:
     work: Job | Call
     if kind == "runs":
         work = runs.run_job(cells, base)
-        hardware, framework = work.hardware, work.framework
         with _blaming(cells):
             check_job(work)
         if reason := broken_rule(work):
             raise cells.refuse(reason)
+        work = completed(work, silent={column for column in COMPLETE if not cells.text(column)})
+        hardware, framework = work.hardware, work.framework
     else:
         (work, hardware), framework = _CALL_READERS[kind](cells, base), base.framework
     return Sample(

@@ -1,0 +1,50 @@
+"""What a measured run's row leaves unsaid."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+from math import inf
+
+import simlib
+from simlib.spec.job import Job
+from simlib.spec.rules import divisors
+
+GUESSES = {"micro_batch": (1, 2, 4), "zero": (0, 1), "recompute": ("none", "selective", "full")}
+
+
+def completed(job: Job, silent: set[str]) -> Job:
+    """Fill the silent knobs as the people who tuned the run would have: the fastest that fits and launches.
+
+    ``selective`` does not say which modules are redone. For experts, it may also mean the whole of them.
+    """
+    candidates = list(_candidates(job, silent))
+    if len(candidates) == 1:
+        return job
+
+    def rank(candidate: Job) -> tuple[bool, bool, float]:
+        result = simlib.simulate(candidate)
+        fits = result.status == "ok"
+        return (
+            not fits,
+            bool(result.unlaunchable),
+            (result.step_time_s if fits else result.peak_memory_gib) or inf,
+        )
+
+    return min(candidates, key=rank)
+
+
+def _candidates(job: Job, silent: set[str]) -> Iterator[Job]:
+    layout, framework = job.parallelism, job.framework
+    may_interleave = "vpp" in silent and layout.pp > 1 and layout.stages == "even"
+    chunk_counts = divisors(max(1, job.model.layers // layout.pp)) if may_interleave else [layout.vpp]
+    guesses = {knob: values for knob, values in GUESSES.items() if knob in silent}
+    for vpp, *values in product(chunk_counts, *guesses.values()):
+        guess = layout.but(**dict(zip(guesses, values, strict=True)))
+        guess = guess.but(vpp=vpp, schedule="interleaved") if vpp != layout.vpp else guess
+        yield job.with_layout(guess)
+        if guess.recompute == "selective" and job.model.experts and "experts" not in framework.selective:
+            yield replace(
+                job,
+                parallelism=guess,
+                framework=replace(framework, selective=(*framework.selective, "experts")),
+            )
