@@ -11,17 +11,17 @@ intra_node_gb_per_s: 196.0  # an HCCS link of 28 to each of 7 peers
 inter_node_gbit_per_device: 200.0
 
 gemm:  # fitted to the MatMulV2 table of hudingyi688/aiconfigurator-npu
-  launch_us: 5.47
-  efficiency: 0.882
-  tile_overhead_k: 7.22
-  small_tile_penalty: 0.527
+  launch_us: 5.269
+  efficiency: 0.8852
+  tile_overhead_k: 6.98
+  small_tile_penalty: 0.5153
   partial_wave_cost: 1.0
-  split_k_overhead_k: 13500.0
-  burst_gain: 0.0909
-  burst_us: 93.7
+  split_k_overhead_k: 14270.0
+  burst_gain: 0.09349
+  burst_us: 93.1
 stream:  # fitted with the GEMMs
-  launch_us: 5.47  # taken as a GEMM's
-  efficiency: 0.777
+  launch_us: 5.269 # taken as a GEMM's
+  efficiency: 0.7645
 attention:  # fitted to the same project's table for the inference operator
   launch_us: 42.3
   efficiency: 0.582

@@ -14,14 +14,14 @@ nodes_per_supernode: 48
 inter_node_gbit_per_device: 200.0  # 400 for a package; the CloudMatrix384 paper
 
 links:  # fitted to msmodeling's HCCL tables, on 2 to 32 dies
-  launch_us: 2.19
-  hop_us: 0.586
-  pipeline_us: 8.78
-  gather_efficiency: 0.474
-  all_reduce_efficiency: 0.487
-  all_to_all_efficiency: 0.36
-  pair_penalty: 0.0145
+  launch_us: 2.07
+  hop_us: 0.5225
+  pipeline_us: 8.599
+  gather_efficiency: 0.4788
+  all_reduce_efficiency: 0.4888
+  all_to_all_efficiency: 0.356
+  pair_penalty: 0.01411
   send_efficiency: 0.474  # not measured: the all-gather's
-  network_launch_us: 2.99
-  network_hop_us: 0.445
-  network_pipeline_us: 105.0
+  network_launch_us: 2.969
+  network_hop_us: 0.4501
+  network_pipeline_us: 111.0

@@ -11,17 +11,17 @@ in_switch_reduction: true
 inter_node_gbit_per_device: 400.0  # as on AWS P6; aiconfigurator assumes 800
 
 gemm:  # fitted to the GEMM tables of NVIDIA's aiconfigurator
-  launch_us: 2.66
-  efficiency: 0.625
-  tile_overhead_k: 43.2
-  small_tile_penalty: 0.263
-  partial_wave_cost: 0.301
-  split_k_overhead_k: 1280.0
-  burst_gain: 0.152
-  burst_us: 1250.0
+  launch_us: 2.541
+  efficiency: 0.6246
+  tile_overhead_k: 43.59
+  small_tile_penalty: 0.2459
+  partial_wave_cost: 0.2948
+  split_k_overhead_k: 1213.0
+  burst_gain: 0.1503
+  burst_us: 1278.0
 stream:  # fitted with the GEMMs
-  launch_us: 2.66  # taken as a GEMM's
-  efficiency: 0.766
+  launch_us: 2.541 # taken as a GEMM's
+  efficiency: 0.7669
 attention:  # not measured: the H200's, with the efficiencies scaled as the two chips' GEMM efficiencies are
   launch_us: 12.5
   efficiency: 0.902
@@ -31,13 +31,13 @@ attention:  # not measured: the H200's, with the efficiencies scaled as the two 
   tail_blocks: 0.198
   kv_passes: 5.07
 links:  # fitted to aiconfigurator's NCCL tables
-  launch_us: 7.57
-  hop_us: 1.31
-  pipeline_us: 11.5
-  gather_efficiency: 0.84
-  all_reduce_efficiency: 0.92
-  all_to_all_efficiency: 0.742
-  pair_penalty: 0.407
+  launch_us: 7.567
+  hop_us: 1.314
+  pipeline_us: 11.17
+  gather_efficiency: 0.8437
+  all_reduce_efficiency: 0.9214
+  all_to_all_efficiency: 0.7398
+  pair_penalty: 0.4146
   in_switch_efficiency: 0.557
 training:  # fitted to published training runs
   legacy_attention_slowdown: 2.0  # not measured: the H100's

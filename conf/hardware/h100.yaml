@@ -11,17 +11,17 @@ in_switch_reduction: true
 inter_node_gbit_per_device: 400.0
 
 gemm:  # fitted to the GEMM tables of NVIDIA's aiconfigurator and Microsoft's Vidur
-  launch_us: 2.94
-  efficiency: 0.727
-  tile_overhead_k: 132.0
-  small_tile_penalty: 0.0366
+  launch_us: 2.925
+  efficiency: 0.724
+  tile_overhead_k: 131.8
+  small_tile_penalty: 0.03982
   partial_wave_cost: 1.0
-  split_k_overhead_k: 7800.0
-  burst_gain: 0.154
-  burst_us: 1040.0
+  split_k_overhead_k: 7777.0
+  burst_gain: 0.1675
+  burst_us: 1054.0
 stream:  # fitted with the GEMMs
-  launch_us: 2.94  # taken as a GEMM's
-  efficiency: 0.817
+  launch_us: 2.925 # taken as a GEMM's
+  efficiency: 0.811
 attention:  # fitted to aiconfigurator's FlashAttention-3 tables
   launch_us: 13.4
   efficiency: 1.0
@@ -31,13 +31,13 @@ attention:  # fitted to aiconfigurator's FlashAttention-3 tables
   tail_blocks: 0.254
   kv_passes: 3.31
 links:  # fitted to aiconfigurator's NCCL tables for the H100 and H200, and to SimuMax's nccl-tests log
-  launch_us: 4.37
-  hop_us: 0.89
-  pipeline_us: 10.8
-  gather_efficiency: 0.852
-  all_reduce_efficiency: 0.974
-  all_to_all_efficiency: 0.826
-  pair_penalty: 0.315
-  in_switch_efficiency: 0.686
+  launch_us: 4.34
+  hop_us: 0.8966
+  pipeline_us: 10.53
+  gather_efficiency: 0.85
+  all_reduce_efficiency: 0.9702
+  all_to_all_efficiency: 0.8271
+  pair_penalty: 0.3159
+  in_switch_efficiency: 0.6663
 training:  # fitted to published training runs
   legacy_attention_slowdown: 2.0  # FlashAttention-2's benchmark figure, over version 3
