@@ -98,20 +98,22 @@ def regrets(pairs: Iterable[Pair], tries: int = 1) -> dict[str, float]:
     """Return how much slower the best of our first ``tries`` layouts really is than a sweep's best.
 
     Layouts that we say do not fit rank last, and a tie goes to the slower. If no row names a sweep,
-    the runs of one model, batch, cluster and framework make one.
+    the runs of one model, batch, cluster and framework make one, unless they only repeat a layout.
     """
     runs = _runs(pairs)
     are_named = any(sample.sweep for sample, _ in runs)
     sweeps: dict[tuple[str, Hashable], list[tuple[bool, float, float]]] = defaultdict(list)
+    layouts = defaultdict(set)
     for sample, result in runs:
         job = sample.job
         name = sample.sweep if are_named else (job.model, job.train, job.hardware, job.devices, job.framework)
         if name and sample.step_time_s:
             rank = (result.status != "ok", result.step_time_s or inf, -sample.step_time_s)
             sweeps[sample.group, name].append(rank)
+            layouts[sample.group, name].add(job.parallelism)
     by_group = defaultdict(list)
-    for (group, _), ranks in sweeps.items():
-        if len(ranks) >= FEWEST_LAYOUTS:
+    for (group, name), ranks in sweeps.items():
+        if len(ranks) >= FEWEST_LAYOUTS and (are_named or len(layouts[group, name]) > 1):
             times_s = [-negated_s for *_, negated_s in sorted(ranks)]
             by_group[group].append(_percent_over(min(times_s[:tries]), min(times_s)))
     return {group: fmean(values) for group, values in sorted(by_group.items())}

@@ -9,5 +9,7 @@ COMMANDS = {
     "search": "find the fastest layout; with -m, for each job of a grid",
     "balance": "lay layers on pipeline stages, with recomputation for each",
     "place": "place experts on devices from recorded loads, or check a map",
+    "validate": "compare predictions with measured runs, kernels or collectives",
+    "calibrate": "fit a hardware or framework file to your own measurements",
     "ui": "serve the MLflow UI on loopback",
 }
