@@ -106,7 +106,9 @@ def regrets(pairs: Iterable[Pair], tries: int = 1) -> dict[str, float]:
     layouts = defaultdict(set)
     for sample, result in runs:
         job = sample.job
-        name = sample.sweep if are_named else (job.model, job.train, job.hardware, job.devices, job.framework)
+        name: Hashable = (
+            sample.sweep if are_named else (job.model, job.train, job.hardware, job.devices, job.framework)
+        )
         if name and sample.step_time_s:
             rank = (result.status != "ok", result.step_time_s or inf, -sample.step_time_s)
             sweeps[sample.group, name].append(rank)

@@ -142,7 +142,9 @@ class ValidationReport:
 
 def plot_accuracy(pairs: Sequence[Pair], path: Path, title: str, unit: str) -> None:
     """Draw each timed row on logarithmic axes, in its group's colour. Loose checks are grey crosses."""
-    from sweep.report.plots import figure, legend  # matplotlib is slow to import
+    from matplotlib.ticker import LogLocator  # matplotlib is slow to import
+
+    from sweep.report.plots import figure, legend
 
     points: dict[str | None, list[tuple[float, float]]] = defaultdict(list)
     for sample, prediction in pairs:
@@ -153,14 +155,18 @@ def plot_accuracy(pairs: Sequence[Pair], path: Path, title: str, unit: str) -> N
     times = [time for group in points.values() for point in group for time in point]
     ends = [min(times) / 1.5, max(times) * 1.5]
     with figure(path, title, height_in=7.5) as drawn:
-        axes = drawn.add_subplot(xscale="log", yscale="log", xlim=ends, ylim=ends, aspect="equal")
+        axes = drawn.add_subplot(xscale="log", yscale="log", xlim=ends, ylim=ends)
+        for axis in (axes.xaxis, axes.yaxis):  # the usual labels are TeX, which our plots show as text
+            axis.set_major_locator(LogLocator(subs=(1, 2, 5) if ends[1] < 1000 * ends[0] else (1,)))
+            axis.set_major_formatter("{x:,.10g}")
+            axis.set_minor_formatter("")
         below, above = ([end * (1 + side) for end in ends] for side in (-BAND, BAND))
         axes.fill_between(ends, below, above, color="0.85", label=f"within {BAND:.0%}")
         axes.plot(ends, ends, color="0.4", linewidth=0.6)
         for place, name in enumerate(sorted(points, key=lambda name: -len(points[name]))):  # few on top
             style: dict[str, Any] = {"linewidths": 0} if name else {"color": "0.3", "marker": "x"}
             label = (
-                f" {(name or 'loose checks')[:30]} ({len(points[name])})" if place < LISTED_GROUPS else None
+                f"{(name or 'loose checks')[:30]} ({len(points[name])})" if place < LISTED_GROUPS else None
             )
             measured, predicted = zip(*points[name], strict=True)
             size = 8 if len(measured) > 200 else 22

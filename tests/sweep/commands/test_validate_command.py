@@ -113,8 +113,8 @@ def test_a_row_may_name_a_users_preset(run_cli):
 
 
 def test_incomplete_runs_are_scored_apart(run_cli):
-    (time_s,) = times(run_cli("validate", table({})))
-    rows = table({"step_time_s": time_s / 1.1}, {"step_time_s": time_s * 2, "micro_batch": ""})
+    time_s, loose_s = times(run_cli("validate", table({}, {"micro_batch": ""})))
+    rows = table({"step_time_s": time_s / 1.1}, {"step_time_s": loose_s * 2, "micro_batch": ""})
     summary = run_cli("validate", rows).result["summary"]
     assert summary["time_error_percent"] == pytest.approx(10)
     assert summary["loose"]["time_bias_percent"] == pytest.approx(-50)
