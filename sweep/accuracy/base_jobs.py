@@ -60,7 +60,9 @@ class Presets:
         if not hardware:
             raise InputError("no hardware is named: fill the column, or give hardware=NAME")
         named = {
-            group: name if name in preset_files(group, self._config_dirs) else column_name(name[:80])
+            group: name
+            if name in preset_files(group, self._config_dirs)
+            else column_name(name[:80]) or name[:80]
             for group, name in zip(_GROUPS, (hardware, framework), strict=True)
             if name
         }

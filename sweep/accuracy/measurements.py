@@ -194,8 +194,10 @@ def _check_names(where: str, kind: Kind, names: list[str]) -> None:
     known = (*_COLUMNS[kind].known, *LABELS, *NOTES)
     for name in (name for name in names if name not in known):
         nearest = nearest_name(name[:80], set(known) - set(names) or known)
-        hint = f"{nearest} Mind its unit" if nearest.endswith("?") else "remove it, or call it notes"
-        raise InputError(f"{where}: unknown column {name[:80]} in a table of {kind}; {hint}")
+        hint = f"{nearest} Mind its unit." if nearest.endswith("?") else "remove it."
+        raise InputError(
+            f"{where}: unknown column {name[:80]} in a table of {kind}; {hint} Free text goes in notes"
+        )
     if missing := [name for name in _COLUMNS[kind].required if name not in names]:
         raise InputError(f"{where}: a table of {kind} also needs the columns {', '.join(missing)}")
 
