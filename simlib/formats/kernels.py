@@ -12,12 +12,14 @@ from simlib.network import backend_for
 from simlib.spec.fields import Dtype
 from simlib.spec.hardware import Hardware
 from simlib.spec.job import BackendSpec, Job
-from simlib.spec.operations import Attention, Collective, CollectiveKind, Gemm, Group
+from simlib.spec.operations import Attention, Collective, CollectiveKind, Gemm, Group, Kernel, Stream
 
 GEMM_REQUIRED = ("m", "n", "k")
 GEMM_INPUTS = (*GEMM_REQUIRED, "hardware", "dtype")
 ATTENTION_REQUIRED = ("batch", "seq_len", "heads", "head_dim")
 ATTENTION_INPUTS = (*ATTENTION_REQUIRED, "hardware", "dtype", "kv_heads", "causal", "pass")
+STREAM_REQUIRED = ("moved_bytes",)
+STREAM_INPUTS = (*STREAM_REQUIRED, "hardware", "dtype")
 COLLECTIVE_REQUIRED = ("op", "devices", "bytes")
 COLLECTIVE_INPUTS = (
     *COLLECTIVE_REQUIRED,
@@ -30,7 +32,7 @@ _BACKWARD_BY_PASS = {"fwd": (False,), "bwd": (True,), "fwd_bwd": (False, True)}
 class KernelCall:
     """Kernels that a microbenchmark timed together: one, or attention's forward and backward."""
 
-    kernels: tuple[Gemm | Attention, ...]
+    kernels: tuple[Kernel, ...]
 
     def time_us(self, hardware: Hardware) -> float:
         return sum(kernel_time_s(kernel, hardware, isolated=True) for kernel in self.kernels) * 1e6
@@ -39,6 +41,8 @@ class KernelCall:
         first = self.kernels[0]
         if isinstance(first, Gemm):
             return f"{first.m}×{first.n}×{first.k} {first.dtype}"
+        if isinstance(first, Stream):
+            return f"{first.moved_bytes / 2**20:.4g} MiB moved"
         passes = "fwd_bwd" if len(self.kernels) > 1 else "bwd" if first.backward else "fwd"
         return f"{first.batch}×{first.seq_len}, {first.heads}/{first.kv_heads}×{first.qk_dim} {passes}"
 
@@ -86,6 +90,10 @@ def attention_call(cells: Cells, base: Job) -> tuple[KernelCall, Hardware]:
     )
     passes = cells.choice("pass", _BACKWARD_BY_PASS) or _BACKWARD_BY_PASS["fwd"]
     return KernelCall(tuple(forward._replace(backward=backward) for backward in passes)), base.hardware
+
+
+def stream_call(cells: Cells, base: Job) -> tuple[KernelCall, Hardware]:
+    return KernelCall((Stream(cells.needed_count("moved_bytes")),)), base.hardware
 
 
 def collective_call(cells: Cells, base: Job) -> tuple[CollectiveCall, Hardware]:

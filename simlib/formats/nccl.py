@@ -24,7 +24,7 @@ _TIME_UNITS_US = {"us": 1.0, "ms": 1e3, "s": 1e6}
 _ELEMENT_BYTES = {"float": 4, "half": 2, "bfloat16": 2, "double": 8, "int8": 1, "int32": 4, "int64": 8}
 # Open MPI's tags, which fall wherever a rank flushed; Slurm's and MPICH's labels; colours.
 _TAG = re.compile(r"\[[\w.,:-]{1,80}\]<std(?:out|err)>:|^ {0,8}\d{1,6}: |^\[\d{1,6}\] |\x1b\[[\d;]{0,20}m")
-_DEBUG = re.compile(r"(?<![\w.-])[\w.-]{1,255}:\d+:\d+ \[\d+\] NCCL ")
+_DEBUG = re.compile(r"[A-Za-z][\w.-]{0,63}:\d{1,9}:\d{1,9} \[\d{1,4}\] NCCL ")
 _PROGRAM = re.compile(r"\b([a-z_]{1,20}?)_(?:perf(?:_mpi)?|test)\b")
 _OTHER_PROGRAMS = ("broadcast", "reduce", "gather", "scatter", "hypercube", "alltoallv", "allgatherv")
 _RANK = re.compile(r"#\s*rank\s+(\d{1,7})\s+(?:group\s+(\d{1,7})\s+)?pid\s+\d+\s+on\s+(\S+)(?:[^\]]*\](.*))?")
@@ -101,7 +101,8 @@ def _lines(path: Path) -> list[tuple[int, str]]:
     lines: list[tuple[int, str]] = []
     is_broken = False
     for number, tagged in enumerate(read_text(path, MAX_BYTES).splitlines(), 1):
-        text, *debug = _DEBUG.split(_TAG.sub(" ", tagged), maxsplit=1)
+        plain = _TAG.sub(" ", tagged)
+        text, *debug = _DEBUG.split(plain, maxsplit=1) if "] NCCL " in plain else [plain]
         if not (text := text.strip().lower()):
             continue
         if is_broken:

@@ -1,6 +1,5 @@
 """From ``place``'s keys to the loads and the slots."""
 
-import re
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,23 +10,15 @@ from simlib.formats.loads import Window, read_windows
 from simlib.spec.arrays import Floats, Ints
 from simlib.spec.errors import InputError
 from simlib.spec.slots import Slots
+from sweep.config.grammar import read_paths
 from sweep.report.placement import Recorded
 
 if TYPE_CHECKING:
     from sweep.commands.place_command import Keys
 
-_LIST_ITEM = re.compile(r"""\s*(?:'([^']*)'|"([^"]*)"|([^,]*[^,\s]))\s*(?:,|$)""")
-
 
 def load_paths(keys: "Keys") -> list[Path]:
-    """Return the files of ``loads=FILE`` or ``loads=[FILE,..]``, where quotes protect a comma."""
-    if keys.loads is None:
-        return []
-    is_list = keys.loads.startswith("[") and keys.loads.endswith("]")
-    names = ["".join(item) for item in _LIST_ITEM.findall(keys.loads[1:-1])] if is_list else [keys.loads]
-    if not names:
-        raise InputError("loads=[] names no file: list at least one")
-    return list(dict.fromkeys(Path(name).expanduser().absolute() for name in names))
+    return read_paths("loads", keys.loads)
 
 
 def read_recorded(keys: "Keys") -> Recorded:

@@ -2,6 +2,7 @@
 
 import re
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -14,6 +15,7 @@ MAX_GRID_POINTS = 10_000
 MAX_BRACKETS = 64
 
 _PLAIN_WORD = re.compile(r"(?!(true|false|null|inf|nan)$)[a-z_/][\w./-]*|1f1b", re.ASCII | re.IGNORECASE)
+_LIST_ITEM = re.compile(r"""\s*(?:'([^']*)'|"([^"]*)"|([^,]*[^,\s]))\s*(?:,|$)""")
 _QUOTED = re.compile(r"""(['"]).*\1""", re.DOTALL)
 
 
@@ -60,6 +62,17 @@ def read_texts(key: str, text: str, *, sweep: bool) -> tuple[Any, ...]:
     if text == "null" or _QUOTED.fullmatch(text):
         return read_values(key, text)
     return tuple(text.split(",")) if sweep else (text,)
+
+
+def read_paths(key: str, text: str | None) -> list[Path]:
+    """Return the files of ``FILE`` or ``[FILE,..]``, where quotes protect a comma."""
+    if text is None:
+        return []
+    is_list = text.startswith("[") and text.endswith("]")
+    names = ["".join(item) for item in _LIST_ITEM.findall(text[1:-1])] if is_list else [text]
+    if not names:
+        raise InputError(f"{key}=[] names no file: list at least one")
+    return list(dict.fromkeys(Path(name).expanduser().absolute() for name in names))
 
 
 def _parse(key: str, text: str) -> Override:

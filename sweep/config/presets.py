@@ -23,6 +23,8 @@ from sweep.config.yaml_file import read_yaml
 
 SHIPPED = Path(str(files("sweep.conf")))
 GROUPS = frozenset(path.parent.name for path in SHIPPED.glob("*/*.yaml"))
+FORMAT_VERSION = 1
+"""Of a preset's file, which may state it as ``format_version``."""
 
 OmegaConf.register_new_resolver("half", lambda count: max(1, int(count) // 2), replace=True)
 
@@ -111,6 +113,11 @@ def _compose(
             raise InputError(f"{group} should hold keys; {mend}")
     settings = tree.pop("hydra")
     choices = settings["runtime"]["choices"]
+    for group in GROUPS & tree.keys():
+        if (version := tree[group].pop("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+            file = preset_files(group, config_dirs).get(choices.get(group)) or group
+            mend = "upgrade shardsweep, or calibrate again"
+            raise InputError(f"{file}: format_version is {version!r:.20}, not {FORMAT_VERSION}; {mend}")
     return Composed(
         tree,
         {group: name for group, name in choices.items() if group in GROUPS and name},

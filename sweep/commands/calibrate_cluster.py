@@ -1,0 +1,199 @@
+"""``calibrate`` for one cluster: from its logs, table and device to presets of its own."""
+
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from simlib.formats.nccl import read_log
+from simlib.spec.errors import InputError
+from simlib.spec.framework import Framework
+from simlib.spec.hardware import Hardware
+from sweep.accuracy.base_jobs import Presets
+from sweep.accuracy.calls import kernel_of, log_samples
+from sweep.accuracy.cluster import Cluster, calibrate, error_percent
+from sweep.accuracy.fit import Observation, Spec
+from sweep.accuracy.measurements import Sample, read_measurements, time_observations
+from sweep.accuracy.preset_text import HEADER, check_name, own_preset, rounded
+from sweep.accuracy.run_observations import peak_observations
+from sweep.commands.output import run_folder
+from sweep.config.arguments import Arguments
+from sweep.config.grammar import literal, read_paths
+from sweep.config.presets import preset_files
+from sweep.config.schema import dump
+from sweep.config.tree import flatten
+from sweep.report.calibration import CalibrationReport, Change, Move
+from sweep.report.files import write_csv
+from sweep.report.terminal import note
+
+if TYPE_CHECKING:
+    from sweep.commands.calibrate_command import Keys
+
+FEWEST_RUNS = 3
+ANY_DEVICE = "a100"
+"""Where a device that no preset describes starts from."""
+
+
+def calibrate_cluster(keys: "Keys", arguments: Arguments) -> CalibrationReport:
+    check_name(keys.name)
+    _check_output(keys)
+    samples, origins = _read_files(keys, arguments)
+    folder = None
+    tables: list[Path] = []
+    held: set[str] = set()
+    if keys.on_device:
+        folder = run_folder(keys)
+        timed, tables, device, held = _time_device(keys, arguments, samples, folder)
+        samples, origins = timed, [*origins, f"kernels timed on {device}"]
+    starts = _starts(samples, arguments)
+    runs = [sample for sample in samples if sample.is_run]
+    hardware = _agreed(starts[0], [sample.hardware for sample in runs or samples])
+    before = Cluster(hardware, _agreed(starts[1], [sample.framework for sample in runs or samples]), samples)
+    if not (observed := _observations(before)):
+        raise InputError(f"{keys.table} holds no measurement: fill step_time_s or time_us")
+    if 0 < len(observed.get("step time", ())) < FEWEST_RUNS:
+        warnings.warn(f"fewer than {FEWEST_RUNS} runs say little about other models", stacklevel=1)
+    stated = {f"hardware.{key}" for key in held} | arguments.values.keys()
+    if any(s.hardware.inter_node_gbit_per_device != starts[0].inter_node_gbit_per_device for s in samples):
+        stated.add("hardware.inter_node_gbit_per_device")
+    after = calibrate(before, stated)
+    changes = [
+        Change(what, len(observations), error_percent(observed[what]), error_percent(observations))
+        for what, observations in _observations(after).items()
+    ]
+
+    specs: dict[str, tuple[Hardware | Framework, Hardware | Framework]] = {}
+    has_framework = bool(after.runs) or after.framework != starts[1]
+    if len(after.runs) < len(samples) or after.hardware != starts[0] or _sets_keys(arguments, "hardware"):
+        framework = (
+            keys.name
+            if has_framework
+            else arguments.values.get("framework", after.hardware.default_framework)
+        )
+        specs["hardware"] = replace(after.hardware, name=keys.name, default_framework=framework), starts[0]
+    if has_framework:
+        specs["framework"] = replace(after.framework, name=keys.name), starts[1]
+    errors = "; ".join(f"{c.measured} {c.before_percent:.1f}% to {c.after_percent:.1f}%" for c in changes)
+    origin = f"{', '.join(origins)}. Mean error: {errors}"
+    texts = {f"{group}/{keys.name}.yaml": own_preset(*pair, origin) for group, pair in specs.items()}
+    moves = [move for group, pair in specs.items() for move in _moves(group, *pair)]
+    folder = folder or run_folder(keys)
+    overrides = [f"--config-dir={folder}", *(f"{group}={literal(keys.name)}" for group in specs)]
+    return CalibrationReport(folder, texts, changes, moves, overrides, tables)
+
+
+def preset_for(device: str) -> str | None:
+    """Return the shipped preset that a device's own name points to.
+
+    >>> preset_for("NVIDIA A100-SXM4-40GB"), preset_for("Ascend910B3"), preset_for("NVIDIA GH200")
+    ('a100_40gb', 'ascend_910b3', None)
+    """
+    matches = [
+        name
+        for name in preset_files("hardware")
+        if re.search(r"\b" + ".*".join(name.split("_")) + r"(?!\d\d|0)", device, re.IGNORECASE)
+    ]
+    return None if "pcie" in device.lower() else max(matches, key=len, default=None)
+
+
+def _check_output(keys: "Keys") -> None:
+    for group in ("hardware", "framework") if keys.output_dir else ():
+        path = Path(keys.output_dir or "", group, f"{keys.name}.yaml")
+        if path.is_file() and not path.read_bytes().startswith(f"# {HEADER}".encode()):
+            raise InputError(f"{path} was not written by calibrate: choose another name= or output_dir=")
+
+
+def _read_files(keys: "Keys", arguments: Arguments) -> tuple[list[Sample], list[str]]:
+    """Return the samples of the table and the logs, and a few words on each file."""
+    presets, samples, origins = Presets(arguments), [], []
+    if keys.table:
+        table = read_measurements(keys.table, presets)
+        for row in table.bad_rows:
+            warnings.warn(f"left out: {row.message}", stacklevel=1)
+        samples += table.samples
+        origins.append(f"{len(table.samples)} rows of {table.kind} in {keys.table.name}")
+    for path in read_paths("logs", keys.logs):
+        curves = read_log(path)
+        name = samples[0].hardware.name if samples else preset_for(curves[0].device)
+        if not (name or "hardware" in presets.overrides):
+            raise InputError(f"{path} names no device that has a preset: give hardware=NAME, the nearest one")
+        base = presets(name or "", samples[0].framework.name if keys.table else "")
+        samples += (found := log_samples(path, curves, base, keys.op, keys.ranks, keys.nodes))
+        origins.append(f"{len(found)} collectives in {path.name}")
+    return samples, origins
+
+
+def _time_device(
+    keys: "Keys", arguments: Arguments, others: list[Sample], folder: Path
+) -> tuple[list[Sample], list[Path], str, set[str]]:
+    """Return all samples, the tables of timings, the device's name, and the rates that its preset knows."""
+    if not find_spec("torch"):
+        raise InputError("on_device=true needs torch: pip install 'shardsweep[torch]'")
+    from sweep.accuracy.device import Device
+
+    device = Device(keys.device)
+    own = preset_for(device.name)
+    name = arguments.values.get("hardware") or (others[0].hardware.name if others else own or ANY_DEVICE)
+    presets = Presets(arguments.at({"hardware": name}))
+    timers = {"streams": device.time_streams, "gemms": device.time_gemms, "attention": device.time_attention}
+    tables, samples = [folder / f"{keys.name}.{kind}.csv" for kind in timers], list(others)
+    if keys.table and keys.table.resolve() in map(Path.resolve, tables):
+        raise InputError(f"the new timings would overwrite {keys.table}: choose another name= or output_dir=")
+    for path, (kind, timer) in zip(tables, timers.items(), strict=True):
+        note(f"Timing {kind} on {device.name}")
+        write_csv(
+            path, [{"hardware": keys.name, **row, "source": f"{device.name} {kind}"} for row in timer()]
+        )
+        samples += read_measurements(path, presets).samples
+    is_known = own is not None and samples[-1].hardware.chip == Presets()(own).hardware.chip
+    known: dict[str, Any] = device.facts() | ({} if is_known else {"chip": "unknown"})
+    facts = {key: value for key, value in known.items() if f"hardware.{key}" not in arguments.values}
+    samples = [replace(sample, hardware=replace(sample.hardware, **facts)) for sample in samples]
+    return samples, tables, device.name, {"peak_tflops", "hbm_gb_per_s"} if name == own else set()
+
+
+def _starts(samples: Sequence[Sample], arguments: Arguments) -> tuple[Hardware, Framework]:
+    """Return the presets as their files have them, without the command line's keys or the rows' cells."""
+    runs = [sample for sample in samples if sample.is_run]
+    names = {}
+    for group, rows in (("hardware", samples), ("framework", runs or samples[:1])):
+        found = list(dict.fromkeys(getattr(sample, group).name for sample in rows))
+        if len(found) > 1:
+            mend = f"calibrate one at a time, or give {group}=NAME to read all rows as that"
+            raise InputError(f"the measurements are of {group} {', '.join(found)}: {mend}")
+        names[group] = arguments.values.get(group, found[0])
+    job = Presets(Arguments(config_dirs=arguments.config_dirs))(names["hardware"], names["framework"])
+    return job.hardware, job.framework
+
+
+def _agreed(preset: Spec, specs: Sequence[Spec]) -> Spec:
+    """Return a preset with each value that all rows share, such as a switch or the network's rate."""
+    values = {field.name: {getattr(spec, field.name) for spec in set(specs)} for field in fields(preset)}
+    return replace(preset, **{name: found.pop() for name, found in values.items() if len(found) == 1})
+
+
+def _sets_keys(arguments: Arguments, group: str) -> bool:
+    return any(key.startswith(f"{group}.") for key in arguments.values)
+
+
+def _observations(cluster: Cluster) -> dict[str, list[Observation]]:
+    found: dict[str, list[Observation]] = defaultdict(list)
+    for sample in cluster.samples:
+        kernel = kernel_of(sample)
+        what = "step time" if sample.is_run else type(kernel).__name__.lower() if kernel else "collective"
+        found[what] += time_observations([sample])
+        found["allocated memory"] += peak_observations([sample])
+    return {what: observations for what, observations in found.items() if observations}
+
+
+def _moves(group: str, spec: Hardware | Framework, start: Hardware | Framework) -> list[Move]:
+    before = flatten(dump(start))
+    return [
+        Move(group, key, before[key], rounded(value))
+        for key, value in flatten(dump(spec)).items()
+        if value != before[key] and key != "name"
+    ]

@@ -1,0 +1,95 @@
+"""``calibrate data=FOLDER``: the kernels and links of each chip, then the software on top of them."""
+
+import warnings
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from simlib.spec.errors import InputError
+from sweep.accuracy.base_jobs import Presets
+from sweep.accuracy.cluster import error_percent, rescaled
+from sweep.accuracy.fit import Factors
+from sweep.accuracy.measurements import Kind, Sample, read_measurements, time_observations
+from sweep.accuracy.preset_text import Constants, rounded, shipped_values, updated_preset
+from sweep.accuracy.shipped import SECTIONS, chosen, fit_kernels, merged
+from sweep.accuracy.software import refit
+from sweep.commands.output import run_folder
+from sweep.config.arguments import Arguments
+from sweep.report.calibration import CalibrationReport, Change, Move
+from sweep.report.terminal import progress
+
+if TYPE_CHECKING:
+    from sweep.commands.calibrate_command import Keys
+
+
+def refit_shipped(keys: "Keys", arguments: Arguments) -> CalibrationReport:
+    """Refit from each of the folder's tables. The constants of a table that is absent stay as they are."""
+    tables = _read_tables(keys, Presets(arguments))
+    factors: Factors = {}
+    parts: list[Constants] = []
+    changes, held_out = [], []
+    with progress() as show:
+        for kind in filter(tables.__contains__, SECTIONS):
+            samples = chosen(tables[kind], keys.refit)
+            fit = fit_kernels(kind, rescaled(samples, factors), partial(show, kind))
+            factors |= fit.factors
+            parts.append(fit.constants)
+            for chip in dict.fromkeys(sample.hardware.name for sample in samples):
+                own = [sample for sample in samples if sample.hardware.name == chip]
+                errors = (error_percent(time_observations(each)) for each in (own, rescaled(own, factors)))
+                changes.append(Change(f"{kind}, {chip}", len(own), *errors))
+        if "runs" in tables:
+            software = refit(rescaled(tables["runs"], factors), partial(show, "runs"))
+            parts.append(software.constants)
+            held_out = list(software.errors)
+            changes += _run_changes(tables["runs"], held_out)
+    if not changes:
+        raise InputError(f"data={keys.data}: no row is left to fit; see refit.skip and refit.networks_gbit")
+    constants = merged(parts)
+    moves = [
+        Move(str(Path(group, name)), key, before, rounded(value))
+        for (group, name), values in constants.items()
+        for shipped in [shipped_values(group, name)]
+        for key, value in values.items()
+        if (before := shipped[key][1]) != rounded(value)
+    ]
+    texts = {
+        str(Path(group, f"{name}.yaml")): updated_preset(group, name, values)
+        for (group, name), values in constants.items()
+    }
+    return CalibrationReport(run_folder(keys), texts, changes, moves, held_out=held_out)
+
+
+def _read_tables(keys: "Keys", presets: Presets) -> dict[Kind, list[Sample]]:
+    if keys.table or keys.logs or keys.on_device or presets.overrides:
+        others = "table, logs, on_device, hardware and framework"
+        raise InputError(f"data= refits the shipped presets from its own tables: leave out {others}")
+    kinds: list[Kind] = [*SECTIONS, "runs"]
+    paths = {kind: keys.data / f"{kind}.csv" for kind in kinds if keys.data}
+    if not any(path.is_file() for path in paths.values()):
+        raise InputError(
+            f"data={keys.data}: name a folder that holds {', '.join(f'{kind}.csv' for kind in kinds)}"
+        )
+    tables = {}
+    for kind, path in paths.items():
+        if not path.is_file():
+            warnings.warn(f"{path} is absent, so its constants stay as they are", stacklevel=1)
+            continue
+        table = read_measurements(path, presets)
+        if table.kind != kind:
+            raise InputError(f"{path} holds {table.kind}: rename it")
+        for row in table.bad_rows:
+            warnings.warn(f"left out: {row.message}", stacklevel=1)
+        tables[kind] = table.samples
+    return tables
+
+
+def _run_changes(runs: list[Sample], errors: list[dict[str, Any]]) -> list[Change]:
+    """Set each source's complete runs under the shipped constants beside their error after the refit."""
+    after = {row["figure"]: row["in sample"] for row in errors}
+    scored = [run for run in runs if run.complete and run.step_time_s]
+    changes = []
+    for source in dict.fromkeys(run.group for run in scored):
+        own = time_observations(run for run in scored if run.group == source)
+        changes.append(Change(f"runs, {source}", len(own), error_percent(own), after[f"step time: {source}"]))
+    return changes

@@ -1,0 +1,163 @@
+import csv
+import shutil
+from pathlib import Path
+
+import pytest
+import yaml
+
+import simlib
+from simlib.formats.kernels import CollectiveCall, KernelCall
+from simlib.spec.operations import Collective, Gemm
+from sweep import load_job
+from sweep.config.presets import SHIPPED
+from sweep.report.files import write_csv
+
+EXAMPLES = Path(__file__).parents[3] / "examples/calibrate"
+LOG = f"logs=[{EXAMPLES / 'all_reduce.log'}]"
+HCCL_HEADER = "data_size(Bytes): | aveg_time(us): | alg_bandwidth(GB/s): | check_result:\n"
+
+
+def hardware_of(*words):
+    return load_job(*words).hardware
+
+
+def write_log(hardware, devices, nodes):
+    """Write the log that this hardware would give, with a printed bandwidth that is wrong."""
+    calls = [CollectiveCall(Collective("all_gather", 4**power), devices, nodes) for power in range(5, 17)]
+    rows = (f"{call.collective.size_bytes} | {call.time_us(hardware)} | 1.0 | success\n" for call in calls)
+    Path("timed.log").write_text(HCCL_HEADER + "".join(rows))
+    return "logs=timed.log", "op=all_gather", f"ranks={devices}"
+
+
+def gemm_rows(hardware, slower, source="mine"):
+    shapes = [(4096, 4096, 4096), (8192, 2048, 8192), (2048, 14336, 4096), (8192, 8192, 8192)]
+    return [
+        {"hardware": hardware.name, "source": source, "m": m, "n": n, "k": k}
+        | {"time_us": slower * KernelCall((Gemm(m, n, k),)).time_us(hardware)}
+        for m, n, k in shapes
+    ]
+
+
+def example_runs(run_cli, *truth, slower=1.0, fuller=1.0):
+    """Write the example's runs with the measurements that another cluster would give."""
+    predicted = run_cli("validate", f"table={EXAMPLES / 'runs.csv'}", *truth).result["rows"]
+    rows = [
+        row
+        | {"step_time_s": slower * guess["step_time_s"], "peak_memory_gib": fuller * guess["peak_memory_gib"]}
+        for row, guess in zip(
+            csv.DictReader((EXAMPLES / "runs.csv").read_text().splitlines()), predicted, strict=True
+        )
+    ]
+    write_csv(Path("runs.csv"), rows)
+    return "table=runs.csv"
+
+
+@pytest.mark.parametrize(("name", "gbit"), [("h100", 50), ("h100", 200), ("a100", 25), ("ascend_910b", 50)])
+def test_a_slow_network_is_recovered_and_the_node_is_left_alone(run_cli, name, gbit):
+    truth = hardware_of(f"hardware={name}", f"hardware.inter_node_gbit_per_device={gbit}")
+    result = run_cli("calibrate", *write_log(truth, 32, 4), f"hardware={name}").result
+    fitted = hardware_of(*result["overrides"])
+    assert result["error_after_percent"] < 2 < result["error_before_percent"]
+    assert fitted.inter_node_gbit_per_device == pytest.approx(gbit, rel=0.05)
+    assert (fitted.intra_node_gb_per_s, fitted.gemm) == (truth.intra_node_gb_per_s, truth.gemm)
+
+
+def test_fast_links_move_the_rate(run_cli):
+    truth = hardware_of("hardware=h100")
+    result = run_cli("calibrate", *write_log(truth, 8, 1), "hardware=h800").result
+    assert hardware_of(*result["overrides"]).intra_node_gb_per_s == pytest.approx(450, rel=0.05)
+
+
+def test_keys_are_baked_in_and_a_stated_rate_is_held(run_cli):
+    words = "hardware.inter_node_gbit_per_device=200", "hardware.hbm_gib=70", "name=ours"
+    result = run_cli("calibrate", LOG, *words).result
+    fitted = hardware_of(*result["overrides"])
+    assert (fitted.name, fitted.hbm_gib, fitted.inter_node_gbit_per_device) == ("ours", 70, 200)
+    assert fitted.links.nic_efficiency == pytest.approx(0.475, rel=0.05)
+    assert "all_reduce.log" in Path(result["files"][0]).read_text().splitlines()[0]
+
+
+@pytest.mark.parametrize("slower", [0.9, 1.3, 2.5])
+def test_three_runs_of_a_slower_cluster_carry_over_to_another_model(run_cli, slower):
+    result = run_cli("calibrate", example_runs(run_cli, slower=slower)).result
+    job = "model=gpt3_175b", "hardware=h100", "devices=256", "parallelism.tp=8", "parallelism.pp=8"
+    before, after = (simlib.simulate(load_job(*job, *words)) for words in ((), result["overrides"]))
+    assert after.step_time_s / before.step_time_s == pytest.approx(slower, rel=0.04)
+    assert after.peak_memory_gib == pytest.approx(before.peak_memory_gib, rel=0.01)
+
+
+def test_allocated_peaks_fit_the_memory_constants(run_cli):
+    result = run_cli("calibrate", example_runs(run_cli, "framework.memory.saved_factor=1.6")).result
+    memory = result["errors"][1]
+    assert memory["after_percent"] < 2 < memory["before_percent"]
+    assert all(move["key"].startswith("memory.") for move in result["moved"])
+
+
+def test_a_few_gemms_move_the_efficiency_and_little_else(run_cli):
+    preset = hardware_of("hardware=h100")
+    write_csv(Path("gemms.csv"), [*gemm_rows(preset, 1.15), {"hardware": "h100", "m": "many"}])
+    done = run_cli("calibrate", "table=gemms.csv")
+    fitted = hardware_of(*done.result["overrides"])
+    assert "gemms.csv, line 6" in done.stderr
+    assert fitted.gemm.efficiency == pytest.approx(preset.gemm.efficiency / 1.15, rel=0.02)
+    assert fitted.gemm.tile_overhead_k == pytest.approx(preset.gemm.tile_overhead_k, rel=0.05)
+    assert (fitted.peak_tflops, fitted.attention, fitted.links) == (989, preset.attention, preset.links)
+
+
+def test_a_calibrated_file_can_be_calibrated_further(run_cli):
+    first = run_cli("calibrate", LOG, "name=ours", "output_dir=conf").result
+    network = hardware_of(*first["overrides"]).inter_node_gbit_per_device
+    write_csv(Path("gemms.csv"), gemm_rows(hardware_of("hardware=a100"), 1.1))
+    words = "table=gemms.csv", *first["overrides"], "name=ours", "output_dir=conf", "format=table"
+    assert "gemm.efficiency" in run_cli("calibrate", *words).stdout
+    assert hardware_of(*first["overrides"]).inter_node_gbit_per_device == network
+
+
+def test_a_later_format_is_refused(run_cli):
+    result = run_cli("calibrate", LOG).result
+    path = Path(result["files"][0])
+    path.write_text(path.read_text().replace("format_version: 1", "format_version: 2"))
+    assert f"{path}: format_version is 2" in run_cli("simulate", *result["overrides"]).refusal()
+
+
+def test_a_file_of_the_users_own_is_not_overwritten(run_cli):
+    Path("conf/hardware").mkdir(parents=True)
+    own = Path(shutil.copy(SHIPPED / "hardware/h100.yaml", "conf/hardware/ours.yaml"))
+    assert "not written by calibrate" in run_cli("calibrate", LOG, "name=ours", "output_dir=conf").refusal()
+    assert own.read_text() == (SHIPPED / "hardware/h100.yaml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ((), "nothing to fit"),
+        ((LOG, "name=h100"), "would hide"),
+        ((LOG, "name=../up"), "begin with a letter"),
+        (("logs=[absent.log]",), "absent.log"),
+        (("logs=bare.log",), "give hardware=NAME"),
+        (("logs=bare.log", "hardware=a100"), "give op="),
+        (("logs=bare.log", "hardware=a100", "op=all_reduce"), "give ranks="),
+        (("logs=bare.log", "hardware=a100", "op=all_reduce", "ranks=9"), "do not spread evenly"),
+        (("table=two.csv",), "a100, h100"),
+        (("table=unmeasured.csv",), "holds no measurement"),
+        (("data=.",), "gemms.csv"),
+    ],
+)
+def test_refusals(run_cli, words, message):
+    Path("bare.log").write_text(HCCL_HEADER + "8192 | 70.25 | 0.1 | success")
+    Path("two.csv").write_text("hardware,m,n,k,time_us\na100,8,8,8,5\nh100,8,8,8,5")
+    Path("unmeasured.csv").write_text("hardware,m,n,k\na100,8,8,8")
+    assert message in run_cli("calibrate", *words).refusal()
+
+
+def test_a_data_folder_refits_each_constant_in_the_file_that_sets_it(run_cli):
+    preset = hardware_of("hardware=h800")
+    write_csv(Path("data/gemms.csv"), 10 * gemm_rows(preset, 1.1) + 30 * gemm_rows(preset, 3, "old"))
+    result = run_cli("calibrate", "data=data", "refit.skip=[old]", "output_dir=new").result
+    text, shipped = (Path(folder, "hardware/h100.yaml").read_text() for folder in ("new", SHIPPED))
+    assert result["error_after_percent"] < 1
+    assert yaml.safe_load(text)["gemm"]["efficiency"] == pytest.approx(preset.gemm.efficiency / 1.1, rel=0.03)
+    assert yaml.safe_load(text)["links"] == yaml.safe_load(shipped)["links"]
+    assert [line.partition("#")[2] for line in text.splitlines()] == [
+        line.partition("#")[2] for line in shipped.splitlines()
+    ]
