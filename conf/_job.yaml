@@ -1,19 +1,19 @@
 # What every command that works on a training job takes.
 defaults:
-  - model: llama3_8b
-  - hardware/_shared
-  - hardware: a100
-  - framework/_shared
-  - framework: null # the hardware's default_framework
-  - backend: analytical
-  - parallelism/_unset
-  - parallelism: null
-  - _self_
+- model: llama3_8b
+- hardware/_shared
+- hardware: a100
+- framework/_shared
+- framework: null   # the hardware's default_framework
+- backend: analytical
+- parallelism/_unset
+- parallelism: null
+- _self_
 
 devices: 8
 routing:
   loads: null
-  skew: 0.7
+  skew: 1.0
   seed: 0
 train:
   global_batch: 512

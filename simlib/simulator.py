@@ -1,5 +1,6 @@
 """The one way from a job to a prediction."""
 
+from simlib.spec.confidence import caveat, error_share
 from simlib.spec.job import Job
 from simlib.spec.launch import launch_obstacle
 from simlib.spec.result import Result
@@ -40,6 +41,9 @@ def simulate(job: Job) -> Result:
         dp=job.dp,
         microbatches=job.microbatches,
         step_time_s=step_time_s,
+        step_time_error=error_share(job),
+        too_close_within=job.framework.accuracy.ranking_error,
+        unvalidated=caveat(job),
         tokens_per_s=train.global_batch * train.seq_len / step_time_s,
         mfu=train.global_batch * totals.flops_per_sequence / peak_flops,
         peak_memory_gib=plan.peak_memory_gib,

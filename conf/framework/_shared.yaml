@@ -7,6 +7,7 @@ compiled: false
 tp_overlap: false
 dp_overlap: true
 gather_overlap: true
+zero_prefetch: false
 p2p_overlap: true
 deepep: false
 ep_overlap: false
@@ -15,6 +16,7 @@ gradient_bytes: 4
 optimizer_bytes: 12
 zero_scatters: true
 reduce_bytes: 4
+pass_reduce_bytes: 2
 bucket_params: 40000000 # Megatron-Core's default bucket
 stages_by_weights: false
 vocab_multiple: 128 # Megatron's --make-vocab-size-divisible-by
@@ -22,35 +24,35 @@ vocab_multiple: 128 # Megatron's --make-vocab-size-divisible-by
 # `time` and `memory`, here and in each framework's file, are fitted to the published training runs that
 # docs/accuracy.md lists, starting from priors.yaml.
 time:
-  gemm_slowdown: 1.0
-  attention_slowdown: 1.1
-  pointwise_slowdown: 1.06
-  compiled_pointwise_share: 0.48
-  unfused_norm_bytes: 37.0
-  score_bytes: 11.0
-  logit_bytes: 45.0
-  shuffle_bytes: 20.0
-  accumulate_bytes: 4.0
-  optimizer_bytes: 30.0
-  host_kernel_us: 100.0
-  host_collective_us: 60.0
-  layer_comm_overhead: 0.2
-  layer_network_overhead: 0.3
-  data_comm_overhead: 0.3
-  collective_wait_us: 10.0
-  network_wait_us: 20.0
-  overlap_exposed_share: 0.25
-  pipelined_exposed_share: 0.4
+  gemm_slowdown: 1.013
+  attention_slowdown: 1.143
+  pointwise_slowdown: 1.042
+  compiled_pointwise_share: 0.4986
+  unfused_norm_bytes: 53.21
+  score_bytes: 11.54
+  logit_bytes: 55.77
+  shuffle_bytes: 10.59
+  accumulate_bytes: 7.046
+  optimizer_bytes: 29.54
+  host_kernel_us: 95.86
+  host_collective_us: 59.01
+  layer_comm_overhead: 0.1466
+  layer_network_overhead: 0.144
+  data_comm_overhead: 0.3941
+  collective_wait_us: 8.249
+  network_wait_us: 16.96
+  overlap_exposed_share: 0.2851
+  pipelined_exposed_share: 0.3109
   stall_us: 0.0
-  handoff_us: 150.0
-  step_ms: 10.0
+  handoff_us: 158.3
+  step_ms: 9.737
 memory:
-  saved_factor: 1.0
-  unfused_norm_bytes: 5.0
-  logit_bytes: 5.1
-  weight_buffer_bytes: 2.9
-  fragmentation_share: 0.04
-  runtime_gib: 1.8
+  saved_factor: 1.067
+  unfused_norm_bytes: 4.834
+  logit_bytes: 8.757
+  weight_buffer_bytes: 2.633
+  fragmentation_share: 0.04165
+  runtime_gib: 1.797
 
 # No limits: each framework narrows these.
 launch:
@@ -80,8 +82,8 @@ launch:
 # Measured by the same fit, on runs that it held out.
 accuracy:
   chips: []
-  dense_error: 0.1
-  experts_error: 0.2
-  unvalidated_error: 0.2
-  ranking_error: 0.05
-  memory_error: 0.05
+  dense_error: 0.0708
+  experts_error: 0.2797
+  unvalidated_error: 0.0708
+  ranking_error: 0.1347
+  memory_error: 0.0585

@@ -20,3 +20,28 @@ launch:
   folded_experts: true
   expert_copies: false
   expert_parallel: false
+time:
+  gemm_slowdown: 0.9811
+  attention_slowdown: 1.143
+  pointwise_slowdown: 0.8377
+  logit_bytes: 54.98
+  shuffle_bytes: 10.59
+  accumulate_bytes: 5.279
+  optimizer_bytes: 29.05
+  host_kernel_us: 94.34
+  host_collective_us: 58.91
+  layer_comm_overhead: 0.129
+  layer_network_overhead: 0.144
+  data_comm_overhead: 1.131
+  network_wait_us: 17.33
+  overlap_exposed_share: 0.2859
+  pipelined_exposed_share: 0.3109
+  handoff_us: 154.0
+  step_ms: 9.303
+memory:
+  saved_factor: 1.067
+  logit_bytes: 8.757
+  weight_buffer_bytes: 2.633
+accuracy:
+  chips:
+  - a100

@@ -121,7 +121,7 @@ class Accuracy:
     experts_error: NonNegative
     unvalidated_error: NonNegative
     ranking_error: NonNegative
-    """In the ratio of two layouts of one job."""
+    """The median error in the ratio of two good layouts of one job."""
     memory_error: Share
 
 
@@ -143,6 +143,8 @@ class Framework(HashOnce):
     """Gradient and weight traffic runs beside the backward and forward passes."""
     gather_overlap: bool
     """``dp_overlap`` also covers the gather of updated weights under ZeRO 1 and 2."""
+    zero_prefetch: bool
+    """The traffic of ZeRO 2 and 3 runs beside the passes even without ``dp_overlap``."""
     p2p_overlap: bool
     """A pipeline send only delays its receiver. Otherwise it holds both stages."""
     deepep: bool
@@ -159,6 +161,8 @@ class Framework(HashOnce):
     """ZeRO 1 reduce-scatters the gradients. Otherwise it all-reduces them, as without ZeRO."""
     reduce_bytes: Literal[2, 4]
     """Per parameter, as reduced over the network."""
+    pass_reduce_bytes: Literal[2, 4]
+    """The same, where ZeRO 2 and 3 reduce after every pass."""
     bucket_params: Count
     """Parameters in one collective of the gradient sync."""
     vocab_multiple: Count

@@ -57,6 +57,12 @@ class Result:
     dp: int | None = None
     microbatches: int | None = None
     step_time_s: float | None = None
+    step_time_error: float | None = None
+    """The error band, as a share of the step time on either side."""
+    too_close_within: float | None = None
+    """Another layout of the job that is within this share may really be the faster."""
+    unvalidated: str | None = None
+    """What about the job no measured run covers."""
     tokens_per_s: float | None = None
     mfu: float | None = None
     """The model's FLOPs, without recomputation, over the cluster's 16-bit peak."""

@@ -134,7 +134,7 @@ def sum_cells(
     counts: Ints,
     mode: int,
     recomputed: int,
-    data_share: float,
+    zero_share: float,
     expert_share: float,
     stall: float,
 ) -> Floats:
@@ -155,7 +155,7 @@ def sum_cells(
                 _load_block(
                     loaded_s, loaded_sizes, prices_s[kind], sizes[kind], imbalance[block], expert_share, stall
                 )
-                _fill_block(row, loaded_s, loaded_sizes, state[kind], block_mode, data_share)
+                _fill_block(row, loaded_s, loaded_sizes, state[kind], block_mode, zero_share)
                 if in_body:
                     row[WORKSPACE_BYTES] += loaded_sizes[SAVED] - _saved_bytes(loaded_sizes, mode)
             _add_row(cells[cell], row)

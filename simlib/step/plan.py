@@ -113,7 +113,7 @@ def _sum_cells(
     recomputed: int,
 ) -> Floats:
     blocks = kinds, imbalance, stack.prices_s, stack.sizes, state_of(job, stack)
-    shares = stack.pricer.data_share, stack.pricer.expert_share
+    shares = stack.pricer.zero_share, stack.pricer.expert_share
     return sum_cells(*blocks, _as_array(counts), RECOMPUTE_MODES[recompute], recomputed, *shares, _stall(job))
 
 

@@ -48,6 +48,7 @@ class Pricer:
         self.stream_slowdown = self.costs.pointwise_slowdown * chip.pointwise_slowdown * fusion
         self.stream_launch_share = fusion
         self.data_share = self.costs.overlap_exposed_share if framework.dp_overlap else 1.0
+        self.zero_share = self.costs.overlap_exposed_share if framework.zero_prefetch else self.data_share
         self.gather_share = self.data_share if framework.gather_overlap else 1.0
         self.expert_share = self.costs.overlap_exposed_share if framework.ep_overlap else 1.0
 

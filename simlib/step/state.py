@@ -50,7 +50,7 @@ def state_cost(pricer: Pricer, params: int, replicas: Group, zero: int) -> State
     bucket, reduce_bytes = framework.bucket_params, framework.reduce_bytes
     return StateCost(
         pass_gather_s=traffic_s("all_gather", WEIGHT_BYTES, params) if zero == 3 else 0.0,
-        pass_reduce_s=traffic_s("reduce_scatter", reduce_bytes, params) if zero >= 2 else 0.0,
+        pass_reduce_s=traffic_s("reduce_scatter", framework.pass_reduce_bytes, params) if zero >= 2 else 0.0,
         step_reduce_s=traffic_s(
             "reduce_scatter" if zero and framework.zero_scatters else "all_reduce", reduce_bytes, bucket
         )
@@ -62,5 +62,5 @@ def state_cost(pricer: Pricer, params: int, replicas: Group, zero: int) -> State
         gradient_bytes=held(2) * framework.gradient_bytes,
         optimizer_bytes=held(1) * framework.optimizer_bytes,
         # The running block's gradient; under ZeRO-3 also its weights, and the next block's.
-        unsharded_bytes=params * ((zero >= 2) * reduce_bytes + (zero == 3) * 2 * WEIGHT_BYTES),
+        unsharded_bytes=params * ((zero >= 2) * framework.pass_reduce_bytes + (zero == 3) * 2 * WEIGHT_BYTES),
     )

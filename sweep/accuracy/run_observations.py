@@ -29,24 +29,24 @@ Observed = Iterator[tuple[Sample, Observation]]
 
 def step_observations(samples: Sequence[Sample]) -> Observed:
     """Dropless runs are left out: they serve to fit the skew."""
-    best_s: dict[str, float] = defaultdict(lambda: inf)
-    for sample in samples:
-        best_s[sample.sweep] = min(best_s[sample.sweep], sample.step_time_s or inf)
-
-    def interest(sample: Sample) -> float:
-        return (
-            1.0
-            if not sample.sweep or (sample.step_time_s or inf) <= CONTENDER * best_s[sample.sweep]
-            else 0.25
-        )
-
+    interest = _interest_among(samples)
     timed = (sample for sample in samples if sample.step_time_s and not sample.job.routing.skew)
     for sample, weight in _drawn(timed, interest):
         yield sample, replace(time_observations([sample])[0], weight=weight)
 
 
+def _interest_among(samples: Sequence[Sample]) -> Callable[[Sample], float]:
+    best_s: dict[str, float] = defaultdict(lambda: inf)
+    for sample in samples:
+        best_s[sample.sweep] = min(best_s[sample.sweep], sample.step_time_s or inf)
+    return lambda sample: (
+        0.25 if sample.sweep and (sample.step_time_s or inf) > CONTENDER * best_s[sample.sweep] else 1.0
+    )
+
+
 def memory_observations(samples: Sequence[Sample]) -> Observed:
     """Use allocated peaks, and on which side of the limit each complete run fell."""
+    interest = _interest_among(samples)
     allocated = (s for s in samples if s.peak_memory_gib and s.memory_kind == "allocated")
     for sample, weight in _drawn(allocated):
         yield sample, Observation(sample.hardware, sample.framework, partial(_peak_residual, sample), weight)
@@ -56,8 +56,20 @@ def memory_observations(samples: Sequence[Sample]) -> Observed:
             if abs(fullness) < NEAR_THE_LIMIT or (fullness > 0) != sample.oom:
                 yield (
                     sample,
-                    Observation(sample.hardware, sample.framework, partial(_limit_residual, sample), 0.5),
+                    Observation(
+                        sample.hardware,
+                        sample.framework,
+                        partial(_limit_residual, sample),
+                        2 * interest(sample),
+                    ),
                 )
+
+
+def peak_observations(samples: Iterable[Sample]) -> list[Observation]:
+    """Return one for each allocated peak. The other kinds include what the allocator happened to keep."""
+    interest = _interest_among(samples)
+    allocated = (s for s in samples if s.peak_memory_gib and s.memory_kind == "allocated")
+    return [Observation(s.hardware, s.framework, partial(_peak_residual, s)) for s in allocated]
 
 
 def _drawn(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
-from math import inf
+from math import ceil, inf
 
 import simlib
 from simlib.spec.job import Job
@@ -36,11 +36,12 @@ def completed(job: Job, silent: set[str]) -> Job:
 def _candidates(job: Job, silent: set[str]) -> Iterator[Job]:
     layout, framework = job.parallelism, job.framework
     may_interleave = "vpp" in silent and layout.pp > 1 and layout.stages == "even"
-    chunk_counts = divisors(max(1, job.model.layers // layout.pp)) if may_interleave else [layout.vpp]
+    chunk_counts = divisors(ceil(job.model.layers / layout.pp)) if may_interleave else [layout.vpp]
+    rule = "balanced" if job.model.layers % layout.pp else "even"
     guesses = {knob: values for knob, values in GUESSES.items() if knob in silent}
     for vpp, *values in product(chunk_counts, *guesses.values()):
         guess = layout.but(**dict(zip(guesses, values, strict=True)))
-        guess = guess.but(vpp=vpp, schedule="interleaved") if vpp != layout.vpp else guess
+        guess = guess.but(vpp=vpp, schedule="interleaved", stages=rule) if vpp != layout.vpp else guess
         yield job.with_layout(guess)
         if guess.recompute == "selective" and job.model.experts and "experts" not in framework.selective:
             yield replace(

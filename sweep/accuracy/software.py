@@ -166,11 +166,11 @@ def _constants(samples: Sequence[Sample], factors: Factors, priors: dict[str, An
 def _bands(by_model: list[Pair], by_source: list[Pair]) -> dict[str, float]:
     """Return the errors that four held-out runs in five stay within, with each source weighing the same."""
 
-    def band(errors: list[tuple[str, float]]) -> float:
+    def band(errors: list[tuple[str, float]], quantile: float) -> float:
         groups = [group for group, _ in errors]
         weights = [1 / groups.count(group) for group in groups]
         sizes = [abs(error) for _, error in errors]
-        return float(np.quantile(sizes, BAND_QUANTILE, weights=weights, method="inverted_cdf"))
+        return float(np.quantile(sizes, quantile, weights=weights, method="inverted_cdf"))
 
     def time_errors(pairs: Iterable[Pair]) -> list[tuple[str, float]]:
         return [(s.group, s.step_time_s / time_of(p) - 1) for s, p in pairs if s.step_time_s]
@@ -197,7 +197,11 @@ def _bands(by_model: list[Pair], by_source: list[Pair]) -> dict[str, float]:
         "ranking_error": gaps,
         "memory_error": memory,
     }
-    return {f"accuracy.{key}": band(values) for key, values in errors.items() if values}
+    return {
+        f"accuracy.{key}": band(values, 0.5 if values is gaps else BAND_QUANTILE)
+        for key, values in errors.items()
+        if values
+    }
 
 
 def _error_rows(runs: dict[str, list[Pair]]) -> list[dict[str, object]]:

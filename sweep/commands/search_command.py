@@ -21,7 +21,7 @@ from sweep.config.keys import JobKeys
 from sweep.config.request import Request, load_request
 from sweep.report.artifacts import write_entry, write_ranking
 from sweep.report.files import write_json, write_text
-from sweep.report.records import FORMAT_VERSION, Entry, prefixed
+from sweep.report.records import FORMAT_VERSION, Entry, is_too_close, prefixed
 from sweep.report.routing import note_experts
 from sweep.report.terminal import note, print_command, print_ranking, progress
 from sweep.study.settings import SearchResult, SearchSettings
@@ -55,6 +55,9 @@ def run(arguments: Arguments) -> None:
         proof = "no layout is faster than the first" if found.proved else "a faster layout may exist"
         note(f"Trials: {len(found.history)}. Layouts covered: {found.screened:,}; {proof}. To repeat it:")
         print_command(_entry(request, found.best))
+        if found.best_rc:
+            note("That CR layout wins by less than its error band. We recommend the best RC layout:")
+            print_command(_entry(request, found.best_rc))
     note_whereabouts(folder, tracked.compare_link())
 
 
@@ -96,9 +99,9 @@ def _grid_point(request: Request[Keys], varied: dict[str, str], folder: Path) ->
 
 
 def _shown(found: SearchResult, most: int | None = None) -> list[Result]:
-    """Return the best layouts, and the best contiguous one if it is not among them."""
+    """Return the best layouts, and those that must stand beside the winner if they are not among them."""
     top = list(found.top[:most])
-    return top if found.contiguous in (None, *top) else [*top, *filter(None, [found.contiguous])]
+    return top + [result for result in (found.contiguous, found.best_rc) if result and result not in top]
 
 
 def _require_an_answer(outcomes: list[Outcome]) -> None:
@@ -122,6 +125,8 @@ def _record(request: Request[Keys], found: SearchResult) -> dict[str, Any]:
         "best": record(found.best),
         "top": [record(result) for result in found.top],
         "contiguous": found.contiguous and record(found.contiguous),
+        "best_rc": found.best_rc and record(found.best_rc),
+        "too_close": [rank for rank, result in enumerate(found.top) if is_too_close(result, found.best)],
         "screened": found.screened,
         "proved": found.proved,
         "trials": len(found.history),

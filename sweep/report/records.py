@@ -33,6 +33,8 @@ class Entry:
             "status": result.status,
             "reason": result.reason,
             **self.figures(),
+            "step_time_band_s": self.band_s(),
+            "unvalidated": result.unvalidated,
             "params": result.params,
             "active_params": result.active_params,
             "microbatches": result.microbatches,
@@ -44,6 +46,11 @@ class Entry:
             "warnings": list(result.warnings),
             "overrides": list(self.overrides),
         }
+
+    def band_s(self) -> list[float] | None:
+        """Return the least and the most step time within the error band."""
+        time_s, error = self.result.step_time_s, self.result.step_time_error
+        return None if time_s is None or error is None else [time_s * (1 - error), time_s * (1 + error)]
 
     def pipeline(self) -> dict[str, Any] | None:
         """Return the timeline's end, its bubbles by cause and each stage's peak, if there is a pipeline."""
@@ -109,6 +116,13 @@ def ranked(entries: Iterable[Entry]) -> list[Entry]:
     return sorted(
         entries, key=lambda e: (_STATUS_ORDER.index(e.result.status), e.result.step_time_s or math.inf)
     )
+
+
+def is_too_close(result: Result, best: Result) -> bool:
+    """Say whether a slower layout of the same job may really be the faster."""
+    if result is best or result.status != "ok" or not (result.step_time_s and best.step_time_s):
+        return False
+    return result.step_time_s <= best.step_time_s * (1 + (best.too_close_within or 0))
 
 
 def prefixed(prefix: str, values: Mapping[str, Any]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from sweep.report.files import column_names
-from sweep.report.records import Entry, layout_name, ranked
+from sweep.report.records import Entry, is_too_close, layout_name, ranked
 
 Row = Mapping[str, object]
 
@@ -65,12 +65,13 @@ def print_entry(entry: Entry) -> None:
         return
     _say(f"dp {result.dp}, {result.microbatches} micro-batches a step, {_cell(result.params)} parameters")
     _say(f"{_cell(result.tokens_per_s)} tokens/s, MFU {_percent(result.mfu)}\n")
-    print_table(f"Step time: {_cell(result.step_time_s)} s", _part_rows(result.breakdown_s, "s", 3))
+    band = f" ± {result.step_time_error:.0%}" if result.step_time_error else ""
+    print_table(f"Step time: {_cell(result.step_time_s)} s{band}", _part_rows(result.breakdown_s, "s", 3))
     print_table(f"Peak memory: {_cell(result.peak_memory_gib)} GiB", _part_rows(result.memory_gib, "GiB", 2))
     if pipeline := entry.pipeline():
         causes = ", ".join(f"{cause} {_percent(share)}" for cause, share in pipeline["bubbles"].items())
         _say(f"Bubble, over the useful work: {causes}")
-    for caveat in filter(None, (result.unlaunchable, *result.warnings)):
+    for caveat in filter(None, (result.unlaunchable, result.unvalidated, *result.warnings)):
         _say(caveat, style="yellow")
 
 
@@ -78,6 +79,8 @@ def print_ranking(entries: Sequence[Entry], title: str) -> None:
     """Print one ranked table, then the knobs that its rows share and the reason for each failure."""
     order = ranked(entries)
     knobs = [_telling_knobs(entry) for entry in order]
+    bests = {tuple(entry.scenario().values()): entry.result for entry in reversed(order)}
+    close = [is_too_close(entry.result, bests[tuple(entry.scenario().values())]) for entry in order]
     swept = {_ALIASES.get(key, key) for entry in order for key in entry.varied}
     columns = [
         name
@@ -88,13 +91,20 @@ def print_ranking(entries: Sequence[Entry], title: str) -> None:
         or (name == "schedule" and any(name in row for row in knobs))
     ]
     rows = [
-        {"#": number}
+        {"#": f"≈{number}" if is_close else number}
         | {key.replace(".", ".\n").replace("_per_", "_\nper_"): v for key, v in entry.scenario().items()}
         | {_HEADINGS.get(name, name): entry.knobs()[name] for name in columns}
         | _figures(entry)
-        for number, entry in enumerate(order, 1)
+        for number, (entry, is_close) in enumerate(zip(order, close, strict=True), 1)
     ]
     print_table(title, rows)
+    if error := order[0].result.step_time_error:
+        _say(
+            f"Step times are good to ± {error:.0%}."
+            + " ≈ is too close to call, against its job's best." * any(close)
+        )
+    for caveat in dict.fromkeys(filter(None, (entry.result.unvalidated for entry in order))):
+        _say(f"Unvalidated: {caveat}.", style="yellow")
     if shared := {name: value for row in knobs for name, value in row.items() if name not in columns}:
         settings = ", ".join(f"{name}={_cell(value)}" for name, value in shared.items() if value is not None)
         Console().print(_text(f"Throughout: {settings}"))
@@ -182,7 +192,7 @@ def _cell(value: object) -> str:
 
 
 def _is_word(value: object) -> bool:
-    return isinstance(value, str) and not re.fullmatch(r"[-+\d.,%]*", value)
+    return isinstance(value, str) and not re.fullmatch(r"[-+≈\d.,%]*", value)
 
 
 def _text(text: str, style: str = "") -> Text:

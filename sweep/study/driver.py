@@ -65,10 +65,17 @@ def search(
         history=tuple(history),
         screened=screened,
         proved=not untried,
+        best_rc=_close_rc(job, settings, top),
         contiguous=_best_with(job, settings, top, placement="contiguous", redundant_experts=0)
         if job.model.experts
         else None,
     )
+
+
+def _close_rc(job: Job, settings: SearchSettings, top: list[Result]) -> Result | None:
+    best = top[0]
+    rc = _best_with(job, settings, top, split="RC") if best.parallelism.split == "CR" else None
+    return rc if rc and _time_s(rc) <= _time_s(best) * (1 + (best.step_time_error or 0)) else None
 
 
 def _best_with(job: Job, settings: SearchSettings, top: list[Result], **knobs: object) -> Result | None:

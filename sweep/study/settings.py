@@ -17,8 +17,8 @@ class SearchSettings:
     seed: CountOrZero = 0
     prove: bool = True
     """Afterwards, tune every untried shape that could still win."""
-    headroom_gib: NonNegative = 0.0
-    """Memory that a layout must leave free."""
+    headroom_gib: NonNegative | None = None
+    """Memory that a layout must leave free; None for the error in predicted peaks."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,3 +36,5 @@ class SearchResult:
     """Whether no layout in the search space is faster than ``best``."""
     contiguous: Result | None = None
     """For a model with experts, the best layout that leaves them in order."""
+    best_rc: Result | None = None
+    """The best RC layout, where the winner is CR by less than its error band. No measured run covers CR."""

@@ -18,6 +18,7 @@ from simlib.floor import (
     usable_gib,
     work_floor,
 )
+from simlib.spec.confidence import default_headroom_gib
 from sweep.study.space import Knobs, Space
 
 Branch = tuple[float, "Result | Callable[[], Iterable[Branch]]"]
@@ -27,8 +28,10 @@ layer_degrees_of = attrgetter("split", "kp1", "kp2", "ep", "etp", "placement", "
 
 
 class Tuner:
-    def __init__(self, space: Space, headroom_gib: float) -> None:
+    def __init__(self, space: Space, headroom_gib: float | None) -> None:
         self.space = space
+        if headroom_gib is None:
+            headroom_gib = default_headroom_gib(space.job)
         self.limit_gib = usable_gib(space.job) - headroom_gib
         if self.limit_gib <= 0:
             raise InputError(

@@ -1,0 +1,52 @@
+from dataclasses import replace
+
+import sweep
+from simlib.floor import usable_gib
+from tests.jobs import changed, job_of, run
+
+EXHAUSTIVE = sweep.SearchSettings(sampler="exhaustive")
+
+
+def test_what_no_run_covers_is_named_and_has_a_wider_band():
+    job = job_of(hardware="h100", framework="megatron")
+    covered, two_d, other_chip = (
+        run(job),
+        run(job, split="CR", kp1=2, kp2=2),
+        run(changed(job, hardware__chip="new")),
+    )
+    assert (
+        covered.unvalidated is None
+        and "CR" in two_d.unvalidated
+        and "megatron on h100" in other_chip.unvalidated
+    )
+    assert 0 < covered.step_time_error < two_d.step_time_error == other_chip.step_time_error
+
+
+def test_a_search_leaves_the_memory_error_free():
+    job = job_of(framework="megatron", framework__accuracy__memory_error=0.6)
+    assert sweep.search(job, EXHAUSTIVE).best.peak_memory_gib <= usable_gib(job) - 0.6 * job.hardware.hbm_gib
+
+
+def test_a_narrow_win_for_cr_comes_with_the_best_rc_layout():
+    job = job_of(devices=4, choices=(("split", ("CR",)), ("kp1", (2,)), ("kp2", (2,))))
+    found = sweep.search(job, EXHAUSTIVE)
+    assert (found.best.parallelism.split, found.best_rc.parallelism.split) == ("CR", "RC")
+    assert sweep.search(replace(job, choices=job.choices[1:]), EXHAUSTIVE).best_rc is None
+
+
+def test_the_ranking_marks_what_is_too_close(run_cli):
+    words = (
+        "search",
+        "devices=16",
+        "search=exhaustive",
+        "plots=false",
+        "framework.accuracy.ranking_error=0.02",
+    )
+    found = run_cli(*words).result
+    best_s, (low_s, high_s) = found["best"]["step_time_s"], found["best"]["step_time_band_s"]
+    assert low_s < best_s < high_s
+    close = [
+        rank for rank, result in enumerate(found["top"]) if rank and result["step_time_s"] <= 1.02 * best_s
+    ]
+    assert found["too_close"] == close and 0 < len(close) < 9
+    assert "≈2" in run_cli(*words, "format=table").stdout
