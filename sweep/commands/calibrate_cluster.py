@@ -17,7 +17,7 @@ from sweep.accuracy.base_jobs import Presets
 from sweep.accuracy.calls import kernel_of, log_samples
 from sweep.accuracy.cluster import Cluster, calibrate, error_percent
 from sweep.accuracy.fit import Observation, Spec
-from sweep.accuracy.measurements import Sample, read_measurements, time_observations
+from sweep.accuracy.measurements import COMPLETE, Sample, read_measurements, time_observations
 from sweep.accuracy.preset_text import HEADER, check_name, own_preset, rounded
 from sweep.accuracy.run_observations import peak_observations
 from sweep.commands.output import run_folder
@@ -114,6 +114,9 @@ def _read_files(keys: "Keys", arguments: Arguments) -> tuple[list[Sample], list[
         table = read_measurements(keys.table, presets)
         for row in table.bad_rows:
             warnings.warn(f"left out: {row.message}", stacklevel=1)
+        if guessed := [str(s.line) for s in table.samples if not s.complete]:
+            lacks = f"an empty one of {', '.join(COMPLETE)} is guessed, and a wrong guess bends the fit"
+            warnings.warn(f"{keys.table}, line {', '.join(guessed[:10])}: {lacks}", stacklevel=1)
         samples += table.samples
         origins.append(f"{len(table.samples)} rows of {table.kind} in {keys.table.name}")
     for path in read_paths("logs", keys.logs):

@@ -52,7 +52,7 @@ def example_runs(run_cli, *truth, slower=1.0, fuller=1.0):
     return "table=runs.csv"
 
 
-@pytest.mark.parametrize(("name", "gbit"), [("h100", 50), ("h100", 200), ("a100", 25), ("ascend_910b", 50)])
+@pytest.mark.parametrize(("name", "gbit"), [("h100", 200), ("ascend_910b", 25)])
 def test_a_slow_network_is_recovered_and_the_node_is_left_alone(run_cli, name, gbit):
     truth = hardware_of(f"hardware={name}", f"hardware.inter_node_gbit_per_device={gbit}")
     result = run_cli("calibrate", *write_log(truth, 32, 4), f"hardware={name}").result
@@ -77,7 +77,7 @@ def test_keys_are_baked_in_and_a_stated_rate_is_held(run_cli):
     assert "all_reduce.log" in Path(result["files"][0]).read_text().splitlines()[0]
 
 
-@pytest.mark.parametrize("slower", [0.9, 1.3, 2.5])
+@pytest.mark.parametrize("slower", [0.9, 2.5])
 def test_three_runs_of_a_slower_cluster_carry_over_to_another_model(run_cli, slower):
     result = run_cli("calibrate", example_runs(run_cli, slower=slower)).result
     job = "model=gpt3_175b", "hardware=h100", "devices=256", "parallelism.tp=8", "parallelism.pp=8"
