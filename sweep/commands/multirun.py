@@ -18,6 +18,7 @@ from sweep.config.keys import JobKeys
 from sweep.config.request import Request, load_request
 from sweep.report.artifacts import write_entry, write_ranking
 from sweep.report.files import replacing
+from sweep.report.page import write_report
 from sweep.report.records import Entry, ranked
 from sweep.report.terminal import note, print_command, print_ranking
 from sweep.tracking import compare_link, open_run
@@ -61,6 +62,9 @@ def run_grid(schema: type[K], arguments: Arguments, work: Work[K]) -> list[Outco
         for number, entry in enumerate(entries):
             run.log_child(entry, folder / str(number))
         write_ranking(entries, folder, draw=keys.draws)
+        shown = [*entries, *(entry for each in outcomes for entry in each.runners_up)]
+        if keys.draws:
+            write_report(shown, folder, title)
         run.log_files(folder)
         link = compare_link(keys.tracking, [outcome.run_id for outcome in outcomes]) or run.compare_link()
 
@@ -68,7 +72,7 @@ def run_grid(schema: type[K], arguments: Arguments, work: Work[K]) -> list[Outco
         for outcome in outcomes:
             print_json((outcome.record or outcome.entry.record()) | {"varied": outcome.entry.varied})
     else:
-        print_ranking([*entries, *(entry for each in outcomes for entry in each.runners_up)], title)
+        print_ranking(shown, title)
         if (best := ranked(entries)[0]).result.status == "ok":
             note("To repeat the best:")
             print_command(best)

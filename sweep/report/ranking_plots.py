@@ -28,7 +28,7 @@ def draw_all(order: Sequence[Entry], history: Sequence[Result], folder: Path) ->
         _draw_parts(best, memories, folder / "memory_by_part.png", "The fullest device", "Peak memory (GiB)")
     if history:
         _draw_history(history, folder / "history.png")
-    if key := _swept_number(timed):
+    if key := swept_number(timed):
         _draw_sweep(timed, key, folder / "step_time.png")
 
 
@@ -55,7 +55,7 @@ def _draw_history(history: Sequence[Result], path: Path) -> None:
         legend(axes)
 
 
-def _swept_number(entries: Sequence[Entry]) -> str | None:
+def swept_number(entries: Sequence[Entry]) -> str | None:
     """Return the swept key with the most values among those whose values are all numbers."""
     counts = {}
     for key in column_names([entry.varied for entry in entries]):

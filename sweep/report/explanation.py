@@ -1,0 +1,114 @@
+"""Why one layout is faster than another, in plain words, from the parts of their steps."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sweep.report.records import Entry, is_too_close
+
+PARTS = {
+    "compute": "computation",
+    "tensor_comm": "tensor-parallel traffic",
+    "context_comm": "context-parallel traffic",
+    "expert_comm": "sending tokens to experts",
+    "recompute": "recomputation",
+    "zero_comm": "ZeRO traffic",
+    "host": "waiting for the host",
+    "pipeline_comm": "hand-offs between stages",
+    "pipeline_bubble": "idle time in the pipeline",
+    "gradient_sync": "gradient sync",
+    "optimizer": "the optimizer step",
+}
+MOST_CAUSES = 3
+LEAST_CAUSE = 0.05
+"""A part is named if its change is at least this share of the largest change."""
+LEAST_MEMORY_GIB = 0.5
+
+
+class Comparison(NamedTuple):
+    rival: Entry
+    sentences: list[str]
+    differences: list[tuple[str, str, str]]
+    """Each swept key or knob that differs, with the winner's value and the rival's."""
+
+
+def compare(winner: Entry, rival: Entry) -> Comparison:
+    """Say what the winner saves and what it pays. Both must have a step time."""
+    ours, theirs = winner.result, rival.result
+    sentences = [_verdict(winner, rival)]
+    saved_s = {part: theirs.breakdown_s.get(part, 0) - spent_s for part, spent_s in ours.breakdown_s.items()}
+    least_s = max(LEAST_CAUSE * max(map(abs, saved_s.values())), 1e-6)
+    for verb, sign in (("saves", 1), ("pays", -1)):
+        causes = sorted(((sign * change_s, part) for part, change_s in saved_s.items()), reverse=True)
+        more = " more" * (sign < 0)
+        if named := [f"{duration(s)}{more} on {PARTS.get(part, part)}" for s, part in causes if s >= least_s]:
+            sentences.append(f"It {verb} {_listed(named[:MOST_CAUSES])}.")
+    extra_gib = (ours.peak_memory_gib or 0) - (theirs.peak_memory_gib or 0)
+    if abs(extra_gib) >= LEAST_MEMORY_GIB:
+        sentences.append(f"It needs {abs(extra_gib):.1f} GiB {'more' if extra_gib > 0 else 'less'} memory.")
+    if theirs.status == "oom":
+        sentences.append("The other layout is predicted to run out of memory.")
+    return Comparison(rival, sentences, _differences(winner, rival))
+
+
+def why_not_fastest(recommended: Entry, fastest: Entry) -> str:
+    """Say why a slower layout is recommended."""
+    ours, theirs = recommended.result.parallelism, fastest.result.parallelism
+    reasons = []
+    if theirs.placement != "contiguous" == ours.placement:
+        reasons.append("It moves experts, and a placement for real use takes recorded loads (routing.loads).")
+    if theirs.split == "CR" != ours.split:
+        reasons.append("It uses 2-D tensor parallelism, on which predictions are less sure.")
+    if fastest.result.unlaunchable:
+        reasons.append(f"It cannot be launched: {fastest.result.unlaunchable}.")
+    lead = f"{fastest.name()} is predicted to be the fastest, at {duration(fastest.result.step_time_s or 0)}."
+    return " ".join([lead, *reasons])
+
+
+def duration(time_s: float) -> str:
+    """Return a time in the unit that suits it.
+
+    >>> duration(13.7512), duration(0.04321)
+    ('13.75 s', '43.2 ms')
+    """
+    return f"{time_s:,.2f} s" if time_s >= 0.9995 else f"{1e3 * time_s:.3g} ms"
+
+
+def _verdict(winner: Entry, rival: Entry) -> str:
+    ours_s, theirs_s = winner.result.step_time_s or 0, rival.result.step_time_s or 0
+    gap = abs(ours_s / theirs_s - 1)
+    if gap < 1e-6:
+        verdict = "The two take the same time"
+    else:
+        share = f"{gap:.1%}" if gap >= 0.001 else "under 0.1%"
+        way = "shorter" if ours_s < theirs_s else "longer"
+        verdict = f"The recommended step is {duration(abs(ours_s - theirs_s))} {way} ({share})"
+    if winner.scenario() != rival.scenario():
+        return f"{verdict}, but these are different jobs, so the layout is not the only cause."
+    faster, slower = (winner, rival) if ours_s <= theirs_s else (rival, winner)
+    return verdict + ", which is too close to call" * is_too_close(slower.result, faster.result) + "."
+
+
+def _differences(winner: Entry, rival: Entry) -> list[tuple[str, str, str]]:
+    ours, theirs = winner.scenario() | winner.knobs(), rival.scenario() | rival.knobs()
+    if winner.result.parallelism.pp * winner.result.parallelism.vpp != (
+        rival.result.parallelism.pp * rival.result.parallelism.vpp
+    ):
+        del ours["stages"]  # it follows from the number of cells
+    return [
+        (key, _value(value), _value(theirs.get(key)))
+        for key, value in ours.items()
+        if value != theirs.get(key)
+    ]
+
+
+def _value(value: object) -> str:
+    match value:
+        case None:
+            return "all"  # recompute_layers
+        case bool():
+            return "on" if value else "off"
+    return str(value)
+
+
+def _listed(phrases: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(phrases[:-1]), phrases[-1]]))
