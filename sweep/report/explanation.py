@@ -90,15 +90,10 @@ def _verdict(winner: Entry, rival: Entry) -> str:
 
 def _differences(winner: Entry, rival: Entry) -> list[tuple[str, str, str]]:
     ours, theirs = winner.scenario() | winner.knobs(), rival.scenario() | rival.knobs()
-    if winner.result.parallelism.pp * winner.result.parallelism.vpp != (
-        rival.result.parallelism.pp * rival.result.parallelism.vpp
-    ):
-        del ours["stages"]  # it follows from the number of cells
-    return [
-        (key, _value(value), _value(theirs.get(key)))
-        for key, value in ours.items()
-        if value != theirs.get(key)
-    ]
+    keys = [key for key in ours if ours[key] != theirs.get(key)]
+    if keys != ["stages"]:  # a long list, which mostly follows from the other knobs
+        keys = [key for key in keys if key != "stages"]
+    return [(key, _value(ours[key]), _value(theirs.get(key))) for key in keys]
 
 
 def _value(value: object) -> str:

@@ -50,7 +50,9 @@ def write_report(
     if baseline and baseline is not winner and baseline.result.step_time_s:
         rivals.insert(0, baseline)
     passed_over = fitting[0] if fitting and fitting[0] is not winner else None
-    with_experts = next((entry for entry in fitting if entry.result.expert_imbalance), None)
+    mixtures = [entry for entry in fitting if entry.result.expert_imbalance]
+    # Only a layout that spreads its experts has a balance to draw.
+    with_experts = min(mixtures, key=lambda entry: entry.result.parallelism.ep == 1, default=None)
     maps = layout_maps(order)
 
     templates = Environment(
