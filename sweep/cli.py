@@ -1,5 +1,6 @@
 """The ``shardsweep`` command: pick a subcommand, and turn its failures into an exit status."""
 
+import io
 import os
 import sys
 import warnings
@@ -16,6 +17,8 @@ BAD_INPUT, NOTHING_FITS, INTERRUPTED, BROKEN_PIPE = 2, 3, 130, 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _warner()

@@ -187,7 +187,7 @@ def _with_stages(cells: Cells, job: Job) -> Job:
         counts = list(even_counts(layers + 2, layout.pp * layout.vpp))
         counts[0] -= 1
         counts[-1] -= 1
-    elif job.framework.stages_by_weights and layout.vpp == 1:
+    elif job.framework.stages_by_weights and layout.vpp == 1 and isinstance(job.model, Transformer):
         counts = _by_weights(job.model, layout.pp)
         job = replace(job, devices=job.devices // layout.pp * len(counts))
         layout = layout.but(pp=len(counts))

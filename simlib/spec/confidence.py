@@ -3,23 +3,21 @@
 from simlib.spec.job import Job
 
 
-def is_validated(job: Job) -> bool:
-    return job.hardware.chip in job.framework.accuracy.chips and job.parallelism.split == "RC"
-
-
 def error_share(job: Job) -> float:
     """Return the share of the step time within which four measured runs in five lay."""
     accuracy = job.framework.accuracy
     error = accuracy.experts_error if job.model.experts else accuracy.dense_error
-    return error if is_validated(job) else max(error, accuracy.unvalidated_error)
+    return max(error, accuracy.unvalidated_error) if caveat(job) else error
 
 
 def caveat(job: Job) -> str | None:
     """Say what about a job no measured run covers."""
     if job.parallelism.split == "CR":
         return "no measured run covers the CR split"
-    if not is_validated(job):
-        return f"few or no measured runs cover {job.framework.name} on {job.hardware.name}: `calibrate` fits yours"
+    if job.model.kind != "transformer":
+        return f"no measured run covers model={job.model.kind}"
+    if job.hardware.chip not in job.framework.accuracy.chips:
+        return f"few or no published runs cover {job.framework.name} on {job.hardware.name}"
     return None
 
 

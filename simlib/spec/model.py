@@ -1,14 +1,16 @@
 """The shape of what is trained."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from annotated_types import Ge, Le
 
 from simlib.spec.fields import Count, CountOrZero, HashOnce
+from simlib.spec.traced import TracedModel
 
 MAX_LAYERS = 10_000
 MAX_EXPERTS = 2**14
+MAX_MTP_LAYERS = 16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,12 +35,22 @@ class Transformer(HashOnce):
     """A ``layer`` norm has a bias."""
     qkv_bias: bool = False
     linear_bias: bool = False
-    """A bias on the attention output and on the MLP's matrices."""
+    """A bias on the MLP's matrices and the router."""
+    attention_bias: bool | None = None
+    """A bias on the attention's output; None to follow ``linear_bias``."""
     learned_positions: CountOrZero = 0
     """Rows of a learned position table; 0 for rotary positions."""
     dropout: bool = False
     qk_norm: bool = False
     """A norm on each head's queries and keys."""
+    post_norms: bool = False
+    """A second norm, on the output of attention and of the MLP."""
+    attention_sinks: bool = False
+    sliding_window: Count | None = None
+    full_attention_every: CountOrZero = 0
+    """Despite the window, every so-manyth layer sees everything; 0 for none."""
+    full_attention_first: CountOrZero = 0
+    """So do this many leading layers."""
 
     latent_kv_rank: Count | None = None
     """Multi-head latent attention: the width through which keys and values pass."""
@@ -59,9 +71,10 @@ class Transformer(HashOnce):
     expert_groups: Count = 1
     groups_per_token: Count | None = None
     """Node-limited routing: a token's experts come from this many groups."""
-    mtp_layers: Annotated[int, Ge(0), Le(16)] = 0
+    mtp_layers: Annotated[int, Ge(0), Le(MAX_MTP_LAYERS)] = 0
     """Multi-token-prediction layers, which sit with the head."""
 
+    idle_knobs: ClassVar[tuple[str, ...]] = ()
     __hash__ = HashOnce.__hash__
 
     @property
@@ -75,6 +88,11 @@ class Transformer(HashOnce):
     @property
     def v_dim(self) -> int:
         return self.v_head_dim or self.qk_dim
+
+    def window_of(self, layer: int) -> int | None:
+        every = self.full_attention_every
+        is_full = layer < self.full_attention_first or (every and (layer + 1) % every == 0)
+        return None if is_full else self.sliding_window
 
     @property
     def mlp_inputs(self) -> int:
@@ -94,4 +112,4 @@ class Transformer(HashOnce):
         return self.shared_experts * self.expert_width
 
 
-Model = Transformer
+Model = Transformer | TracedModel

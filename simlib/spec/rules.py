@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 from simlib.spec.errors import InputError, nearest_name
 from simlib.spec.job import Job
+from simlib.spec.model import Transformer
+from simlib.spec.parallelism import Parallelism
 from simlib.spec.schedules import SCHEDULES
 
 MAX_STAGES = 512
@@ -26,13 +28,17 @@ class Fault(NamedTuple):
 
 def check_job(job: Job) -> None:
     """Refuse a job that no layout can mend."""
-    model = job.model
     if not job.hardware.supports(job.train.dtype):
         raise InputError(f"train.dtype={job.train.dtype}: {job.hardware.name} lacks it; use bf16")
     if job.hardware.hbm_gib <= job.framework.memory.runtime_gib:
         raise InputError(
             f"hardware.hbm_gib={job.hardware.hbm_gib:g} leaves nothing beside the runtime's own memory"
         )
+    if isinstance(job.model, Transformer):
+        _check_transformer(job.model, job)
+
+
+def _check_transformer(model: Transformer, job: Job) -> None:
     if model.heads % model.query_groups:
         raise InputError(f"model.kv_heads={model.kv_heads} must divide model.heads={model.heads}")
     if model.head_dim is None and model.hidden % model.heads:
@@ -44,11 +50,11 @@ def check_job(job: Job) -> None:
             f"model.latent_rope_dim={model.latent_rope_dim} must be under head_dim={model.qk_dim}"
         )
     if model.experts:
-        _check_experts(job)
+        _check_experts(model, job)
 
 
-def _check_experts(job: Job) -> None:
-    model, loads = job.model, job.routing.loads
+def _check_experts(model: Transformer, job: Job) -> None:
+    loads = job.routing.loads
     if model.top_k > model.experts:
         raise InputError(f"model.top_k={model.top_k} exceeds model.experts={model.experts}")
     if model.dense_layers >= model.layers:
@@ -77,6 +83,15 @@ def shape_fault(job: Job) -> Fault | None:
         return Fault(
             f"kp1·kp2·pp = {kp1}·{kp2}·{pp} does not divide devices={job.devices}", ("kp2", "kp1", "pp")
         )
+    for knob in model.idle_knobs:
+        if getattr(layout, knob) != getattr(Parallelism, knob):
+            return Fault(f"model={model.kind} takes no {knob}: leave parallelism.{knob} unset")
+    return _transformer_shape_fault(model, job) if isinstance(model, Transformer) else None
+
+
+def _transformer_shape_fault(model: Transformer, job: Job) -> Fault | None:
+    layout = job.parallelism
+    kp1, kp2 = layout.kp1, layout.kp2
     if model.heads % kp2:
         return Fault(f"kp2={kp2} does not divide the {model.heads} attention heads", ("kp2",))
     if model.query_groups % kp2 and kp2 % model.query_groups:
@@ -98,7 +113,7 @@ def experts_fault(job: Job) -> Fault | None:
     """Check ep, etp, placement and redundant_experts, for the layout's pp."""
     layout, model = job.parallelism, job.model
     ep, etp, spare = layout.ep, layout.etp, layout.redundant_experts
-    if not model.experts:
+    if not isinstance(model, Transformer) or not model.experts:
         is_plain = (ep, etp, spare, layout.placement) == (1, 1, 0, "contiguous")
         return (
             None if is_plain else Fault(f"{model.name} has no experts: leave ep, etp and the placement unset")
@@ -151,6 +166,8 @@ def batch_fault(job: Job) -> Fault | None:
             f"train.global_batch={train.global_batch}, as it would {above}",
             ("micro_batch", "pp", "kp2"),
         )
+    if not isinstance(job.model, Transformer):
+        return None
     if layout.split == "CR" and train.seq_len % kp2:
         return Fault(f"kp2={kp2} does not divide seq_len={train.seq_len}, as split=CR needs", ("kp2",))
     if kp1 > 1 and layout.cp_algo == "ring" and train.seq_len % (2 * kp1):

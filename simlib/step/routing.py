@@ -7,7 +7,7 @@ import numpy as np
 from simlib.experts import Slots, contiguous_device_loads, device_loads, imbalance, place
 from simlib.spec.arrays import Floats
 from simlib.spec.job import Job, Routing
-from simlib.spec.model import Model
+from simlib.spec.model import Transformer
 from simlib.spec.result import Placed
 from simlib.spec.rules import placement_domains
 
@@ -15,13 +15,18 @@ POLICIES = {"contiguous": "contiguous", "eplb": "eplb", "node_local": "default",
 
 
 def placed_experts(job: Job) -> Placed:
+    assert isinstance(job.model, Transformer)
     return _placed(job.model, job.routing, *_policy(job))
 
 
 def block_imbalance(job: Job) -> Floats:
     """Return the factor on each block's routed work. Prediction layers, in the last block, take the mean."""
     model = job.model
-    return _by_block(model, job.routing, *_policy(job)) if model.experts else _even(model.layers)
+    return (
+        _by_block(model, job.routing, *_policy(job))
+        if isinstance(model, Transformer) and model.experts
+        else _even(model.layers)
+    )
 
 
 def _policy(job: Job) -> tuple[str, Slots]:
@@ -36,13 +41,13 @@ def _even(layers: int) -> Floats:
 
 
 @lru_cache(maxsize=1024)
-def _by_block(model: Model, routing: Routing, policy: str, slots: Slots) -> Floats:
+def _by_block(model: Transformer, routing: Routing, policy: str, slots: Slots) -> Floats:
     by_layer = _placed(model, routing, policy, slots).imbalance
     return np.concatenate([np.ones(1 + model.dense_layers), by_layer, [by_layer.mean()]])
 
 
 @lru_cache(maxsize=128)
-def _placed(model: Model, routing: Routing, policy: str, slots: Slots) -> Placed:
+def _placed(model: Transformer, routing: Routing, policy: str, slots: Slots) -> Placed:
     loads = _loads(routing, model.moe_layers, model.experts)
     contiguous = contiguous_device_loads(loads, slots.devices)
     placement = place(loads[np.newaxis], slots, policy, seed=routing.seed, quick=True)

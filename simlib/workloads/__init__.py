@@ -1,12 +1,12 @@
 """Lowering: each kind of model becomes one device's layers. A new kind is a module and a line here."""
 
 from functools import lru_cache
-from typing import Protocol
+from typing import Any, Protocol
 
 from simlib.spec.framework import Framework
 from simlib.spec.job import Job
 from simlib.spec.model import Model
-from simlib.workloads import transformer
+from simlib.workloads import traced, transformer
 from simlib.workloads.layer import Lowered, Totals
 
 
@@ -19,10 +19,10 @@ class Workload(Protocol):
 
     def lower(self, job: Job, ends_together: bool) -> Lowered: ...
 
-    def totals(self, model: Model, seq_len: int, framework: Framework) -> Totals: ...
+    def totals(self, model: Any, seq_len: int, framework: Framework) -> Totals: ...
 
 
-WORKLOADS: dict[str, Workload] = {"transformer": transformer}
+WORKLOADS: dict[str, Workload] = {"transformer": transformer, "torch": traced}
 
 
 def totals_of(job: Job) -> Totals:

@@ -11,7 +11,7 @@ from simlib.workloads.split import Split, exchange, first_linear, plain_linear, 
 
 
 @lru_cache(maxsize=4096)
-def attention_layer(model: Transformer, split: Split) -> Layer:
+def attention_layer(model: Transformer, split: Split, window: int | None) -> Layer:
     """Return norm, QKV projection, attention, output projection and residual add."""
     heads = model.heads // split.kp2
     kv_heads = ceil(model.query_groups / split.kp2)
@@ -27,13 +27,15 @@ def attention_layer(model: Transformer, split: Split) -> Layer:
         projection += pointwise(2 * qk_bytes, launches=2, saved_bytes=qk_bytes) + Layer(
             params=2 * model.qk_dim
         )
+    has_bias = model.linear_bias if model.attention_bias is None else model.attention_bias
     # Rotating queries and keys, or else splitting and transposing them, reads and writes each once.
     return (
         norm(model, split)
         + projection
         + pointwise(2 * qkv_bytes, launches=2, saved_bytes=qkv_bytes)
-        + _core(model, split, heads, kv_heads)
-        + second_linear(split, heads * model.v_dim, model.hidden, model.linear_bias)
+        + _core(model, split, heads, kv_heads, window)
+        + Layer(params=heads * model.attention_sinks)
+        + second_linear(split, heads * model.v_dim, model.hidden, has_bias)
         + residual_add(model, split)
     )
 
@@ -49,7 +51,7 @@ def _latent_projection(model: Transformer, split: Split, kv_rank: int, qkv_bytes
     return down + norms + up.redone(qkv_bytes, "latent" in split.framework.selective)
 
 
-def _core(model: Transformer, split: Split, heads: int, kv_heads: int) -> Layer:
+def _core(model: Transformer, split: Split, heads: int, kv_heads: int, window: int | None) -> Layer:
     """Return attention proper, over a sequence that kp1 ranks share.
 
     Ulysses (arXiv 2309.14509) trades the split of the sequence for one of the heads, by an all-to-all
@@ -58,7 +60,9 @@ def _core(model: Transformer, split: Split, heads: int, kv_heads: int) -> Layer:
     ranks, group = split.kp1, split.context
     if ranks == 1 or split.ulysses:
         kv_heads = ceil(kv_heads / ranks)
-        forward, backward, score_bytes = _kernels(model, split, split.seq_len, heads // ranks, kv_heads)
+        forward, backward, score_bytes = _kernels(
+            model, split, split.seq_len, heads // ranks, kv_heads, window
+        )
         output = split.tokens * heads * model.v_dim
         qkv = split.tokens * (heads * model.qk_dim + kv_heads * ranks * (model.qk_dim + model.v_dim))
         before, after = exchange("all_to_all", qkv, group), exchange("all_to_all", output, group)
@@ -67,7 +71,10 @@ def _core(model: Transformer, split: Split, heads: int, kv_heads: int) -> Layer:
             before + forward + after, after + backward + before, saved_bytes=score_bytes + regrouped_bytes
         )
     else:
-        forward, backward, score_bytes = _kernels(model, split, split.seq_len // ranks, heads, kv_heads)
+        step_window = window and ceil(window / ranks)
+        forward, backward, score_bytes = _kernels(
+            model, split, split.seq_len // ranks, heads, kv_heads, step_window
+        )
         score_bytes *= ranks
         kv = split.tokens * kv_heads * (model.qk_dim + model.v_dim)
         merge = Stream(3 * split.tokens * heads * model.v_dim * ACTIVATION_BYTES)
@@ -80,7 +87,7 @@ def _core(model: Transformer, split: Split, heads: int, kv_heads: int) -> Layer:
 
 
 def _kernels(
-    model: Transformer, split: Split, seq_len: int, heads: int, kv_heads: int
+    model: Transformer, split: Split, seq_len: int, heads: int, kv_heads: int, window: int | None
 ) -> tuple[tuple[Kernel, ...], tuple[Kernel, ...], float]:
     """Return the forward kernels, the backward kernels, and the bytes of scores that they save.
 
@@ -88,7 +95,9 @@ def _kernels(
     softmax, and 3 more for dropout's mask and output (arXiv 2205.05198, section 4.1).
     """
     if split.framework.flash_attention:
-        fused = Attention(split.micro_batch, seq_len, heads, kv_heads, model.qk_dim, model.v_dim)
+        fused = Attention(
+            split.micro_batch, seq_len, heads, kv_heads, model.qk_dim, model.v_dim, window=window
+        )
         return (fused,), (fused._replace(backward=True),), 0.0
     batch = split.micro_batch * heads
     scores = batch * seq_len**2

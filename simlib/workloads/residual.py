@@ -12,7 +12,7 @@ def residual_bytes(model: Transformer, split: Split) -> int:
     return split.residual_tokens * model.hidden * ACTIVATION_BYTES
 
 
-def norm(model: Transformer, split: Split) -> Layer:
+def norm(model: Transformer, split: Split, feeds_matrix: bool = True) -> Layer:
     """Return a norm. Redoing it frees its output, which the next matrix would have saved.
 
     Under the CR split kp1 ranks share each token, so they all-reduce its sums and no fused kernel fits.
@@ -30,11 +30,12 @@ def norm(model: Transformer, split: Split) -> Layer:
         )
     sums = exchange("all_reduce", 2 * split.residual_tokens * sharing.size, sharing)
     weights = Layer(sums, sums, params=model.hidden * (2 if model.norm == "layer" else 1))
-    return (work + weights).redone(work.saved_bytes, "norm" in framework.selective)
+    return (work + weights).redone(work.saved_bytes, feeds_matrix and "norm" in framework.selective)
 
 
 def residual_add(model: Transformer, split: Split) -> Layer:
     """Return the add that ends a layer, with dropout's mask of one byte an element if there is one."""
     size_bytes = residual_bytes(model, split)
     mask_bytes = size_bytes / ACTIVATION_BYTES if model.dropout else 0
-    return pointwise(3 * size_bytes + mask_bytes, saved_bytes=mask_bytes)
+    add = pointwise(3 * size_bytes + mask_bytes, saved_bytes=mask_bytes)
+    return norm(model, split, feeds_matrix=False) + add if model.post_norms else add

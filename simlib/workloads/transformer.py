@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import lru_cache
+from itertools import groupby
 from math import ceil
 
 from simlib.compute import kernel_flops
@@ -33,6 +34,7 @@ LOSS_LAUNCHES = 8  # cast, maximum, subtract, pick the target, exponent, sum, lo
 
 def lower(job: Job, ends_together: bool) -> Lowered:
     """Return one device's layers. ``ends_together`` says that the embedding and the head share it."""
+    assert isinstance(job.model, Transformer)
     return _lower(job.model, Split.of(job), Spread.of(job) if job.model.experts else Spread(), ends_together)
 
 
@@ -58,12 +60,10 @@ def totals(model: Transformer, seq_len: int, framework: Framework) -> Totals:
 
 
 def _lower(model: Transformer, split: Split, spread: Spread, ends_together: bool) -> Lowered:
-    table, attention = _embedding(model, split), attention_layer(model, split)
-    body: list[tuple[Block, int]] = []
-    if model.moe_layers < model.layers:
-        body.append(((attention, mlp_layer(model, split)), model.layers - model.moe_layers))
-    if model.experts:
-        body.append(((attention, *moe_layers(model, split, spread)), model.moe_layers))
+    table, body = _embedding(model, split), []
+    for window, has_experts, count in _runs(model, split.seq_len):
+        mlp = moe_layers(model, split, spread) if has_experts else (mlp_layer(model, split),)
+        body.append(((attention_layer(model, split, window), *mlp), count))
     copies_table = (model.tied_embeddings or model.mtp_layers > 0) and not ends_together
     last: Block = (_head(model, split, own_weight=not (model.tied_embeddings and ends_together)),)
     for depth in range(model.mtp_layers):
@@ -81,6 +81,17 @@ def _lower(model: Transformer, split: Split, spread: Spread, ends_together: bool
         copies=ALONE if split.two_d else split.context,
         tied_params=table.largest_weight if copies_table else 0,
     )
+
+
+@lru_cache(maxsize=64)
+def _runs(model: Transformer, seq_len: int) -> list[tuple[int | None, bool, int]]:
+    """Return each run of like blocks: its window, whether it has experts, and its length."""
+    windows = (model.window_of(layer) for layer in range(model.layers))
+    blocks = (
+        (window if window and window < seq_len else None, layer >= model.layers - model.moe_layers)
+        for layer, window in enumerate(windows)
+    )
+    return [(*block, len(list(run))) for block, run in groupby(blocks)]
 
 
 @lru_cache(maxsize=4096)

@@ -6,7 +6,7 @@ such as a factor that all frameworks share and one for each framework.
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache, reduce
+from functools import cache, reduce
 from math import exp, inf
 from typing import Any, Literal, NamedTuple, TypeVar, get_args, get_type_hints
 
@@ -21,11 +21,11 @@ Spec = TypeVar("Spec", Hardware, Framework)
 Floats = NDArray[np.float64]
 
 NOISE = 0.03
-"""A residual below this counts by its square, as repeats of one run differ. A larger one counts by its size."""
+"""A residual below this counts by its square, as repeats of one run differ; a larger one, by its size."""
 OUTLIER = 0.3
 """A residual above this counts ever less, since some runs are slow for reasons of their own."""
 PROBE = -0.02
-"""The step in a logarithm by which slopes are measured. It goes down, since some constants are at their limit."""
+"""The step in a logarithm by which slopes are measured. It goes down: some constants are at their limit."""
 LONGEST_STEP = 0.7
 
 
@@ -64,6 +64,7 @@ def fitted(spec: Spec, factors: Factors) -> Spec:
     """Return a preset with every factor that it owns applied, each constant within its field's range."""
     group = "hardware" if isinstance(spec, Hardware) else "framework"
     by_key: dict[str, float] = {}
+    parameter: Parameter
     for parameter, factor in factors.items():
         if parameter.group == group and (parameter.owners is None or spec.name in parameter.owners):
             for key in (parameter.key, *parameter.also):
@@ -87,7 +88,7 @@ def _upper_limit(section: type, name: str) -> float:
 
 
 class Problem:
-    """Observations and the parameters that may move. It keeps its slopes, so that a refit on a part is quick."""
+    """Observations and the parameters that may move. It keeps its slopes, to refit a part quickly."""
 
     def __init__(self, observations: Sequence[Observation], parameters: Iterable[Parameter]) -> None:
         self.observations, self.parameters = observations, list(parameters)
@@ -168,7 +169,7 @@ class Problem:
 def residuals_of(observations: Iterable[Observation], *layers: Mapping[Parameter, float]) -> Floats:
     """Return each observation's residual, with these sets of factors applied in turn."""
 
-    @lru_cache(maxsize=None)
+    @cache
     def refitted(spec: Spec) -> Spec:
         return reduce(lambda each, factors: fitted(each, dict(factors)), layers, spec)
 

@@ -54,20 +54,12 @@ def memory_observations(samples: Sequence[Sample]) -> Observed:
         if sample.complete and sample.oom is not None and not sample.job.routing.skew:
             fullness = _fullness(sample, sample.hardware, sample.framework)
             if abs(fullness) < NEAR_THE_LIMIT or (fullness > 0) != sample.oom:
-                yield (
-                    sample,
-                    Observation(
-                        sample.hardware,
-                        sample.framework,
-                        partial(_limit_residual, sample),
-                        2 * interest(sample),
-                    ),
-                )
+                residual, weight = partial(_limit_residual, sample), 2 * interest(sample)
+                yield sample, Observation(sample.hardware, sample.framework, residual, weight)
 
 
 def peak_observations(samples: Iterable[Sample]) -> list[Observation]:
     """Return one for each allocated peak. The other kinds include what the allocator happened to keep."""
-    interest = _interest_among(samples)
     allocated = (s for s in samples if s.peak_memory_gib and s.memory_kind == "allocated")
     return [Observation(s.hardware, s.framework, partial(_peak_residual, s)) for s in allocated]
 

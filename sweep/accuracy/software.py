@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+from simlib.spec.model import Transformer
 from simlib.spec.result import Result
 from sweep.accuracy.fit import Factors, Parameter, Problem, constant, fitted
 from sweep.accuracy.measurements import Sample, time_of
@@ -57,27 +58,33 @@ def refit(samples: Sequence[Sample], on_round: Callable[[int, int], None] | None
             pairs += _predict((sample for sample in scored if fold_of(sample) == fold), blind)
         return pairs
 
-    widths = sorted({sample.job.model.hidden for sample in samples})
+    widths = sorted({_width(sample) for sample in samples})
     sources = sorted({sample.group for sample in samples})
     runs = {
         "in sample": _predict(scored, factors),
-        "models held out": held_out(lambda sample: widths.index(sample.job.model.hidden) % MODEL_FOLDS),
+        "models held out": held_out(lambda sample: widths.index(_width(sample)) % MODEL_FOLDS),
         # A source whose name extends another's is a further set from the same people.
         "sources held out": held_out(lambda sample: next(filter(sample.group.startswith, sources))),
     }
     constants = _constants(samples, factors, priors)
     constants["framework", SHARED] |= _bands(runs["models held out"], runs["sources held out"])
-    constants["", "_job"] = {"routing.skew": skew}
+    if skew is not None:
+        constants["", "_job"] = {"routing.skew": skew}
     return Refit(constants, _error_rows(runs))
+
+
+def _width(sample: Sample) -> int:
+    assert isinstance(sample.job.model, Transformer)
+    return sample.job.model.hidden
 
 
 def _at_priors(samples: Sequence[Sample], priors: dict[str, Any]) -> list[Sample]:
     @cache
-    def reset(spec: Any, group: str) -> Any:
+    def reset(spec: Any, group: Literal["hardware", "framework"]) -> Any:
         firsts = priors[group] | (priors["single"].get(spec.name, {}) if group == "framework" else {})
         ratios = {
             Parameter(group, key, 0.0): first / constant(spec, key) for key, (first, *_) in firsts.items()
-        }  # type: ignore[arg-type]
+        }
         return fitted(spec, ratios)
 
     return [
@@ -114,17 +121,15 @@ def _predict(samples: Iterable[Sample], factors: Factors) -> list[Pair]:
     ]
 
 
-def _with_skew(sample: Sample, skew: float) -> Sample:
+def _with_skew(sample: Sample, skew: float | None) -> Sample:
     job = sample.job
-    return (
-        replace(sample, work=replace(job, routing=replace(job.routing, skew=skew)))
-        if job.routing.skew
-        else sample
-    )
+    if skew is None or not job.routing.skew:
+        return sample
+    return replace(sample, work=replace(job, routing=replace(job.routing, skew=skew)))
 
 
-def _fit_skew(samples: Sequence[Sample], factors: Factors) -> float:
-    """Match each dropless run's time over that of its twin with forced balance, which cancels other errors."""
+def _fit_skew(samples: Sequence[Sample], factors: Factors) -> float | None:
+    """Match each dropless run's time over that of its twin with forced balance: other errors cancel."""
     timed = [
         (sample, sample.step_time_s) for sample in samples if sample.step_time_s and sample.job.model.experts
     ]
@@ -140,7 +145,7 @@ def _fit_skew(samples: Sequence[Sample], factors: Factors) -> float:
         ratios = [time_of(dropless) / time_of(even) for (_, dropless), (_, even) in pairs]
         return float(np.abs(np.log(np.divide(ratios, [ratio for *_, ratio in twins]))).sum())
 
-    return round(float(min(SKEWS, key=misfit)), 2) if twins else samples[0].job.routing.skew
+    return round(float(min(SKEWS, key=misfit)), 2) if twins else None
 
 
 def _constants(samples: Sequence[Sample], factors: Factors, priors: dict[str, Any]) -> Constants:
@@ -154,7 +159,7 @@ def _constants(samples: Sequence[Sample], factors: Factors, priors: dict[str, An
         ):
             own = (p.key for p in factors if p.group == group and p.owners and spec.name in p.owners)
             constants[group, name] = {key: constant(spec, key) for key in own}
-    chips = defaultdict(list)
+    chips: dict[str, list[str]] = defaultdict(list)
     for sample in samples:
         chips[sample.framework.name] += [sample.hardware.chip] * bool(sample.complete and sample.step_time_s)
     for name, seen in chips.items():

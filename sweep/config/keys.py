@@ -10,8 +10,8 @@ from simlib.spec.fields import CountOrZero
 from simlib.spec.framework import Framework
 from simlib.spec.hardware import Hardware
 from simlib.spec.job import MAX_DEVICES, BackendSpec, Skew, Train
-from simlib.spec.model import Model
 from simlib.spec.parallelism import Parallelism
+from sweep.config.models import ModelKeys
 from sweep.tracking.settings import TrackingSettings
 
 
@@ -50,7 +50,7 @@ class JobKeys(CommandKeys):
     takes_choices: ClassVar[bool] = False
     """Whether a knob may be a list to choose from."""
 
-    model: Model
+    model: ModelKeys
     train: Train
     hardware: Hardware
     devices: Annotated[int, Ge(1), Le(MAX_DEVICES)]

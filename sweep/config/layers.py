@@ -39,7 +39,9 @@ def layer(schema: type[CommandKeys], arguments: Arguments) -> Layered:
     presets |= arguments.presets
     composed = compose(schema.primary, presets, arguments.config_dirs)
     if "framework" in composed.tree and "framework" not in composed.presets:
-        presets["framework"] = str((flatten(composed.tree) | arguments.values)["hardware.default_framework"])
+        known = flatten(composed.tree) | arguments.values
+        is_transformer = known.get("model.kind", "transformer") in ("transformer", "hf")
+        presets["framework"] = str(known["hardware.default_framework"]) if is_transformer else "generic"
         composed = compose(schema.primary, presets, arguments.config_dirs)
     for path, is_read in own_files(composed.presets, arguments.config_dirs).items():
         if is_read:

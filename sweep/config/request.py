@@ -1,11 +1,12 @@
 """A job as the user asked for it, and the two ways to ask for it again: a file, and arguments."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job, Routing
+from simlib.spec.model import Transformer
 from simlib.spec.parallelism import Parallelism
 from simlib.spec.rules import check_job
 from sweep.config.arguments import Arguments, parse
@@ -13,8 +14,9 @@ from sweep.config.grammar import literal
 from sweep.config.job_file import job_text, sha256_of
 from sweep.config.keys import JobKeys, RoutingKeys
 from sweep.config.layers import layer
+from sweep.config.models import KINDS, Loaded, ModelKeys, with_absolute_paths
 from sweep.config.presets import compose, own_files
-from sweep.config.schema import dump, validate
+from sweep.config.schema import dump, key_types, validate
 from sweep.config.tree import Tree, flatten
 
 K = TypeVar("K", bound=JobKeys)
@@ -73,7 +75,7 @@ def load_request(schema: type[K], arguments: Arguments) -> Request[K]:
     """Return a command's keys and its job. The job's rules are left to ``check_job``."""
     layered = layer(schema, arguments)
     tree = layered.tree
-    _complete_model(tree)
+    loaded = _load_model(tree)
     knobs = {knob: value for knob, value in _section(tree, "parallelism").items() if value is not None}
     lists = {knob: value for knob, value in knobs.items() if _is_choice(knob, value)}
     fixed = {knob: value for knob, value in knobs.items() if knob not in lists}
@@ -81,7 +83,8 @@ def load_request(schema: type[K], arguments: Arguments) -> Request[K]:
     pinned = {knob: getattr(keys.parallelism, knob) for knob in fixed}
     choices = {knob: _choices(schema, knob, values) for knob, values in lists.items()}
     job = Job(
-        **{name: getattr(keys, name) for name in JOB_SECTIONS if name != "routing"},
+        **{name: getattr(keys, name) for name in JOB_SECTIONS if name not in ("model", "routing")},
+        model=loaded.model,
         routing=_routing(keys.routing),
         parallelism=Parallelism.filled(**pinned),
         pinned=frozenset(pinned),
@@ -89,7 +92,9 @@ def load_request(schema: type[K], arguments: Arguments) -> Request[K]:
     )
     presets = {group: layered.presets[group] for group in JOB_GROUPS}
     words = _job_words(keys, presets, arguments.config_dirs)
-    inputs = {str(path): sha256_of(path) for path in [keys.routing.loads] if path and path.is_file()}
+    inputs = {
+        str(path): sha256_of(path) for path in [keys.routing.loads, *loaded.files] if path and path.is_file()
+    }
     return Request(keys, job, knobs, presets, layered.sha256 | inputs, words)
 
 
@@ -108,11 +113,29 @@ def _section(tree: Tree, name: str) -> Tree:
     return section
 
 
-def _complete_model(tree: Tree) -> None:
-    """Turn a model's file into the fields of a ``Model``. Readers of ``model.path`` belong here."""
-    context_len = _section(tree, "model").pop("context_len", None)
-    if _section(tree, "train").get("seq_len") is None:
-        tree["train"]["seq_len"] = context_len
+@dataclass(frozen=True)
+class _OneModel:
+    model: ModelKeys
+
+
+def _load_model(tree: Tree) -> Loaded:
+    """Return the model that the ``model.`` keys describe, and give ``train.seq_len`` its default."""
+    section, train = {"kind": "transformer"} | _section(tree, "model"), _section(tree, "train")
+    context_len = section.pop("context_len", None)
+    own_keys = [each.name for each in fields(KINDS.get(str(section["kind"]), Transformer))]
+    if foreign := [key for key in section if key not in own_keys and f"model.{key}" in key_types(_OneModel)]:
+        mend = "add model=hf" if foreign[0] == "path" else f"it takes {', '.join(own_keys[1:])}"
+        raise InputError(f"a {section['kind']} model has no model.{foreign[0]}: {mend}")
+    tree["model"] = with_absolute_paths(section)
+    keys = validate(_OneModel, {"model": tree["model"]}).model
+    seq_len = context_len if train.get("seq_len") is None else train["seq_len"]
+    loaded = (
+        Loaded(keys)
+        if isinstance(keys, Transformer)
+        else keys.load(seq_len if type(seq_len) is int else None)
+    )
+    train["seq_len"] = loaded.context_len if seq_len is None else seq_len
+    return loaded
 
 
 def _is_choice(knob: str, value: Any) -> bool:

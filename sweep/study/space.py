@@ -36,7 +36,9 @@ class Space:
         """Why the last list that came out empty lost its first candidate."""
 
     def values(self, knob: str, every: Iterable[Any]) -> tuple[Any, ...]:
-        """Return the values that the user gave a knob, or else every one."""
+        """Return the values that the user gave a knob, or else every one that the model takes."""
+        if knob in self.job.model.idle_knobs:
+            every = [getattr(Parallelism, knob)]
         return self._given.get(knob) or tuple(every)
 
     @cached_property

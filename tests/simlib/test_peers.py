@@ -91,7 +91,11 @@ def test_a_node_without_nvlink_slows_tensor_parallelism():
 def test_overlapped_time_lies_between_the_maximum_and_the_sum(gbit):
     def parts(overlap):
         job = job_of(
-            devices=32, batch=32, framework="megatron", framework__dp_overlap=overlap, hardware__inter_node_gbit_per_device=gbit
+            devices=32,
+            batch=32,
+            framework="megatron",
+            framework__dp_overlap=overlap,
+            hardware__inter_node_gbit_per_device=gbit,
         )
         return run(job, zero=3).breakdown_s
 

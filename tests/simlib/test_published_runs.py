@@ -1,4 +1,4 @@
-"""Step times that papers and READMEs print. The constants were fitted with these, so they only catch regressions."""
+"""Step times that papers and READMEs print. The fit saw these, so they only catch regressions."""
 
 import pytest
 

@@ -1,0 +1,79 @@
+"""A traced torch module, at any micro-batch size."""
+
+from functools import lru_cache
+from itertools import groupby
+from typing import Any
+
+from simlib.compute import kernel_flops
+from simlib.spec.fields import Dtype
+from simlib.spec.framework import Framework
+from simlib.spec.job import Job
+from simlib.spec.operations import Attention, Gemm, Kernel
+from simlib.spec.traced import TRACED_BATCHES, TracedBlock, TracedModel
+from simlib.workloads.layer import Layer, Lowered, Totals
+from simlib.workloads.split import ALONE
+
+KNOBS = ("micro_batch",)
+
+
+def lower(job: Job, ends_together: bool) -> Lowered:
+    assert isinstance(job.model, TracedModel)
+    return _lower(job.model, job.parallelism.micro_batch, job.train.dtype, ends_together)
+
+
+def totals(model: TracedModel, seq_len: int, framework: Framework) -> Totals:
+    """As for a transformer, the scores that attention's backward pass redoes are no useful work."""
+    blocks = [_at_batch(*pair, 1) for pair in model.blocks]
+    kernels = (kernel for block in blocks for kernel in block.forward + block.input_grad + block.weight_grad)
+    flops = sum(
+        2 * kernel_flops(kernel._replace(backward=False))
+        if isinstance(kernel, Attention) and kernel.backward
+        else kernel_flops(kernel)
+        for kernel in kernels
+    )
+    params = sum(block.params for block in blocks)
+    return Totals(params, params, flops)
+
+
+@lru_cache(maxsize=256)
+def _lower(model: TracedModel, micro_batch: int, dtype: Dtype, ends_together: bool) -> Lowered:
+    first, *body, last = (_at_batch(*pair, micro_batch) for pair in model.blocks)
+    copied = 0 if ends_together else last.tied_params
+    return Lowered(
+        first=(_layer(first, "bf16"),),
+        body=tuple(((_layer(block, dtype),), len(list(run))) for block, run in groupby(body)),
+        last=(_layer(last._replace(params=last.params + copied), "bf16"),),
+        boundary_bytes=max(block.output_bytes for block in body),
+        copies=ALONE,
+        tied_params=copied,
+    )
+
+
+def _layer(block: TracedBlock, dtype: Dtype) -> Layer:
+    def typed(kernels: tuple[Kernel, ...]) -> tuple[Kernel, ...]:
+        return tuple(k._replace(dtype=dtype) if isinstance(k, Gemm) and k.batch == 1 else k for k in kernels)
+
+    passes = block.forward, block.input_grad, block.weight_grad
+    # An operator holds its inputs and its outputs at once, and saved ones are counted already: take half.
+    moved_bytes = (
+        k.moved_bytes for kernels in passes for k in kernels if not isinstance(k, Gemm | Attention)
+    )
+    return Layer(
+        typed(block.forward),
+        typed(block.input_grad),
+        typed(block.weight_grad),
+        params=block.params,
+        largest_weight=block.largest_weight,
+        saved_bytes=block.saved_bytes,
+        scratch_bytes=max(moved_bytes, default=0) / 2,
+    )
+
+
+def _at_batch(small: Any, large: Any, micro_batch: int) -> Any:
+    """Extend every number of two traces in a straight line."""
+    if small == large:
+        return small
+    if isinstance(small, tuple):
+        parts = [_at_batch(one, other, micro_batch) for one, other in zip(small, large, strict=True)]
+        return small._make(parts) if hasattr(small, "_make") else tuple(parts)
+    return max(1, small + (large - small) * (micro_batch - TRACED_BATCHES[0]))
