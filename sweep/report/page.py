@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Sequence
+from itertools import dropwhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,9 +47,6 @@ def write_report(
     fitting = [entry for entry in order if entry.result.status == "ok"]
     baseline = baseline and unique[_identity(baseline)]
     winner = unique[_identity(recommended)] if recommended else next(iter(fitting), None)
-    rivals = [entry for entry in fitting if entry is not winner and entry is not baseline][:RUNNERS_UP]
-    if baseline and baseline is not winner and baseline.result.step_time_s:
-        rivals.insert(0, baseline)
     passed_over = fitting[0] if fitting and fitting[0] is not winner else None
     mixtures = [entry for entry in fitting if entry.result.expert_imbalance]
     # Only a layout that spreads its experts has a balance to draw.
@@ -69,7 +67,9 @@ def write_report(
         launch=launch,
         baseline=baseline,
         why_not_fastest=winner and passed_over and why_not_fastest(winner, passed_over),
-        comparisons=[compare(winner, rival) for rival in rivals] if winner else [],
+        comparisons=[compare(winner, rival) for rival in _rivals(winner, fitting, baseline)]
+        if winner
+        else [],
         order=order,
         fitting=fitting,
         rows=[r for r in _rows(order) if r.rank <= MOST_ROWS or r.entry is winner or r.entry is baseline],
@@ -87,6 +87,14 @@ def write_report(
 
 def _identity(entry: Entry) -> object:
     return entry.result.parallelism, entry.overrides, *entry.varied.values()
+
+
+def _rivals(winner: Entry, fitting: Sequence[Entry], baseline: Entry | None) -> list[Entry]:
+    """Return the baseline, the fastest layout if it was passed over, and those just behind the winner."""
+    behind = dropwhile(lambda entry: entry is not winner, fitting)
+    others = [entry for entry in (*fitting[:1], *behind) if entry is not winner and entry is not baseline]
+    timed = [baseline] if baseline and baseline is not winner and baseline.result.step_time_s else []
+    return timed + others[:RUNNERS_UP]
 
 
 def _rows(order: Sequence[Entry]) -> list[Row]:

@@ -1,3 +1,4 @@
+import re
 import shutil
 from base64 import b64encode
 from dataclasses import replace
@@ -101,10 +102,16 @@ def test_names_and_launch_files_stay_text(make_entry, visit, tmp_path):
 
 def test_a_recommendation_that_is_not_the_fastest_has_its_own_timeline(make_entry, tmp_path):
     fastest, safe = make_entry(1.9, split="CR", kp1=2, kp2=2), make_entry(2.0, pp=2)
-    html = page_of([fastest, safe, replace(safe)], tmp_path, recommended=safe, baseline=make_entry(3.0, pp=8))
+    entries = [fastest, make_entry(1.95, split="CR", kp1=4), safe, replace(safe), make_entry(2.1, pp=4)]
+    html = page_of(entries, tmp_path, recommended=safe, baseline=make_entry(3.0, pp=8))
     assert '<p class="name">tp1-pp2-mb1-z0</p>' in html and "Not the fastest" in html
-    assert "1.50 × the speed" in html and "Against your present layout, tp1-pp8" in html
-    assert "3 of 3" in html and safe.command() in html
+    assert "1.50 × the speed" in html
+    assert re.findall("Against (.*)-mb1", html) == [
+        "your present layout, tp1-pp8",
+        "kp1_2-kp2_2-pp1",
+        "tp1-pp4",
+    ]
+    assert "5 of 5" in html and safe.command() in html
     assert is_inlined(tmp_path / "pipeline_recommended.png", html)
 
 
