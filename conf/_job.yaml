@@ -1,14 +1,14 @@
 # What every command that works on a training job takes.
 defaults:
-- model: llama3_8b
-- hardware/_shared
-- hardware: a100
-- framework/_shared
-- framework: null   # the hardware's default_framework
-- backend: analytical
-- parallelism/_unset
-- parallelism: null
-- _self_
+  - model: llama3_8b
+  - hardware/_shared
+  - hardware: a100
+  - framework/_shared
+  - framework: null # the hardware's default_framework
+  - backend: analytical
+  - parallelism/_unset
+  - parallelism: null
+  - _self_
 
 devices: 8
 routing:

@@ -25,39 +25,44 @@ vocab_multiple: 128 # Megatron's --make-vocab-size-divisible-by
 # docs/accuracy.md lists, starting from priors.yaml.
 time:
   gemm_slowdown: 1.013
-  attention_slowdown: 1.143
-  pointwise_slowdown: 1.042
-  compiled_pointwise_share: 0.4986
-  unfused_norm_bytes: 53.21
-  score_bytes: 11.54
-  logit_bytes: 55.77
-  shuffle_bytes: 10.59
-  accumulate_bytes: 7.046
-  optimizer_bytes: 29.54
-  host_kernel_us: 95.86
-  host_collective_us: 59.01
-  layer_comm_overhead: 0.1466
-  layer_network_overhead: 0.144
-  data_comm_overhead: 0.3941
-  collective_wait_us: 8.249
-  network_wait_us: 16.96
-  overlap_exposed_share: 0.2851
-  pipelined_exposed_share: 0.3109
+  attention_slowdown: 1.142
+  pointwise_slowdown: 1.045
+  compiled_pointwise_share: 0.496
+  unfused_norm_bytes: 52.55
+  score_bytes: 11.56
+  logit_bytes: 57.25
+  shuffle_bytes: 10.63
+  accumulate_bytes: 6.959
+  optimizer_bytes: 29.72
+  host_kernel_us: 95.71
+  host_collective_us: 59.18
+  layer_comm_overhead: 0.1516
+  layer_network_overhead: 0.1452
+  data_comm_overhead: 0.4302
+  collective_wait_us: 8.211
+  network_wait_us: 15.92
+  overlap_exposed_share: 0.261
+  pipelined_exposed_share: 0.32
   stall_us: 0.0
-  handoff_us: 158.3
-  step_ms: 9.737
+  handoff_us: 167.2
+  step_ms: 10.04
 memory:
-  saved_factor: 1.067
-  unfused_norm_bytes: 4.834
-  logit_bytes: 8.757
-  weight_buffer_bytes: 2.633
-  fragmentation_share: 0.04165
-  runtime_gib: 1.797
+  saved_factor: 1.066
+  unfused_norm_bytes: 5.066
+  logit_bytes: 8.252
+  weight_buffer_bytes: 2.204
+  fragmentation_share: 0.0283
+  runtime_gib: 1.578
 
 # No limits: each framework narrows these.
 launch:
   splits: [RC, CR]
   least_cr_degree: 1
+  cr_overlap: true
+  cp_needs_flash: false
+  paired_shards: false
+  split_mtp: true
+  overlap_with_etp: true
   tensor_parallel: true
   padded_sequence: true
   cp_algos: [ring, ulysses]
@@ -82,8 +87,8 @@ launch:
 # Measured by the same fit, on runs that it held out.
 accuracy:
   chips: []
-  dense_error: 0.0708
-  experts_error: 0.2797
-  unvalidated_error: 0.0708
-  ranking_error: 0.1347
-  memory_error: 0.0585
+  dense_error: 0.1025
+  experts_error: 0.3022
+  unvalidated_error: 0.2063
+  ranking_error: 0.04168
+  memory_error: 0.0865

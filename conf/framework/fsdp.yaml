@@ -17,28 +17,26 @@ launch:
   expert_parallel: false
   expert_tensor_parallel: false
 time:
-  gemm_slowdown: 1.006
-  attention_slowdown: 1.684
-  pointwise_slowdown: 0.7998
-  logit_bytes: 42.06
-  shuffle_bytes: 10.59
-  accumulate_bytes: 7.269
-  optimizer_bytes: 29.55
-  host_kernel_us: 95.82
-  host_collective_us: 59.01
-  layer_comm_overhead: 0.1466
-  layer_network_overhead: 0.144
-  data_comm_overhead: 0.4858
-  network_wait_us: 17.78
-  overlap_exposed_share: 0.3452
-  pipelined_exposed_share: 0.3109
-  handoff_us: 158.3
-  step_ms: 9.982
+  gemm_slowdown: 1.007
+  attention_slowdown: 1.688
+  pointwise_slowdown: 0.8012
+  logit_bytes: 42.84
+  shuffle_bytes: 10.63
+  accumulate_bytes: 7.192
+  optimizer_bytes: 29.74
+  host_kernel_us: 95.67
+  host_collective_us: 59.18
+  layer_comm_overhead: 0.1516
+  layer_network_overhead: 0.1452
+  data_comm_overhead: 0.5724
+  network_wait_us: 16.65
+  overlap_exposed_share: 0.321
+  pipelined_exposed_share: 0.32
+  handoff_us: 167.2
+  step_ms: 10.22
 memory:
-  saved_factor: 0.9069
-  logit_bytes: 4.198
-  weight_buffer_bytes: 2.624
+  saved_factor: 0.9126
+  logit_bytes: 4.037
+  weight_buffer_bytes: 2.197
 accuracy:
-  chips:
-  - a100
-  - h100
+  chips: [a100, h100]

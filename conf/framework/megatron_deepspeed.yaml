@@ -19,26 +19,25 @@ launch:
   expert_copies: false
 time:
   gemm_slowdown: 1.002
-  attention_slowdown: 1.143
-  pointwise_slowdown: 0.7984
-  logit_bytes: 51.9
-  shuffle_bytes: 10.59
-  accumulate_bytes: 5.852
-  optimizer_bytes: 26.73
-  host_kernel_us: 59.0
-  host_collective_us: 53.68
-  layer_comm_overhead: 0.1856
-  layer_network_overhead: 0.09352
-  data_comm_overhead: 0.4648
-  network_wait_us: 16.64
-  overlap_exposed_share: 0.2893
-  pipelined_exposed_share: 0.3109
-  handoff_us: 157.5
-  step_ms: 4.494
+  attention_slowdown: 1.142
+  pointwise_slowdown: 0.8035
+  logit_bytes: 53.1
+  shuffle_bytes: 10.63
+  accumulate_bytes: 5.804
+  optimizer_bytes: 26.88
+  host_kernel_us: 58.86
+  host_collective_us: 53.97
+  layer_comm_overhead: 0.1925
+  layer_network_overhead: 0.09344
+  data_comm_overhead: 0.5121
+  network_wait_us: 15.6
+  overlap_exposed_share: 0.2649
+  pipelined_exposed_share: 0.32
+  handoff_us: 165.8
+  step_ms: 4.596
 memory:
-  saved_factor: 1.067
-  logit_bytes: 8.757
-  weight_buffer_bytes: 2.633
+  saved_factor: 1.066
+  logit_bytes: 8.252
+  weight_buffer_bytes: 2.204
 accuracy:
-  chips:
-  - a100
+  chips: [a100]

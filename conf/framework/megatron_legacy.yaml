@@ -21,27 +21,26 @@ launch:
   expert_copies: false
   expert_parallel: false
 time:
-  gemm_slowdown: 0.9811
-  attention_slowdown: 1.143
-  pointwise_slowdown: 0.8377
-  logit_bytes: 54.98
-  shuffle_bytes: 10.59
-  accumulate_bytes: 5.279
-  optimizer_bytes: 29.05
-  host_kernel_us: 94.34
-  host_collective_us: 58.91
-  layer_comm_overhead: 0.129
-  layer_network_overhead: 0.144
-  data_comm_overhead: 1.131
-  network_wait_us: 17.33
-  overlap_exposed_share: 0.2859
-  pipelined_exposed_share: 0.3109
-  handoff_us: 154.0
-  step_ms: 9.303
+  gemm_slowdown: 0.9809
+  attention_slowdown: 1.142
+  pointwise_slowdown: 0.842
+  logit_bytes: 56.41
+  shuffle_bytes: 10.63
+  accumulate_bytes: 5.299
+  optimizer_bytes: 29.46
+  host_kernel_us: 94.38
+  host_collective_us: 59.09
+  layer_comm_overhead: 0.1338
+  layer_network_overhead: 0.1452
+  data_comm_overhead: 1.221
+  network_wait_us: 16.19
+  overlap_exposed_share: 0.2661
+  pipelined_exposed_share: 0.32
+  handoff_us: 162.8
+  step_ms: 9.791
 memory:
-  saved_factor: 1.067
-  logit_bytes: 8.757
-  weight_buffer_bytes: 2.633
+  saved_factor: 1.066
+  logit_bytes: 8.252
+  weight_buffer_bytes: 2.204
 accuracy:
-  chips:
-  - a100
+  chips: [a100]

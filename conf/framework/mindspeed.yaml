@@ -3,6 +3,9 @@ name: mindspeed
 optimizer_bytes: 10 # --reuse-fp32-param: the 16-bit weight is half of the fp32 one
 selective: [attention, norm, activation, expert_activation]
 launch:
+  cr_overlap: false
+  cp_needs_flash: true
+  overlap_with_etp: false
   padded_sequence: false
   least_cr_degree: 2
   shared_query_groups: false
@@ -16,26 +19,25 @@ launch:
   expert_copies: false
 time:
   gemm_slowdown: 1.01
-  attention_slowdown: 0.9396
-  pointwise_slowdown: 1.567
-  logit_bytes: 89.96
-  shuffle_bytes: 12.2
-  accumulate_bytes: 11.43
-  optimizer_bytes: 28.44
-  host_kernel_us: 110.7
-  host_collective_us: 59.91
-  layer_comm_overhead: 0.105
-  layer_network_overhead: 0.1452
-  data_comm_overhead: 0.4845
-  network_wait_us: 16.92
-  overlap_exposed_share: 0.2743
-  pipelined_exposed_share: 0.286
-  handoff_us: 158.0
-  step_ms: 9.039
+  attention_slowdown: 0.9406
+  pointwise_slowdown: 1.562
+  logit_bytes: 93.56
+  shuffle_bytes: 11.99
+  accumulate_bytes: 11.31
+  optimizer_bytes: 28.6
+  host_kernel_us: 110.4
+  host_collective_us: 60.08
+  layer_comm_overhead: 0.1093
+  layer_network_overhead: 0.1468
+  data_comm_overhead: 0.5541
+  network_wait_us: 15.89
+  overlap_exposed_share: 0.2564
+  pipelined_exposed_share: 0.294
+  handoff_us: 166.7
+  step_ms: 9.299
 memory:
-  saved_factor: 0.7487
-  logit_bytes: 5.449
-  weight_buffer_bytes: 2.549
+  saved_factor: 0.7523
+  logit_bytes: 5.459
+  weight_buffer_bytes: 2.153
 accuracy:
-  chips:
-  - ascend_910b
+  chips: [ascend_910b]

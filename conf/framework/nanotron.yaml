@@ -18,28 +18,27 @@ launch:
   folded_experts: true
   expert_copies: false
 time:
-  stall_us: 65.05
+  stall_us: 64.97
   gemm_slowdown: 1.023
-  attention_slowdown: 1.182
-  pointwise_slowdown: 1.096
-  logit_bytes: 57.05
-  shuffle_bytes: 10.59
-  accumulate_bytes: 7.098
-  optimizer_bytes: 29.44
-  host_kernel_us: 112.6
-  host_collective_us: 62.06
-  layer_comm_overhead: 0.1297
-  layer_network_overhead: 0.4182
-  data_comm_overhead: 0.2816
-  network_wait_us: 17.65
-  overlap_exposed_share: 0.3045
-  pipelined_exposed_share: 0.3109
-  handoff_us: 156.5
-  step_ms: 11.96
+  attention_slowdown: 1.188
+  pointwise_slowdown: 1.085
+  logit_bytes: 57.03
+  shuffle_bytes: 10.63
+  accumulate_bytes: 7.019
+  optimizer_bytes: 29.63
+  host_kernel_us: 112.4
+  host_collective_us: 62.26
+  layer_comm_overhead: 0.1366
+  layer_network_overhead: 0.4405
+  data_comm_overhead: 0.2985
+  network_wait_us: 16.57
+  overlap_exposed_share: 0.2823
+  pipelined_exposed_share: 0.32
+  handoff_us: 164.9
+  step_ms: 12.4
 memory:
-  saved_factor: 1.53
-  logit_bytes: 11.75
-  weight_buffer_bytes: 2.728
+  saved_factor: 1.564
+  logit_bytes: 10.75
+  weight_buffer_bytes: 2.241
 accuracy:
-  chips:
-  - h100
+  chips: [h100]

@@ -6,6 +6,8 @@ gradient_bytes: 2 # with the weights, 16 bytes a parameter as in FSDP
 pass_reduce_bytes: 4
 vocab_multiple: 1
 launch:
+  paired_shards: true
+  split_mtp: false
   padded_sequence: false
   splits: [RC]
   cp_algos: [ring]
@@ -21,26 +23,26 @@ launch:
   expert_copies: false
   expert_tensor_parallel: false
 time:
-  gemm_slowdown: 1.031
-  attention_slowdown: 1.161
-  pointwise_slowdown: 1.102
-  logit_bytes: 55.18
-  shuffle_bytes: 10.59
-  accumulate_bytes: 7.312
-  optimizer_bytes: 29.55
-  host_kernel_us: 95.86
-  host_collective_us: 59.01
-  layer_comm_overhead: 0.1466
-  layer_network_overhead: 0.144
-  data_comm_overhead: 0.4691
-  network_wait_us: 17.12
-  overlap_exposed_share: 0.3389
-  pipelined_exposed_share: 0.3109
-  handoff_us: 158.3
-  step_ms: 9.9
+  gemm_slowdown: 1.033
+  attention_slowdown: 1.154
+  pointwise_slowdown: 1.108
+  logit_bytes: 56.59
+  shuffle_bytes: 10.63
+  accumulate_bytes: 7.261
+  optimizer_bytes: 29.73
+  host_kernel_us: 95.71
+  host_collective_us: 59.18
+  layer_comm_overhead: 0.1516
+  layer_network_overhead: 0.1452
+  data_comm_overhead: 0.5522
+  network_wait_us: 16.05
+  overlap_exposed_share: 0.319
+  pipelined_exposed_share: 0.32
+  handoff_us: 167.2
+  step_ms: 10.18
 memory:
-  saved_factor: 1.231
-  logit_bytes: 8.754
-  weight_buffer_bytes: 2.677
+  saved_factor: 1.224
+  logit_bytes: 8.251
+  weight_buffer_bytes: 2.234
 accuracy:
   chips: []

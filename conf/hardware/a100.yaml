@@ -8,7 +8,7 @@ hbm_gb_per_s: 2039.0  # aiconfigurator's system file
 intra_node_gb_per_s: 300.0  # 12 NVLinks; stas00/ml-engineering
 inter_node_gbit_per_device: 200.0  # as aiconfigurator assumes
 training:  # fitted to published training runs
-  gemm_slowdown: 1.022
-  attention_slowdown: 1.15
-  pointwise_slowdown: 0.8861
+  gemm_slowdown: 1.021
+  attention_slowdown: 1.148
+  pointwise_slowdown: 0.8743
   fp8_slowdown: 1.0

@@ -39,7 +39,7 @@ def work_floor(job: Job) -> Floor:
     layout, pricer, lowered = job.parallelism, pricer_of(job), lower(job, ends_together=True)
     work_s = sum(count * layer_work_s(pricer, layer) for block, count in lowered.runs for layer in block)
     sizes = (block_sizes(pricer, block, lowered.boundary_bytes) for block, _ in lowered.runs)
-    passes = job.train.global_batch * layout.kp1 * layout.kp2 / (job.devices * layout.micro_batch)
+    passes = job.microbatches / layout.pp
     return Floor(
         passes * work_s, max(fixed[SAVED] + routed[SAVED] + fixed[SCRATCH] for fixed, routed in sizes) / GIB
     )

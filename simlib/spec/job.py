@@ -74,7 +74,13 @@ class Job:
 
     @property
     def microbatches(self) -> int:
+        if self.model.has_own_batch:
+            return 1
         return self.train.global_batch // (self.dp * self.parallelism.micro_batch)
+
+    @property
+    def sequences(self) -> int:
+        return 1 if self.model.has_own_batch else self.train.global_batch
 
     def with_layout(self, layout: Parallelism) -> "Job":
         """Return this job under another layout, several times faster than ``replace`` does."""

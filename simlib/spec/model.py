@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar, Literal
 from annotated_types import Ge, Le
 
 from simlib.spec.fields import Count, CountOrZero, HashOnce
+from simlib.spec.gemm_list import GemmList
 from simlib.spec.traced import TracedModel
 
 MAX_LAYERS = 10_000
@@ -75,6 +76,7 @@ class Transformer(HashOnce):
     """Multi-token-prediction layers, which sit with the head."""
 
     idle_knobs: ClassVar[tuple[str, ...]] = ()
+    has_own_batch: ClassVar[bool] = False
     __hash__ = HashOnce.__hash__
 
     @property
@@ -112,4 +114,4 @@ class Transformer(HashOnce):
         return self.shared_experts * self.expert_width
 
 
-Model = Transformer | TracedModel
+Model = Transformer | TracedModel | GemmList

@@ -41,6 +41,9 @@ class Detail(Protocol):
     def experts(self) -> Placed | None:
         """Return where the experts lie and the loads that follow, if the model has any."""
 
+    def gemms(self) -> list[dict[str, object]]:
+        """Return a row for each product, if the model is a list of them."""
+
     def pipeline(self) -> StepRecord:
         """Return the step's timeline, in seconds and GiB."""
 

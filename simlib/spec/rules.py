@@ -6,10 +6,11 @@ What a framework can launch is narrower, and is in ``launch``.
 
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from math import gcd, isqrt
+from math import gcd, isqrt, lcm
 from typing import NamedTuple
 
 from simlib.spec.errors import InputError, nearest_name
+from simlib.spec.gemm_list import GemmList
 from simlib.spec.job import Job
 from simlib.spec.model import Transformer
 from simlib.spec.parallelism import Parallelism
@@ -86,7 +87,26 @@ def shape_fault(job: Job) -> Fault | None:
     for knob in model.idle_knobs:
         if getattr(layout, knob) != getattr(Parallelism, knob):
             return Fault(f"model={model.kind} takes no {knob}: leave parallelism.{knob} unset")
+    if isinstance(model, GemmList):
+        return _gemms_fault(model, job)
     return _transformer_shape_fault(model, job) if isinstance(model, Transformer) else None
+
+
+def _gemms_fault(model: GemmList, job: Job) -> Fault | None:
+    layout = job.parallelism
+    two_d = layout.split == "CR"
+    row_parts = job.dp * (lcm(layout.kp1, layout.kp2) if two_d else layout.kp1)
+    for number, (m, n, k) in enumerate(model.shapes, 1):
+        for name, size, parts in (
+            ("m", m, row_parts),
+            ("n", n, layout.kp2),
+            ("k", k, layout.kp1 if two_d else 1),
+        ):
+            if size % parts:
+                return Fault(
+                    f"GEMM {number}: {name}={size} does not divide into {parts} parts", ("kp2", "kp1")
+                )
+    return None
 
 
 def _transformer_shape_fault(model: Transformer, job: Job) -> Fault | None:
@@ -159,6 +179,8 @@ def batch_fault(job: Job) -> Fault | None:
     kp1, kp2 = layout.kp1, layout.kp2
     if layout.micro_batch < 1:
         return Fault(f"micro_batch={layout.micro_batch} must be at least 1")
+    if job.model.has_own_batch:
+        return None
     if train.global_batch % (least := job.dp * layout.micro_batch):
         above = (train.global_batch // least + 1) * least
         return Fault(

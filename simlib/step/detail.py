@@ -6,10 +6,12 @@ import numpy as np
 
 from simlib.pipeline.record import record_step
 from simlib.spec.fields import GIB
+from simlib.spec.gemm_list import GemmList
 from simlib.spec.job import Job
 from simlib.spec.result import Placed, StageReport
 from simlib.spec.step_record import StepRecord
 from simlib.step.cells import MEMORY_PARTS, RECOMPUTE_S, SAVED_BYTES, TIME_PARTS
+from simlib.step.gemm_table import gemm_rows
 from simlib.step.plan import Plan
 from simlib.step.routing import placed_experts
 
@@ -36,6 +38,9 @@ class StepDetail:
 
     def experts(self) -> Placed | None:
         return placed_experts(self.job) if self.job.model.experts else None
+
+    def gemms(self) -> list[dict[str, object]]:
+        return gemm_rows(self.job, self.job.model) if isinstance(self.job.model, GemmList) else []
 
     def pipeline(self) -> StepRecord:
         plan = Plan(self.job)

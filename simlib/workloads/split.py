@@ -88,9 +88,9 @@ def first_linear(split: Split, k: int, n: int, bias: bool = False) -> Layer:
     """Return a matrix that widens the residual stream's ``k`` to ``n`` columns on each of the kp2 ranks."""
     if split.two_d:
         inner = Group("tensor", split.kp1, split.kp2)
-        return _gathered_linear(split, split.tokens * split.kp1, k // split.kp1, n, split.tensor, inner, bias)
+        return gathered_linear(split, split.tokens * split.kp1, k // split.kp1, n, split.tensor, inner, bias)
     if split.sequence_parallel:
-        return _gathered_linear(split, split.tokens, k, n, split.tensor, ALONE, bias)
+        return gathered_linear(split, split.tokens, k, n, split.tensor, ALONE, bias)
     return plain_linear(split, split.tokens, k, n, bias, after_input_grad=split.tensor)
 
 
@@ -98,9 +98,9 @@ def second_linear(split: Split, k: int, n: int, bias: bool = False) -> Layer:
     """Return a matrix that sums ``k`` columns from each of the kp2 ranks into the residual stream's ``n``."""
     if split.two_d:
         outer = Group("tensor", split.kp1, split.kp2)
-        return _gathered_linear(split, split.tokens * split.kp1, k, n // split.kp1, outer, split.tensor, bias)
+        return gathered_linear(split, split.tokens * split.kp1, k, n // split.kp1, outer, split.tensor, bias)
     if split.sequence_parallel:
-        return _gathered_linear(split, split.tokens, k, n, ALONE, split.tensor, bias)
+        return gathered_linear(split, split.tokens, k, n, ALONE, split.tensor, bias)
     summed = Layer(exchange("all_reduce", split.tokens * n, split.tensor))
     return plain_linear(split, split.tokens, k, n, bias) + summed
 
@@ -115,7 +115,7 @@ def plain_linear(
 
     Megatron's column-parallel layer (arXiv 1909.08053) all-reduces its input gradient beside a GEMM.
     """
-    forward, input_grad, weight_grad = _gemms(split, m, k, n, batch)
+    forward, input_grad, weight_grad = linear_gemms(split, m, k, n, batch)
     return Layer(
         (forward,),
         beside(input_grad, exchange("all_reduce", m * k, after_input_grad)),
@@ -126,8 +126,8 @@ def plain_linear(
     )
 
 
-def _gathered_linear(
-    split: Split, m: int, k: int, n: int, gather: Group, scatter: Group, bias: bool
+def gathered_linear(
+    split: Split, m: int, k: int, n: int, gather: Group, scatter: Group, bias: bool = False
 ) -> Layer:
     """Return a product ``[m,k] x [k,n]`` between an all-gather of its rows and a reduce-scatter.
 
@@ -136,7 +136,7 @@ def _gathered_linear(
     them again. That gather and the input gradient's scatter each run beside one of the two equal
     backward GEMMs; each is booked with the pass that needs it.
     """
-    forward, input_grad, weight_grad = _gemms(split, m, k, n)
+    forward, input_grad, weight_grad = linear_gemms(split, m, k, n)
     inputs = exchange("all_gather", m * k, gather)
     outputs = exchange("reduce_scatter", m * n, scatter)
     output_grads = exchange("all_gather", m * n, scatter)
@@ -154,7 +154,7 @@ def _gathered_linear(
     )
 
 
-def _gemms(split: Split, m: int, k: int, n: int, batch: int = 1) -> tuple[Gemm, Gemm, Gemm]:
+def linear_gemms(split: Split, m: int, k: int, n: int, batch: int = 1) -> tuple[Gemm, Gemm, Gemm]:
     """Return a linear layer's forward, input-gradient and weight-gradient products."""
     dtype = split.dtype
     return Gemm(m, n, k, dtype, batch), Gemm(m, k, n, dtype, batch), Gemm(k, n, m, dtype, batch)

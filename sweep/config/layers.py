@@ -1,16 +1,18 @@
 """From arguments to a command's keys: presets, then the ``job=`` file, then ``key=value`` words."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
+from simlib.formats.megatron_args import Flags
+from simlib.formats.deepflow import read_hardware
 from simlib.spec.errors import InputError
 from sweep.config.arguments import Arguments
-from sweep.config.job_file import read_job, sha256_of
+from sweep.config.job_file import flag_sections, read_flags, read_job, sha256_of
 from sweep.config.keys import CommandKeys
 from sweep.config.presets import GROUPS, compose, own_files, preset_files, resolve
-from sweep.config.schema import ALIASES, key_types, validate
+from sweep.config.schema import ALIASES, HARDWARE_FILE, key_types, validate
 from sweep.config.tree import Tree, assign, flatten
 
 K = TypeVar("K", bound=CommandKeys)
@@ -24,6 +26,8 @@ class Layered:
     presets: dict[str, str]
     sha256: dict[str, str]
     """Of each of the user's files that went into the values."""
+    baseline: Tree = field(default_factory=dict)
+    """The knobs of a trainer's flags, where a search is free to change them."""
 
 
 def load_keys(schema: type[K], arguments: Arguments) -> K:
@@ -35,7 +39,7 @@ def layer(schema: type[CommandKeys], arguments: Arguments) -> Layered:
     """Merge every source of values, with ``${...}`` resolved and paths made absolute."""
     for key, values in arguments.axes.items():
         raise InputError(f"{key} has {len(values)} values: add -m for a grid, or in a search write [a,b]")
-    saved, presets, sha256 = _saved_job(arguments)
+    saved, presets, sha256, flags = _saved_job(arguments)
     presets |= arguments.presets
     composed = compose(schema.primary, presets, arguments.config_dirs)
     if "framework" in composed.tree and "framework" not in composed.presets:
@@ -52,31 +56,55 @@ def layer(schema: type[CommandKeys], arguments: Arguments) -> Layered:
     tree = composed.tree | {name: value for name, value in saved.items() if name not in arguments.presets}
     # An experiment or a job file may also hold the section of another command.
     tree = {name: value for name, value in tree.items() if name in key_types(schema) or name not in GROUPS}
+    baseline = _merge_flags(tree, flags, arguments, schema) if flags else {}
     _rename_aliases(tree)
+    if named := (flatten(tree) | arguments.values).get(HARDWARE_FILE):
+        tree["hardware"].pop("path", None)
+        path = Path(str(named)).expanduser().absolute()
+        for key, value in read_hardware(path).items():
+            assign(tree, f"hardware.{key}", value)
+        sha256[str(path)] = sha256_of(path)
     for key, value in arguments.values.items():
-        if key not in GROUPS:
+        if key not in GROUPS and key != HARDWARE_FILE:
             assign(tree, key, value)
     _rename_aliases(tree)
     tree = resolve(tree)
     for key, value in flatten(tree).items():
         if Path in key_types(schema).get(key, ()) and isinstance(value, str):
             assign(tree, key, str(Path(value).expanduser().absolute()))
-    return Layered(tree, composed.presets, sha256)
+    return Layered(tree, composed.presets, sha256, baseline)
 
 
-def _saved_job(arguments: Arguments) -> tuple[Tree, dict[str, str], dict[str, str]]:
-    """Return the ``job=`` file's sections, those of its presets that still exist, and its hashes."""
+def _merge_flags(tree: Tree, flags: Flags, arguments: Arguments, schema: type[CommandKeys]) -> Tree:
+    """Put a trainer's flags into the tree. For a search, return their knobs instead, as its baseline."""
+    sections = flag_sections(flags, tree["framework"]["name"], arguments.values)
+    model, knobs = sections.pop("model"), sections.pop("parallelism")
+    is_search = getattr(schema, "takes_choices", False)
+    if "model" not in arguments.presets:
+        tree["model"] = model
+    if not is_search and "parallelism" not in arguments.presets:
+        sections["parallelism"] = knobs
+    for name, section in sections.items():
+        assign(tree, name, section)
+    return dict(knobs) if is_search else {}
+
+
+def _saved_job(arguments: Arguments) -> tuple[Tree, dict[str, str], dict[str, str], Flags | None]:
+    """Return the ``job=`` file's sections, those of its presets that still exist, its hashes, and its flags."""
     if arguments.values.get("job") is None:
-        return {}, {}, {}
+        return {}, {}, {}, None
     if "experiment" in arguments.values:
         raise InputError("job= and experiment= each set the whole job: give one of them")
-    sections, origin = read_job(Path(arguments.values["job"]).expanduser())
+    path = Path(arguments.values["job"]).expanduser()
+    if flags := read_flags(path):
+        return {}, {"framework": "mindspeed"} if flags.is_mindspeed else {}, {}, flags
+    sections, origin = read_job(path)
     presets = {
         group: name
         for group, name in origin.presets.items()
         if name in preset_files(group, arguments.config_dirs)
     }
-    return sections, presets, dict(origin.sha256)
+    return sections, presets, dict(origin.sha256), None
 
 
 def _rename_aliases(tree: Tree) -> None:

@@ -12,8 +12,10 @@ from typing import Annotated, Any, Literal, NamedTuple
 from annotated_types import Ge, Le
 from pydantic import Discriminator
 
+from simlib.formats.deepflow import Order, read_gemms
 from simlib.formats.hugging_face import read_config
 from simlib.spec.errors import InputError
+from simlib.spec.gemm_list import GemmList
 from simlib.spec.model import MAX_LAYERS, MAX_MTP_LAYERS, Model, Transformer
 from simlib.spec.traced import TRACED_BATCHES, TracedModel
 
@@ -92,8 +94,21 @@ class TorchKeys:
         return Loaded(model, files=(Path(place),) if is_file else ())
 
 
-ModelKeys = Annotated[Transformer | HfKeys | TorchKeys, Discriminator("kind")]
-KINDS: dict[str, type] = {"transformer": Transformer, "hf": HfKeys, "torch": TorchKeys}
+@dataclass(frozen=True, kw_only=True)
+class GemmKeys:
+    kind: Literal["gemms"]
+    path: str
+    order: Order | None = None
+
+    def load(self, seq_len: int | None) -> Loaded:
+        """The first product's rows stand for the tokens of a step."""
+        path = Path(self.path)
+        shapes = read_gemms(path, self.order)
+        return Loaded(GemmList(name=path.stem, shapes=shapes), shapes[0][0], (path,))
+
+
+ModelKeys = Annotated[Transformer | HfKeys | TorchKeys | GemmKeys, Discriminator("kind")]
+KINDS: dict[str, type] = {"transformer": Transformer, "hf": HfKeys, "torch": TorchKeys, "gemms": GemmKeys}
 
 
 def with_absolute_paths(section: dict[str, Any]) -> dict[str, Any]:

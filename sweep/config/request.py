@@ -37,6 +37,8 @@ class Request(Generic[K]):
     sha256: dict[str, str]
     job_words: tuple[str, ...]
     """The arguments that give this job, less its layout."""
+    baseline: Parallelism | None = None
+    """For a search, the layout that a trainer's flags in ``job=`` run today."""
 
     def overrides(self, layout: Parallelism) -> tuple[str, ...]:
         """Return the arguments that make ``simulate`` run this job under a layout."""
@@ -82,11 +84,12 @@ def load_request(schema: type[K], arguments: Arguments) -> Request[K]:
     keys = validate(schema, tree | {"parallelism": fixed})
     pinned = {knob: getattr(keys.parallelism, knob) for knob in fixed}
     choices = {knob: _choices(schema, knob, values) for knob, values in lists.items()}
+    baseline = _baseline(layered.baseline)
     job = Job(
         **{name: getattr(keys, name) for name in JOB_SECTIONS if name not in ("model", "routing")},
         model=loaded.model,
         routing=_routing(keys.routing),
-        parallelism=Parallelism.filled(**pinned),
+        parallelism=baseline if baseline and not pinned else Parallelism.filled(**pinned),
         pinned=frozenset(pinned),
         choices=tuple(({knob: (value,) for knob, value in pinned.items()} | choices).items()),
     )
@@ -95,7 +98,7 @@ def load_request(schema: type[K], arguments: Arguments) -> Request[K]:
     inputs = {
         str(path): sha256_of(path) for path in [keys.routing.loads, *loaded.files] if path and path.is_file()
     }
-    return Request(keys, job, knobs, presets, layered.sha256 | inputs, words)
+    return Request(keys, job, knobs, presets, layered.sha256 | inputs, words, baseline)
 
 
 def _routing(keys: RoutingKeys) -> Routing:
@@ -124,7 +127,7 @@ def _load_model(tree: Tree) -> Loaded:
     context_len = section.pop("context_len", None)
     own_keys = [each.name for each in fields(KINDS.get(str(section["kind"]), Transformer))]
     if foreign := [key for key in section if key not in own_keys and f"model.{key}" in key_types(_OneModel)]:
-        mend = "add model=hf" if foreign[0] == "path" else f"it takes {', '.join(own_keys[1:])}"
+        mend = "add model=hf or model=gemms" if foreign[0] == "path" else f"it takes {', '.join(own_keys[1:])}"
         raise InputError(f"a {section['kind']} model has no model.{foreign[0]}: {mend}")
     tree["model"] = with_absolute_paths(section)
     keys = validate(_OneModel, {"model": tree["model"]}).model
@@ -146,6 +149,11 @@ def _is_choice(knob: str, value: Any) -> bool:
 @dataclass(frozen=True)
 class _OneLayout:
     parallelism: Parallelism
+
+
+def _baseline(knobs: Tree) -> Parallelism | None:
+    layout = validate(_OneLayout, {"parallelism": knobs}).parallelism
+    return Parallelism.filled(**{knob: getattr(layout, knob) for knob in knobs}) if knobs else None
 
 
 def _choices(schema: type[JobKeys], knob: str, values: list[Any]) -> tuple[Any, ...]:

@@ -3,6 +3,7 @@
 import json
 from dataclasses import fields, is_dataclass
 from functools import cache
+from pathlib import Path
 from types import UnionType
 from typing import Any, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
@@ -15,6 +16,8 @@ from sweep.config.tree import Tree, flatten
 T = TypeVar("T")
 
 ALIASES = {"parallelism.tp": "parallelism.kp2", "parallelism.cp": "parallelism.kp1"}
+HARDWARE_FILE = "hardware.path"
+"""A key that is no field: the file that it names sets others."""
 _STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
 
@@ -32,9 +35,11 @@ def _walk(schema: type, prefix: str) -> dict[str, tuple[Any, ...]]:
     return found
 
 
+@cache
 def key_types(schema: type) -> dict[str, tuple[Any, ...]]:
     """Return every dotted key of a schema, sections included, with the types that it may hold."""
-    return _walk(schema, "")
+    found = _walk(schema, "")
+    return found | {HARDWARE_FILE: (Path,)} if "hardware.name" in found else found
 
 
 def types_of(schema: type, key: str) -> tuple[Any, ...]:

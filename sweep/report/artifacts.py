@@ -24,6 +24,8 @@ def write_entry(entry: Entry, folder: Path, draw: bool = False) -> None:
             for index, stage in enumerate(entry.result.detail.stages())
         ]
         write_csv(folder / "stages.csv", rows)
+        if gemms := entry.result.detail.gemms():
+            write_csv(folder / "gemms.csv", gemms)
         if placed := entry.result.detail.experts():
             write_placement(placed, folder, draw)
 

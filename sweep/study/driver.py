@@ -1,12 +1,12 @@
 """One search, from the space of layouts to a proved answer."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from heapq import merge
 from itertools import islice
 from math import inf
 
-from simlib import InputError, Job, Result
+from simlib import InputError, Job, Parallelism, Result
 from simlib.spec.rules import check_job
 from sweep.study.settings import SearchResult, SearchSettings
 from sweep.study.shortfall import nothing_fits
@@ -52,7 +52,7 @@ def search(
     top = sorted(history, key=_time_s)[:TOP]
     if exhaustive or settings.prove:
         progress("proving", 0, 1)
-        top = _with_untried(top, tuner.best_of_each(untried, _time_s(top[-1]) if len(top) == TOP else inf))
+        top = _with_untried(top, tuner, untried)
         for result in top if exhaustive else [best for best in top[:1] if best not in history]:
             record(result)
         untried = []
@@ -64,7 +64,7 @@ def search(
         top=tuple(top),
         history=tuple(history),
         screened=screened,
-        proved=not untried,
+        proved=not untried and tuner.is_exact,
         best_rc=_close_rc(job, settings, top),
         contiguous=_best_with(job, settings, top, placement="contiguous", redundant_experts=0)
         if job.model.experts
@@ -92,9 +92,12 @@ def _best_with(job: Job, settings: SearchSettings, top: list[Result], **knobs: o
         return None
 
 
-def _with_untried(top: list[Result], untried: Iterator[Result]) -> list[Result]:
-    """Merge in the untried shapes' best layouts, which come fastest first, as far as they make the list."""
-    return list(islice(merge(top, untried, key=_time_s), TOP))
+def _with_untried(top: list[Result], tuner: Tuner, untried: list[Parallelism]) -> list[Result]:
+    """Merge in the untried shapes' best layouts, as far as they make the list."""
+    if not tuner.is_exact:  # the formulas' ten best are only candidates
+        return sorted([*top, *islice(tuner.best_of_each(untried), TOP)], key=_time_s)[:TOP]
+    fastest_first = tuner.best_of_each(untried, _time_s(top[-1]) if len(top) == TOP else inf)
+    return list(islice(merge(top, fastest_first, key=_time_s), TOP))
 
 
 def _time_s(result: Result) -> float:

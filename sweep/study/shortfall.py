@@ -7,7 +7,7 @@ from operator import itemgetter
 
 from simlib import InputError, Job, NothingFitsError, Parallelism
 from simlib.floor import stage_floor
-from simlib.spec.job import MAX_DEVICES
+from simlib.spec.job import MAX_DEVICES, BackendSpec
 from sweep.study.space import Knobs, Space
 from sweep.study.tuner import least_memory_gib
 
@@ -15,7 +15,8 @@ MOST_DOUBLINGS = 8
 
 
 def nothing_fits(space: Space, limit_gib: float) -> NothingFitsError:
-    job = space.job
+    job = replace(space.job, backend=BackendSpec())  # memory is the same under any, and this one is quick
+    space = Space(job)
     need_gib, layout = _leanest_layout(space)
     knobs = ", ".join(f"{knob}={getattr(layout, knob)}" for knob in ("kp1", "kp2", "pp", "zero", "recompute"))
     mends = []

@@ -62,7 +62,12 @@ class Space:
         devices, splits = self.job.devices, self.values("split", get_args(Split))
         for split, kp2 in product(splits, self.values("kp2", divisors(devices))):
             for kp1 in self.values("kp1", divisors(max(1, devices // kp2))):
-                if split == "CR" and kp1 == 1 and "RC" in splits:
+                if (
+                    split == "CR"
+                    and kp1 == 1
+                    and "RC" in splits
+                    and (kp2 == 1 or self.job.model.kind == "transformer")
+                ):
                     continue  # the same as RC with sequence parallelism
                 for pp in self.values("pp", divisors(max(1, devices // (kp1 * kp2)))):
                     yield {"split": split, "kp1": kp1, "kp2": kp2, "pp": pp}
@@ -96,7 +101,7 @@ class Space:
         if key not in self._lists:
             per_replica = self.job.train.global_batch // self.job.with_layout(shape).dp
             algorithms = self.values("cp_algo", get_args(CpAlgo))
-            has_tensor_ranks = shape.kp2 > 1 and shape.split == "RC"
+            has_tensor_ranks = shape.kp2 > 1 and shape.split == "RC" and self.job.model.kind == "transformer"
             choices = {
                 "micro_batch": tuple(sorted(self.values("micro_batch", divisors(max(1, per_replica))))),
                 "sequence_parallel": self.values("sequence_parallel", (True, False))

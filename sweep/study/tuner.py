@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from heapq import heapify, heappop, heappush
 from itertools import count, groupby
@@ -19,6 +20,7 @@ from simlib.floor import (
     work_floor,
 )
 from simlib.spec.confidence import default_headroom_gib
+from simlib.spec.job import BackendSpec
 from sweep.study.space import Knobs, Space
 
 Branch = tuple[float, "Result | Callable[[], Iterable[Branch]]"]
@@ -30,6 +32,9 @@ layer_degrees_of = attrgetter("split", "kp1", "kp2", "ep", "etp", "placement", "
 class Tuner:
     def __init__(self, space: Space, headroom_gib: float | None) -> None:
         self.space = space
+        self.is_exact = space.job.backend.name == "analytical"
+        """Under another backend, layouts are tuned by the formulas and only then simulated."""
+        self._analytical = replace(space.job, backend=BackendSpec())
         if headroom_gib is None:
             headroom_gib = default_headroom_gib(space.job)
         self.limit_gib = usable_gib(space.job) - headroom_gib
@@ -62,14 +67,14 @@ class Tuner:
                 continue
             if isinstance(branch, Result):
                 settled.add(index)
-                yield branch
+                yield branch if self.is_exact else simulate(self.space.job.with_layout(branch.parallelism))
                 continue
             for floor_s, child in branch():
                 if floor_s < below_s:
                     heappush(heap, (floor_s, next(ties), index, child))
 
     def _job(self, layout: Parallelism) -> Job:
-        return self.space.job.with_layout(layout)
+        return self._analytical.with_layout(layout)
 
     def _variants(self, shape: Parallelism) -> Iterator[Branch]:
         """Once one block of a micro-batch overflows, larger micro-batches need not even be priced."""

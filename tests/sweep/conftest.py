@@ -23,6 +23,9 @@ class EqualStages:
     def experts(self):
         return None
 
+    def gemms(self):
+        return []
+
     def pipeline(self):
         ones = np.ones(self.count)
         times = np.outer([1.0, 1, 1, 0, 0], ones)

@@ -1,0 +1,51 @@
+"""A list of GEMMs under DeepFlow's two splits. dp divides the rows of each, before kp1 and kp2 do."""
+
+from dataclasses import replace
+from functools import lru_cache
+
+from simlib.spec.framework import Framework
+from simlib.spec.gemm_list import GemmList
+from simlib.spec.job import Job
+from simlib.spec.operations import Group, Stream
+from simlib.workloads.layer import Layer, Lowered, Totals
+from simlib.workloads.split import ALONE, Split, exchange, gathered_linear, linear_gemms
+
+KNOBS = ("split", "kp1", "kp2")
+NOTHING = (Layer(),)
+
+
+def lower(job: Job, ends_together: bool) -> Lowered:
+    assert isinstance(job.model, GemmList)
+    split = Split.of(job)
+    body = tuple(((_layer(split, m // job.dp, n, k),), 1) for m, n, k in job.model.shapes)
+    return Lowered(NOTHING, body, NOTHING, boundary_bytes=0.0, copies=ALONE if split.two_d else split.context)
+
+
+def totals(model: GemmList, seq_len: int, framework: Framework) -> Totals:
+    params = sum(n * k for _, n, k in model.shapes)
+    return Totals(params, params, sum(6.0 * m * n * k for m, n, k in model.shapes))
+
+
+@lru_cache(maxsize=16384)
+def _layer(split: Split, m: int, n: int, k: int) -> Layer:
+    """RC gathers each output's columns and sums each input gradient, over kp2. CR is the 2-D linear layer.
+
+    Under both, the weight gradient is summed in the step's gradient sync.
+    """
+    columns = n // split.kp2
+    if split.two_d:
+        layer = gathered_linear(
+            split, m, k // split.kp1, columns, split.tensor, Group("tensor", split.kp1, split.kp2)
+        )
+        return replace(layer, weight_grad=tuple(op for op in layer.weight_grad if not isinstance(op, Stream)))
+    rows = m // split.kp1
+    forward, input_grad, weight_grad = linear_gemms(split, rows, k, columns)
+    return Layer(
+        (forward, *exchange("all_gather", rows * n, split.tensor)),
+        (input_grad, *exchange("all_reduce", rows * k, split.tensor)),
+        (weight_grad,),
+        params=k * columns,
+        largest_weight=k * columns,
+        saved_bytes=2.0 * rows * k,
+        scratch_bytes=2.0 * rows * n,
+    )
