@@ -1,10 +1,12 @@
 """Everything that a prediction depends on."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Le
 
+from simlib.spec.astra import AstraNetwork, AstraSystem
 from simlib.spec.fields import Count, CountOrZero, Dtype, HashOnce
 from simlib.spec.framework import Framework
 from simlib.spec.hardware import Hardware
@@ -12,6 +14,7 @@ from simlib.spec.model import Model
 from simlib.spec.parallelism import Parallelism
 
 MAX_DEVICES = 2**24
+BackendName = Literal["analytical", "astra", "ns3", "garnet"]
 Skew = Annotated[float, Ge(0), Le(10)]
 
 
@@ -32,7 +35,18 @@ class Train(HashOnce):
 class BackendSpec(HashOnce):
     """Which network model times the collectives."""
 
-    name: Literal["analytical"] = "analytical"
+    name: BackendName = "analytical"
+    system: AstraSystem | None = None
+    """None derives it from the hardware, as for ``network``."""
+    network: AstraNetwork | None = None
+    congestion: bool = False
+    """Time as ASTRA-sim's congestion-aware program does."""
+    binary: Path | None = None
+    """An ASTRA-sim program, which is handed the whole graph."""
+    ns3_config: Path | None = None
+    """The network configuration of ``binary``, if that is the ns-3 build."""
+    timeout_s: float = 600.0
+    """For one run of another program."""
 
     __hash__ = HashOnce.__hash__
 

@@ -3,6 +3,8 @@
 These are named tuples because they are made and hashed in the simulator's inner loop.
 """
 
+from itertools import compress
+from math import prod
 from typing import Literal, NamedTuple
 
 from simlib.spec.fields import Dtype
@@ -53,6 +55,17 @@ class Group(NamedTuple):
     stride: int = 1
     starts: range | None = None
     """The first rank of each group. None tiles the cluster with them, from rank 0."""
+
+
+class Dimensions(NamedTuple):
+    """Groups of the ranks that differ only along some dimensions of a network. The first varies fastest."""
+
+    sizes: tuple[int, ...]
+    involved: tuple[bool, ...]
+
+    @property
+    def size(self) -> int:
+        return prod(compress(self.sizes, self.involved))
 
 
 class Collective(NamedTuple):

@@ -9,8 +9,9 @@ from annotated_types import Ge, Le
 from simlib.spec.fields import CountOrZero
 from simlib.spec.framework import Framework
 from simlib.spec.hardware import Hardware
-from simlib.spec.job import MAX_DEVICES, BackendSpec, Skew, Train
+from simlib.spec.job import MAX_DEVICES, Skew, Train
 from simlib.spec.parallelism import Parallelism
+from sweep.config.backends import BackendKeys
 from sweep.config.models import ModelKeys
 from sweep.tracking.settings import TrackingSettings
 
@@ -55,7 +56,7 @@ class JobKeys(CommandKeys):
     hardware: Hardware
     devices: Annotated[int, Ge(1), Le(MAX_DEVICES)]
     framework: Framework
-    backend: BackendSpec
+    backend: BackendKeys
     routing: RoutingKeys
     parallelism: Parallelism
     experiment: str | None = None

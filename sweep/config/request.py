@@ -86,7 +86,8 @@ def load_request(schema: type[K], arguments: Arguments) -> Request[K]:
     choices = {knob: _choices(schema, knob, values) for knob, values in lists.items()}
     baseline = _baseline(layered.baseline)
     job = Job(
-        **{name: getattr(keys, name) for name in JOB_SECTIONS if name not in ("model", "routing")},
+        **{name: getattr(keys, name) for name in JOB_SECTIONS if name not in ("model", "routing", "backend")},
+        backend=keys.backend.load(),
         model=loaded.model,
         routing=_routing(keys.routing),
         parallelism=baseline if baseline and not pinned else Parallelism.filled(**pinned),
@@ -96,7 +97,9 @@ def load_request(schema: type[K], arguments: Arguments) -> Request[K]:
     presets = {group: layered.presets[group] for group in JOB_GROUPS}
     words = _job_words(keys, presets, arguments.config_dirs)
     inputs = {
-        str(path): sha256_of(path) for path in [keys.routing.loads, *loaded.files] if path and path.is_file()
+        str(path): sha256_of(path)
+        for path in [keys.routing.loads, *loaded.files, *keys.backend.files]
+        if path and path.is_file()
     }
     return Request(keys, job, knobs, presets, layered.sha256 | inputs, words, baseline)
 
@@ -127,7 +130,9 @@ def _load_model(tree: Tree) -> Loaded:
     context_len = section.pop("context_len", None)
     own_keys = [each.name for each in fields(KINDS.get(str(section["kind"]), Transformer))]
     if foreign := [key for key in section if key not in own_keys and f"model.{key}" in key_types(_OneModel)]:
-        mend = "add model=hf or model=gemms" if foreign[0] == "path" else f"it takes {', '.join(own_keys[1:])}"
+        mend = (
+            "add model=hf or model=gemms" if foreign[0] == "path" else f"it takes {', '.join(own_keys[1:])}"
+        )
         raise InputError(f"a {section['kind']} model has no model.{foreign[0]}: {mend}")
     tree["model"] = with_absolute_paths(section)
     keys = validate(_OneModel, {"model": tree["model"]}).model

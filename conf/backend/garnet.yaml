@@ -1,0 +1,2 @@
+# Not supported: ASTRA-sim no longer has a Garnet front end. Choosing it says so.
+name: garnet

@@ -1,0 +1,142 @@
+"""ASTRA-sim's system.json and network.yml, read and written."""
+
+import json
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, get_args
+
+from simlib.formats.text import quantity, read_json, read_yaml, whole_number
+from simlib.spec.astra import AstraNetwork, AstraSystem, Dimension, Topology
+from simlib.spec.errors import InputError, nearest_name
+from simlib.spec.hardware import MIN_RATE
+
+MAX_CHUNKS = 4096
+MAX_DIMENSIONS = 16
+
+_LISTS = {
+    kind: f"{kind.replace('_', '-')}-implementation"
+    for kind in ("all_reduce", "all_gather", "reduce_scatter", "all_to_all")
+}
+_ALGORITHMS = (
+    *("ring", "direct", "halvingDoubling", "doubleBinaryTree"),
+    *("oneRing", "oneDirect", "oneHalvingDoubling"),
+)
+_COLUMNS = ("topology", "npus_count", "bandwidth", "latency")
+
+
+def read_system(path: Path) -> AstraSystem:
+    """Return a system.json. As in ASTRA-sim, unknown keys are ignored."""
+    keys = read_json(path)
+    if not isinstance(keys, dict):
+        raise InputError(f"{path} should hold one JSON object, as ASTRA-sim's system.json does")
+    for key, value in keys.items():
+        if value and (key == "model-shared-bus" or "custom" in key):
+            raise InputError(f"{path}: {key} is not modelled in process; remove it")
+
+    def chunks(key: str, default: int | None = None) -> int:
+        count = whole_number(keys.get(key, default), f"{path}: {key}", least=1)
+        if count > MAX_CHUNKS:
+            raise InputError(f"{path}: {key} is {count}: give at most {MAX_CHUNKS}")
+        return count
+
+    def rate(key: str) -> float:
+        return _rate(keys.get(key), f"{path}: {key}")
+
+    lists: dict[str, Any] = {
+        kind: _algorithms(keys.get(key, []), f"{path}: {key}") for kind, key in _LISTS.items()
+    }
+    splits = chunks("preferred-dataset-splits")
+    where = f"{path}: collective-optimization"
+    optimization = _name(keys.get("collective-optimization"), ("baseline", "localBWAware"), where)
+    return AstraSystem(
+        **lists,
+        splits=splits,
+        active_chunks=chunks("active-chunks-per-dimension", 1),
+        endpoint_delay_ns=whole_number(keys.get("endpoint-delay", 10), f"{path}: endpoint-delay"),
+        hierarchical=optimization == "localBWAware",
+        memory_gb_per_s=rate("local-mem-bw") if "local-mem-bw" in keys else None,
+        roofline_tflops=rate("peak-perf") if keys.get("roofline-enabled") else None,
+        replay_only=bool(keys.get("replay-only")),
+    )
+
+
+def system_text(system: AstraSystem) -> str:
+    keys: dict[str, Any] = {
+        "scheduling-policy": "LIFO",  # it must be there, and has no effect: two collectives never overlap
+        "endpoint-delay": system.endpoint_delay_ns,
+        "active-chunks-per-dimension": system.active_chunks,
+        "preferred-dataset-splits": system.splits,
+        **{key: getattr(system, kind) for kind, key in _LISTS.items()},
+        "collective-optimization": "localBWAware" if system.hierarchical else "baseline",
+    }
+    if system.memory_gb_per_s is not None:
+        keys["local-mem-bw"] = system.memory_gb_per_s
+    if system.roofline_tflops is not None:
+        keys |= {"roofline-enabled": 1, "peak-perf": system.roofline_tflops}
+    if system.replay_only:
+        keys["replay-only"] = 1
+    return json.dumps(keys, indent=2) + "\n"
+
+
+def read_network(path: Path) -> AstraNetwork:
+    """Return a network.yml. Its bandwidth is in GiB/s, although ASTRA-sim's examples say GB/s."""
+    keys = read_yaml(path)
+    for key in _COLUMNS:
+        if not isinstance(keys.get(key), list) or not 1 <= len(keys[key]) <= MAX_DIMENSIONS:
+            raise InputError(
+                f"{path}: {key} should be a list, with a value for each of 1 to {MAX_DIMENSIONS} dimensions"
+            )
+        if len(keys[key]) != len(keys["topology"]):
+            counts = f"{key} has {len(keys[key])} values and topology {len(keys['topology'])}"
+            raise InputError(f"{path}: {counts}; give each list one for each dimension")
+    return tuple(
+        Dimension(
+            _name(topology, get_args(Topology), f"{path}: topology"),
+            whole_number(size, f"{path}: npus_count", least=2),
+            _rate(bandwidth, f"{path}: bandwidth"),
+            quantity(_number(latency), f"{path}: latency"),
+        )
+        for topology, size, bandwidth, latency in zip(*(keys[key] for key in _COLUMNS), strict=True)
+    )
+
+
+def network_text(network: AstraNetwork) -> str:
+    units = ("", "", "  # GiB/s for each link and direction", "  # ns for each hop")
+    columns = zip(_COLUMNS, zip(*network, strict=True), units, strict=True)
+    return "".join(f"{key}: [ {', '.join(map(str, values))} ]{unit}\n" for key, values, unit in columns)
+
+
+def _algorithms(names: Any, where: str) -> tuple[str, ...]:
+    if not isinstance(names, list):
+        raise InputError(f'{where} should be a list with a name for each dimension, such as ["ring"]')
+    for name in names:
+        if re.fullmatch(r"(direct|oneDirect)\d+", str(name)):
+            raise InputError(
+                f"{where}: {name:.40} limits the messages in flight, which is not modelled: drop the number"
+            )
+    return tuple(_name(name, _ALGORITHMS, where) for name in names)
+
+
+def _name(value: Any, known: tuple[str, ...], where: str) -> Any:
+    """Return the known name that a value spells, in any letter case."""
+    for name in known:
+        if name.lower() == str(value).lower():
+            return name
+    if value is None:
+        raise InputError(f"{where} is missing: choose from {', '.join(known)}")
+    raise InputError(f"{where} is {value!r:.40}: {nearest_name(str(value)[:40], known)}")
+
+
+def _number(value: Any) -> Any:
+    """YAML 1.1 leaves ``1e3`` a string."""
+    with suppress(ValueError):
+        return float(value) if isinstance(value, str) else value
+    return value
+
+
+def _rate(value: Any, where: str) -> float:
+    rate = quantity(_number(value), where)
+    if rate < MIN_RATE:
+        raise InputError(f"{where} is {rate:g}: give a rate above 0")
+    return rate

@@ -1,0 +1,1 @@
+"""Recorded work: each rank's operations with their dependencies, and the runner that times them."""

@@ -1,0 +1,45 @@
+"""The ``backend.`` keys, and how they become a ``BackendSpec``."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from simlib.formats.astra_cluster import read_network, read_system
+from simlib.spec.errors import InputError
+from simlib.spec.fields import Positive
+from simlib.spec.job import BackendName, BackendSpec
+
+_ASTRA_ONLY = ("system", "network", "congestion", "binary", "ns3_config")
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackendKeys:
+    name: BackendName = "analytical"
+    system: Path | None = None
+    network: Path | None = None
+    congestion: bool = False
+    binary: Path | None = None
+    ns3_config: Path | None = None
+    timeout_s: Positive = BackendSpec.timeout_s
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return tuple(filter(None, (self.system, self.network, self.binary, self.ns3_config)))
+
+    def load(self) -> BackendSpec:
+        """Return the spec, which holds what the files say, so that a job does not depend on them."""
+        for key in _ASTRA_ONLY:
+            if getattr(self, key) and self.name != "astra":
+                raise InputError(
+                    f"backend.{key} is ASTRA-sim's, and backend is {self.name}: add backend=astra"
+                )
+        if self.ns3_config and not self.binary:
+            raise InputError("backend.ns3_config is for ASTRA-sim's ns-3 build: name it with backend.binary")
+        return BackendSpec(
+            name=self.name,
+            system=read_system(self.system) if self.system else None,
+            network=read_network(self.network) if self.network else None,
+            congestion=self.congestion,
+            binary=self.binary,
+            ns3_config=self.ns3_config,
+            timeout_s=self.timeout_s,
+        )
