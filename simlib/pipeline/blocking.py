@@ -27,6 +27,11 @@ Gaps = list[list[Transfer]]
 @lru_cache(maxsize=16)
 def blocking_program_of(schedule: Schedule) -> Program | None:
     """Return the program, or None if the transfers deadlock."""
+    return _sort([order[::-1] for order in blocking_orders(schedule)])
+
+
+def blocking_orders(schedule: Schedule) -> list[list[Transfer | int]]:
+    """Return each stage's transfers and the slots of its operations, first to last."""
     orders = [schedule.operations(stage).tolist() for stage in range(schedule.stages)]
     gaps = [_place_transfers(schedule, stage, order) for stage, order in enumerate(orders)]
     _untangle(schedule, gaps)
@@ -34,8 +39,8 @@ def blocking_program_of(schedule: Schedule) -> Program | None:
     for stage, order in enumerate(orders):
         slots = [(code // KINDS * schedule.stages + stage) * KINDS + code % KINDS for code in order]
         steps = [step for gap, slot in zip(gaps[stage], slots, strict=False) for step in (*gap, slot)]
-        queues.append([*steps, *gaps[stage][-1]][::-1])
-    return _sort(queues)
+        queues.append([*steps, *gaps[stage][-1]])
+    return queues
 
 
 def _place_transfers(schedule: Schedule, stage: int, order: list[int]) -> Gaps:

@@ -57,20 +57,20 @@ class Plan:
     def closing_s(self, finish_s: Floats) -> tuple[float, float, float]:
         """Return the pipeline's, the gradient sync's and the optimizer's shares of the step."""
         pipeline_s, sync_s, optimizer_s = closing_s(self.stages, finish_s, self.pipeline.runs)
-        return pipeline_s, sync_s + self._twin_sync_s(), optimizer_s + self.job.framework.time.step_ms * 1e-3
+        if twins := self.twin_sync():
+            sync_s += self.stack.pricer.exchange_s(twins)
+        return pipeline_s, sync_s, optimizer_s + self.job.framework.time.step_ms * 1e-3
 
-    def _twin_sync_s(self) -> float:
+    def twin_sync(self) -> Exchange | None:
         """Stages that hold the same weights all-reduce their gradients: tied ends, and two model copies."""
         params, job = float(self.stack.lowered.tied_params), self.job
         if len(self.pipeline.routes) > 1:
             owned_params = self.stages[:, OPTIMIZER_BYTES].max() / job.framework.optimizer_bytes
             params += float(owned_params)
         if not params:
-            return 0.0
+            return None
         ends = stage_pairs(0, self.pipeline.path[-1], job.devices // job.parallelism.pp)
-        return self.stack.pricer.exchange_s(
-            Exchange(Collective("all_reduce", params * job.framework.reduce_bytes), ends)
-        )
+        return Exchange(Collective("all_reduce", params * job.framework.reduce_bytes), ends)
 
 
 def lay_out(job: Job) -> tuple[Pipeline, Stack, tuple[int, ...]]:

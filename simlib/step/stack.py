@@ -121,18 +121,30 @@ def block_sizes(pricer: Pricer, block: Block, boundary_bytes: float) -> list[lis
 
 
 def state_of(job: Job, stack: Stack) -> Floats:
-    """Return [kind, field of StateCost]. Ranks run kp2 fastest, then kp1, then dp, then pp."""
+    """Return [kind, field of StateCost]."""
+    return _state(stack.pricer, stack.weights, replica_groups(job, stack), job.parallelism.zero)
+
+
+def replica_groups(job: Job, stack: Stack) -> tuple[Group, Group]:
+    """Return the ranks that hold the same dense weights, and those that hold the same experts.
+
+    Ranks run kp2 fastest, then kp1, then dp, then pp.
+    """
     layout, copies = job.parallelism, stack.lowered.copies.size
-    strides = layout.kp1 * layout.kp2 // copies, layout.ep * layout.etp
-    return _state(stack.pricer, stack.weights, job.devices // layout.pp, strides, layout.zero)
+    return _replicas(job.devices // layout.pp, layout.kp1 * layout.kp2 // copies, layout.ep * layout.etp)
+
+
+@lru_cache(maxsize=4096)
+def _replicas(stage_devices: int, stride: int, expert_stride: int) -> tuple[Group, Group]:
+    dense, expert = (Group("data", stage_devices // apart, apart) for apart in (stride, expert_stride))
+    return dense, expert
 
 
 @lru_cache(maxsize=16384)
 def _state(
-    pricer: Pricer, weights: tuple[BlockWeights, ...], stage_devices: int, strides: tuple[int, int], zero: int
+    pricer: Pricer, weights: tuple[BlockWeights, ...], replicas: tuple[Group, Group], zero: int
 ) -> Floats:
-    """A stage's ranks that lie a stride apart hold the same weights. Experts have their own stride."""
-    dense, expert = (Group("data", stage_devices // stride, stride) for stride in strides)
+    dense, expert = replicas
     costs = [
         (
             state_cost(pricer, block.params, dense, zero),
