@@ -13,7 +13,7 @@ defaults:
 devices: 8
 routing:
   loads: null
-  skew: 1.0
+  skew: 1.0 # fitted to Megatron-MoE-ModelZoo's dropless runs of Qwen3-235B, over their balanced twins
   seed: 0
 train:
   global_batch: 512

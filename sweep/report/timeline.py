@@ -57,13 +57,13 @@ def _draw(record: StepRecord, events: list[Event], path: Path, time_unit: str, m
     from sweep.report.plots import figure, legend
 
     stages = len(record.static_memory)
-    title = f"Pipeline: {record.end_time:,.5g} {time_unit}, bubble {record.bubbles['real']:.1%}"
+    title = f"Pipeline: {record.end_time:,.5g} {time_unit}, bubble {record.bubbles['real']:z.1%}"
     if record.shown_microbatches < record.microbatches:
         title += f"\n(drawn with {record.shown_microbatches:,} of its {record.microbatches:,} micro-batches)"
     with figure(path, title, height_in=4.5 + 0.2 * min(stages, 24)) as drawn:
         gantt, memory = drawn.subplots(2, sharex=True, height_ratios=(2 + 0.2 * min(stages, 24), 2))
         _draw_operations(gantt, events, stages)
-        gantt.yaxis.set_major_locator(MaxNLocator(16, integer=True))
+        gantt.yaxis.set_major_locator(MaxNLocator(16, integer=True, min_n_ticks=1))
         gantt.set(
             ylabel="stage", ylim=(stages - 0.5, -0.5), xlim=(0, max(event.end for event in events) or 1)
         )
