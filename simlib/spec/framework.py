@@ -79,6 +79,15 @@ class LaunchRules:
 
     splits: tuple[Split, ...]
     least_cr_degree: Count
+    cr_overlap: bool
+    """Whether ``tp_overlap`` is to be had under the CR split."""
+    cp_needs_flash: bool
+    paired_shards: bool
+    """Whether context parallelism needs 2·kp1·kp2 to divide a micro-batch's tokens."""
+    split_mtp: bool
+    """Whether a model with multi-token prediction may have a pipeline or context parallelism."""
+    overlap_with_etp: bool
+    """Whether ``ep_overlap`` allows etp > 1."""
     tensor_parallel: bool
     padded_sequence: bool
     """Whether sequence parallelism takes a length that kp1·kp2 does not divide."""

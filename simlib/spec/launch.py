@@ -11,6 +11,14 @@ def shape_obstacle(job: Job) -> str | None:
         return f"it has no split={layout.split}"
     if layout.split == "CR" and min(layout.kp1, layout.kp2) < rules.least_cr_degree:
         return f"split=CR needs both kp1 and kp2 of at least {rules.least_cr_degree}"
+    if layout.split == "CR" and job.framework.tp_overlap and not rules.cr_overlap:
+        return (
+            "under split=CR it overlaps a GEMM's gather or its scatter, and framework.tp_overlap means both"
+        )
+    if layout.kp1 > 1 and rules.cp_needs_flash and not job.framework.flash_attention:
+        return "kp1 > 1 needs framework.flash_attention"
+    if max(layout.kp1, layout.pp) > 1 and not rules.split_mtp and job.model.mtp_layers:
+        return "model.mtp_layers needs kp1=1 and pp=1"
     if layout.kp2 > 1 and not rules.tensor_parallel:
         return "it has no tensor parallelism (kp2)"
     if layout.kp2 > job.model.query_groups and not rules.shared_query_groups:
@@ -30,6 +38,8 @@ def experts_obstacle(job: Job) -> str | None:
         not rules.expert_tensor_parallel or (rules.folded_experts and job.model.linear_bias)
     ):
         return "it cannot split these experts (etp)"
+    if _overlaps_experts(job) and (layout.ep == 1 or (layout.etp > 1 and not rules.overlap_with_etp)):
+        return f"framework.ep_overlap needs ep > 1{'' if rules.overlap_with_etp else ' and etp=1'}"
     if layout.redundant_experts and not rules.expert_copies:
         return "it takes no copies of experts; those need framework=generic"
     return None
@@ -47,6 +57,9 @@ def batch_obstacle(job: Job) -> str | None:
         and job.train.seq_len % (layout.kp1 * layout.kp2)
     ):
         return f"sequence_parallel needs kp1·kp2 to divide seq_len={job.train.seq_len}"
+    shards = 2 * layout.kp1 * layout.kp2
+    if rules.paired_shards and layout.kp1 > 1 and job.train.seq_len * layout.micro_batch % shards:
+        return f"2·kp1·kp2 = {shards} must divide a micro-batch's tokens"
     by_heads = layout.kp1 > 1 and layout.cp_algo == "ulysses"
     if by_heads and not rules.ulysses_copies_kv and job.model.query_groups % (layout.kp1 * layout.kp2):
         return f"ulysses needs kp1·kp2 to divide the {job.model.query_groups} kv_heads"
@@ -98,6 +111,8 @@ def state_obstacle(job: Job) -> str | None:
         return f"it has no zero={layout.zero} {'with' if layout.pp > 1 else 'without'} a pipeline"
     if layout.recompute == "full" and _overlaps_experts(job):
         return "framework.ep_overlap excludes recompute=full"
+    if layout.recompute == "selective" and "experts" in job.framework.selective and _overlaps_experts(job):
+        return "framework.ep_overlap excludes experts in framework.selective"
     if layout.recompute not in rules.recompute:
         return f"it has no recompute={layout.recompute}"
     if layout.recompute_layers is not None and layout.recompute not in rules.partial_recompute:

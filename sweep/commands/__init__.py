@@ -7,6 +7,7 @@ and ``run(arguments)``.
 COMMANDS = {
     "simulate": "predict one layout; with -m, rank a grid",
     "search": "find the fastest layout; with -m, for each job of a grid",
+    "export": "write a layout as a trainer's launch file",
     "balance": "lay layers on pipeline stages, with recomputation for each",
     "place": "place experts on devices from recorded loads, or check a map",
     "validate": "compare predictions with measured runs, kernels or collectives",

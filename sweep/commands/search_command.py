@@ -3,17 +3,23 @@
 Examples:
     shardsweep search model=llama3_70b hardware=h100 devices=128 train.global_batch=512
     shardsweep search devices=32 'parallelism.tp=[2,4]' parallelism.zero=1 search=exhaustive
+    shardsweep search job=examples/launch/llama3_70b.sh hardware=h100
     shardsweep search -m model=llama3_70b devices=128 hardware=a100,ascend_910b
 """
 
+import warnings
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import simlib
 import sweep
+from simlib.formats.launcher import SCRIPT
+from simlib.formats.targets import TARGETS
 from simlib.spec.errors import InputError, NothingFitsError
 from simlib.spec.result import Result
 from simlib.spec.rules import check_job
+from sweep.commands.launch_files import export_result, write_export
 from sweep.commands.multirun import Outcome, run_grid
 from sweep.commands.output import job_title, note_whereabouts, print_json, run_folder, run_params
 from sweep.config.arguments import Arguments
@@ -21,7 +27,7 @@ from sweep.config.keys import JobKeys
 from sweep.config.request import Request, load_request
 from sweep.report.artifacts import write_entry, write_ranking
 from sweep.report.files import write_json, write_text
-from sweep.report.records import FORMAT_VERSION, Entry, is_too_close, prefixed
+from sweep.report.records import FORMAT_VERSION, Entry, is_too_close, layout_name, prefixed
 from sweep.report.routing import note_experts
 from sweep.report.terminal import note, print_command, print_ranking, progress
 from sweep.study.settings import SearchResult, SearchSettings
@@ -58,6 +64,7 @@ def run(arguments: Arguments) -> None:
         if found.best_rc:
             note("That CR layout wins by less than its error band. We recommend the best RC layout:")
             print_command(_entry(request, found.best_rc))
+        _note_launch(request, found, folder)
     note_whereabouts(folder, tracked.compare_link())
 
 
@@ -85,9 +92,74 @@ def _search(request: Request[Keys], folder: Path) -> tuple[SearchResult, Run]:
         write_ranking(
             [_entry(request, result) for result in _shown(found)], folder, found.history, keys.draws
         )
+        launch = _write_launch(request, found, folder)
+        if keys.draws:
+            _write_page(request, found, folder, launch)
         tracked.log_metrics(prefixed("best", best.figures()) | {"screened": found.screened})
         tracked.log_files(folder)
     return found, tracked
+
+
+def _to_launch(request: Request[Keys], found: SearchResult) -> Result | None:
+    """Return the layout to recommend. A placement is of use only if it comes from recorded loads."""
+    result = found.best_rc or found.best
+    is_made_up = result.parallelism.placement != "contiguous" and request.job.routing.loads is None
+    return found.contiguous if is_made_up else result
+
+
+def _write_launch(request: Request[Keys], found: SearchResult, folder: Path) -> str | None:
+    """Write the launch files and return their text, if the job's framework is a target."""
+    name, result = request.job.framework.name, _to_launch(request, found)
+    if name not in TARGETS:
+        return None
+    try:
+        if result is None:
+            raise InputError("no contiguous layout fits, and a placement needs routing.loads=FILE")
+        exported = export_result(request.job, result, name)
+    except InputError as error:
+        warnings.warn(f"no launch file: {error}", stacklevel=1)
+        return None
+    write_export(exported, result, folder)
+    return "\n".join(map(str, exported.files.values()))
+
+
+def _write_page(request: Request[Keys], found: SearchResult, folder: Path, launch: str | None) -> None:
+    from sweep.report.page import write_report  # it imports matplotlib, which takes half a second
+
+    shown = _shown(found)
+    results = shown + [trial for trial in found.history if trial not in shown]
+    entries, baseline = [_entry(request, result) for result in results], _baseline(request)
+    write_report(
+        entries,
+        folder,
+        job_title(request.job),
+        launch=launch,
+        recommended=entries[results.index(_to_launch(request, found) or found.best)],
+        baseline=_entry(request, baseline) if baseline and baseline.step_time_s else None,
+    )
+
+
+def _baseline(request: Request[Keys]) -> Result | None:
+    return simlib.simulate(request.job.with_layout(request.baseline)) if request.baseline else None
+
+
+def _speedup(baseline: Result | None, result: Result | None) -> float | None:
+    if baseline and baseline.step_time_s and result and result.step_time_s:
+        return baseline.step_time_s / result.step_time_s
+    return None
+
+
+def _note_launch(request: Request[Keys], found: SearchResult, folder: Path) -> None:
+    baseline, result = _baseline(request), _to_launch(request, found)
+    if baseline and (speedup := _speedup(baseline, found.best)):
+        note(
+            f"Your layout, {layout_name(baseline.parallelism)}, takes {baseline.step_time_s:.4g} s; "
+            f"the best is {speedup:.2f} times as fast."
+        )
+    if baseline and baseline.status != "ok":
+        note(f"Your layout is {baseline.status} here: {baseline.reason}")
+    if result and (folder / SCRIPT).exists():
+        note(f"{SCRIPT} starts {layout_name(result.parallelism)}, at {result.step_time_s:.4g} s a step.")
 
 
 def _grid_point(request: Request[Keys], varied: dict[str, str], folder: Path) -> Outcome:
@@ -119,13 +191,15 @@ def _record(request: Request[Keys], found: SearchResult) -> dict[str, Any]:
     def record(result: Result) -> dict[str, Any]:
         return Entry(result, request.overrides(result.parallelism), job_yaml="").record()
 
-    history = map(record, found.history)
+    history, baseline = map(record, found.history), _baseline(request)
     return {
         "format_version": FORMAT_VERSION,
         "best": record(found.best),
         "top": [record(result) for result in found.top],
         "contiguous": found.contiguous and record(found.contiguous),
         "best_rc": found.best_rc and record(found.best_rc),
+        "baseline": baseline and record(baseline),
+        "speedup": _speedup(baseline, found.best),
         "too_close": [rank for rank, result in enumerate(found.top) if is_too_close(result, found.best)],
         "screened": found.screened,
         "proved": found.proved,

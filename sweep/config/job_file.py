@@ -1,7 +1,8 @@
-"""``job.yaml``: everything that repeats a run."""
+"""What ``job=`` names: a ``job.yaml``, which holds everything that repeats a run, or a trainer's flags."""
 
 import hashlib
 import warnings
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -9,9 +10,13 @@ from typing import Any
 
 import yaml
 
+from simlib.formats.megatron_args import MAX_LOG_BYTES, Flags, parse_flags
+from simlib.formats.megatron_flags import COUNTS
+from simlib.formats.megatron_job import REQUIRED, job_keys
+from simlib.formats.text import read_text
 from simlib.spec.errors import InputError
 from sweep.config.schema import validate
-from sweep.config.tree import Tree
+from sweep.config.tree import Tree, assign
 from sweep.config.yaml_file import read_yaml
 
 FORMAT_VERSION = 1
@@ -46,8 +51,35 @@ def job_text(sections: Tree, *, seed: int, presets: dict[str, str], sha256: dict
     return yaml.safe_dump(header | sections, sort_keys=False, allow_unicode=True)
 
 
+def read_flags(path: Path) -> Flags | None:
+    """Return the flags in a trainer's log or script; None for a job file of our own."""
+    if path.is_dir() or path.suffix.lower() in (".yaml", ".yml"):
+        return None
+    text = read_text(path, MAX_LOG_BYTES)
+    return None if text.startswith("format_version") else parse_flags(path, text)
+
+
+def flag_sections(flags: Flags, framework: str, given: Collection[str]) -> Tree:
+    """Return the sections that the flags set, and list the flags that set none.
+
+    ``given`` are the keys and presets on the command line.
+    """
+    keys = job_keys(flags, flags.is_mindspeed or framework == "mindspeed")
+    for key in REQUIRED:
+        if key not in keys and key not in given and key.partition(".")[0] not in given:
+            raise InputError(f"{flags.path} has no {COUNTS[key]}: add it, or set {key}=...")
+    if "devices" not in keys and "devices" not in given:
+        warnings.warn(f"{flags.path} does not say how many devices it runs on: set devices=", stacklevel=1)
+    if unread := flags.unread():
+        warnings.warn(f"{flags.path}: not modelled: {' '.join(unread)}", stacklevel=1)
+    sections: Tree = {}
+    for key, value in keys.items():
+        assign(sections, key, value)
+    return sections
+
+
 def read_job(path: Path) -> tuple[Tree, Origin]:
-    """Return the sections that ``job=`` names. Readers of other tools' job files belong here."""
+    """Return the sections of a job.yaml."""
     path = path / "job.yaml" if path.is_dir() else path
     sections = read_yaml(path)
     found = sections.pop("format_version", None)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from simlib.formats.megatron_args import Flags
 from simlib.formats.deepflow import read_hardware
+from simlib.formats.megatron_args import Flags
 from simlib.spec.errors import InputError
 from sweep.config.arguments import Arguments
 from sweep.config.job_file import flag_sections, read_flags, read_job, sha256_of
@@ -90,7 +90,7 @@ def _merge_flags(tree: Tree, flags: Flags, arguments: Arguments, schema: type[Co
 
 
 def _saved_job(arguments: Arguments) -> tuple[Tree, dict[str, str], dict[str, str], Flags | None]:
-    """Return the ``job=`` file's sections, those of its presets that still exist, its hashes, and its flags."""
+    """Return the ``job=`` file's sections, its presets that still exist, its hashes, and its flags."""
     if arguments.values.get("job") is None:
         return {}, {}, {}, None
     if "experiment" in arguments.values:

@@ -1,0 +1,84 @@
+"""What every export target is made of, and the shell script that starts a trainer."""
+
+import shlex
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import MISSING, dataclass, fields
+from math import gcd
+
+from simlib.spec.errors import InputError
+from simlib.spec.framework import Module
+from simlib.spec.job import Job
+from simlib.spec.model import Transformer
+
+SCRIPT = "launch.sh"
+
+
+@dataclass(frozen=True)
+class Export:
+    files: Mapping[str, str | bytes]
+    """Each file's content by its name."""
+    args: tuple[str, ...] | None = None
+    """The trainer's flags, where it takes the job as flags."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    version: str
+    """The release or commit whose source the files follow."""
+    write: Callable[[Job], Export]
+    """Takes a valid job whose ``stages`` is a list. Raises ``InputError`` for what it cannot express."""
+    framework: str | None = None
+    """The preset whose launch rules hold, if the target is a trainer."""
+    switches: Collection[str] = ()
+    """The fields of ``Framework`` that ``write`` sets. The others must be as in that preset."""
+
+
+def transformer_of(job: Job, expressible: Collection[str]) -> Transformer:
+    """Return the job's model, unless it leaves the default of a field that is not listed."""
+    model = job.model
+    if not isinstance(model, Transformer):
+        raise InputError(f"model={model.kind}: only a transformer has launch flags")
+    for field in fields(model):
+        value = getattr(model, field.name)
+        if field.default not in (MISSING, value) and field.name not in ("name", *expressible):
+            raise InputError(f"it has no setting for model.{field.name}={str(value).lower()}")
+    return model
+
+
+def redone_modules(job: Job, model: Transformer) -> list[Module]:
+    """Return the modules that selective recomputation redoes in this model."""
+    is_absent = {
+        "attention": job.framework.flash_attention,
+        "activation": model.moe_layers == model.layers and not model.shared_experts,
+        "expert_activation": not model.experts,
+        "experts": not model.experts,
+        "latent": not model.latent_kv_rank,
+    }
+    return [module for module in job.framework.selective if not is_absent.get(module)]
+
+
+def cell_layers(job: Job) -> tuple[int, ...]:
+    stages = job.parallelism.stages
+    assert not isinstance(stages, str), "a target takes the layout of a Result"
+    return stages
+
+
+def heading(job: Job, version: str) -> str:
+    """Return the comment that opens a file. A name cannot end it."""
+    title = f"{job.model.name} on {job.devices} x {job.hardware.name}"
+    return f"# For {version}: {''.join(char if char.isprintable() else ' ' for char in title)}."
+
+
+def script(job: Job, version: str, setup: Iterable[str], trainer: Iterable[Sequence[str]], rest: str) -> str:
+    """Return a script that starts ``trainer``, a list of lines of words. ``rest`` is left to the user."""
+    per_node = gcd(job.devices, job.hardware.devices_per_node)
+    torchrun = f"exec torchrun --nnodes {job.devices // per_node} --nproc-per-node {per_node}"
+    lines = [
+        "#!/usr/bin/env bash",
+        heading(job, version),
+        "# Run it on each node, in the trainer's checkout, with PET_NODE_RANK and PET_MASTER_ADDR set.",
+        f"# Its arguments go to the trainer: add {rest}.",
+        *setup,
+        " \\\n  ".join([torchrun, *map(shlex.join, trainer), '"$@"']),
+    ]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,81 @@
+"""What the writers and the reader of Megatron's flags share. MindSpeed builds on the same flags."""
+
+import re
+from collections.abc import Sequence
+from itertools import groupby
+
+from simlib.spec.model import MAX_LAYERS
+
+COUNTS = {
+    "model.layers": "--num-layers",
+    "model.hidden": "--hidden-size",
+    "model.ffn_hidden": "--ffn-hidden-size",
+    "model.heads": "--num-attention-heads",
+    "model.vocab": "--vocab-size",
+    "model.mtp_layers": "--mtp-num-layers",
+    "train.seq_len": "--seq-length",
+    "train.global_batch": "--global-batch-size",
+    "parallelism.micro_batch": "--micro-batch-size",
+    "parallelism.pp": "--pipeline-model-parallel-size",
+    "framework.vocab_multiple": "--make-vocab-size-divisible-by",
+    "framework.bucket_params": "--ddp-bucket-size",
+}
+"""Keys whose value is a flag's value. None and 0 leave the flag out."""
+EXPERT_COUNTS = {
+    "model.experts": "--num-experts",
+    "model.top_k": "--moe-router-topk",
+    "model.expert_ffn_hidden": "--moe-ffn-hidden-size",
+    "parallelism.ep": "--expert-model-parallel-size",
+    "parallelism.etp": "--expert-tensor-parallel-size",
+}
+LATENT_COUNTS = {
+    "model.latent_q_rank": "--q-lora-rank",
+    "model.latent_kv_rank": "--kv-lora-rank",
+}
+SWITCHES = {
+    "model.gated_mlp": ("--swiglu", True),
+    "model.tied_embeddings": ("--untie-embeddings-and-output-weights", False),
+    "model.linear_bias": ("--disable-bias-linear", False),
+    "parallelism.sequence_parallel": ("--sequence-parallel", True),
+}
+"""Keys with the flag, and the value that it gives them."""
+
+NORMS = {"rms": "RMSNorm", "layer": "LayerNorm"}
+MODULES = {
+    "attention": "core_attn",
+    "norm": "layernorm",
+    "expert_activation": "moe_act",
+    "experts": "moe",
+    "latent": "mla_up_proj",
+}
+SHARDING = {0: "no_shard", 1: "optim", 2: "optim_grads", 3: "optim_grads_params"}
+CP_TYPES = {"ring": "p2p", "ulysses": "a2a"}
+MINDSPEED_CP_TYPES = {"ring": "megatron_cp_algo", "ulysses": "ulysses_cp_algo"}
+ADAM_BYTES, REUSED_ADAM_BYTES = 12, 10
+"""Two fp32 moments and an fp32 weight; the same, where the bf16 weight is half of the fp32 one."""
+
+_REPEAT = re.compile(r"(?:\(([Et|mL]*)\)|([Et|mL]))(?:\*(\d{1,5}))?")
+
+
+def layout_text(cells: Sequence[int], mtp_layers: int) -> str:
+    """Return the value of --pipeline-model-parallel-layout.
+
+    >>> layout_text([3, 2, 2, 2, 0], mtp_layers=1)
+    'Et*3|(tt|)*3mL'
+    """
+    first, *middle, last = cells
+    inner = "".join(f"({'t' * layers}|)*{len(list(run))}" for layers, run in groupby(middle))
+    return f"E{f't*{first}' * (first > 0)}|{inner}{f't*{last}' * (last > 0)}{'m' * mtp_layers}L"
+
+
+def layout_cells(text: str) -> list[str]:
+    """Return each cell of a layout as its letters. Raises ``ValueError`` for what is no layout.
+
+    >>> layout_cells("Et*3|(tt|)*2,m|L")
+    ['Ettt', 'tt', 'tt', 'm', 'L']
+    """
+    text = re.sub(r"[,\\]", "", text)
+    parts = [(group or letter, int(times or 1)) for group, letter, times in _REPEAT.findall(text)]
+    if _REPEAT.sub("", text) or sum(len(part) * times for part, times in parts) > 3 * MAX_LAYERS:
+        raise ValueError(text)
+    return "".join(part * times for part, times in parts).split("|")
