@@ -3,16 +3,29 @@
 from functools import lru_cache
 
 from simlib.network.analytical import AnalyticalBackend
+from simlib.network.astra import AstraBackend
 from simlib.network.backend import Backend
+from simlib.network.ns3 import Ns3Backend
+from simlib.network.topology import tier_sizes
 from simlib.spec.hardware import Hardware
 from simlib.spec.job import BackendSpec
 
-__all__ = ["BACKENDS", "Backend", "backend_for"]
+__all__ = ["BACKENDS", "Backend", "backend_for", "dimensions_of"]
 
-BACKENDS: dict[str, type[Backend]] = {"analytical": AnalyticalBackend}
+BACKENDS: dict[str, type[Backend]] = {
+    "analytical": AnalyticalBackend,
+    "astra": AstraBackend,
+    "ns3": Ns3Backend,
+}
 
 
 @lru_cache(maxsize=64)
 def backend_for(spec: BackendSpec, hardware: Hardware, devices: int) -> Backend:
     """Return the one backend of a cluster, so that every layout on it shares what was timed."""
     return BACKENDS[spec.name](spec, hardware, devices)
+
+
+def dimensions_of(spec: BackendSpec, hardware: Hardware, devices: int) -> tuple[int, ...]:
+    """Return the sizes of the network's dimensions, innermost first, by which a trace may name its groups."""
+    sizes = [each.size for each in spec.network] if spec.network else tier_sizes(hardware, devices)
+    return tuple(size for size in sizes if size > 1)

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from annotated_types import Ge, Le
 
 from simlib.spec.astra import AstraNetwork, AstraSystem
+from simlib.spec.errors import InputError
 from simlib.spec.fields import Count, CountOrZero, Dtype, HashOnce
 from simlib.spec.framework import Framework
 from simlib.spec.hardware import Hardware
@@ -49,6 +50,13 @@ class BackendSpec(HashOnce):
     """For one run of another program."""
 
     __hash__ = HashOnce.__hash__
+
+    def __post_init__(self) -> None:
+        if self.name == "garnet":
+            raise InputError(
+                "backend=garnet is not supported: ASTRA-sim no longer has a Garnet front end. "
+                "For packet-level simulation, use backend=ns3"
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
