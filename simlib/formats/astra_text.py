@@ -230,9 +230,9 @@ def read_trace(path: Path, target: Target) -> Trace:
         _PASSES[workload.kind](builder)
     if lines := sorted(builder.none_lines):
         where = f"{path}, line {lines[0]}" + f" and {len(lines) - 1} more" * (len(lines) > 1)
-        effect = f"NONE stands where {workload.kind} has a collective, and ASTRA-sim runs an ALLREDUCE of that size"
+        effect = f"NONE where {workload.kind} has a collective is an ALLREDUCE of that size, as in ASTRA-sim"
         warnings.warn(f"{where}: {effect}; the other backends run nothing there", stacklevel=1)
-    note = f"{workload.kind}: times are read as µs, an ALLGATHER's size as one rank's input, and every collective spans all ranks."
+    note = "Times are read as µs, an ALLGATHER's size as one rank's input, and each group as all ranks."
     return Trace(Graph.uniform(target.devices, builder.nodes), (path,), (note,))
 
 

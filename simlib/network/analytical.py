@@ -3,7 +3,7 @@
 from math import inf, sqrt
 
 from simlib.network.backend import Backend
-from simlib.network.topology import Span, span
+from simlib.network.topology import Span, nic_gb_per_s, span
 from simlib.spec.operations import Collective, CollectiveKind, Group
 
 DIES_PER_PACKAGE = 2
@@ -94,13 +94,7 @@ class AnalyticalBackend(Backend):
 
     def _nic_bytes_per_s(self, group: Group) -> float:
         """Return the rate that one NIC reaches through the fabric; inf if the group needs none."""
-        hardware = self.hardware
-        if self._supernodes(group).domains == 1:
-            return inf
-        gb_per_s = hardware.inter_node_gbit_per_device / 8 / hardware.oversubscription
-        if hardware.intra_node_topology == "pcie":  # the NIC is reached over the same bus
-            gb_per_s = min(gb_per_s, hardware.intra_node_gb_per_s)
-        return gb_per_s * 1e9 * hardware.links.nic_efficiency
+        return inf if self._supernodes(group).domains == 1 else nic_gb_per_s(self.hardware) * 1e9
 
     def _channel_penalty(self, group: Group) -> float:
         return 1 + self.hardware.links.pair_penalty / (group.size - 1)

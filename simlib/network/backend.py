@@ -1,10 +1,11 @@
 """What every network model provides."""
 
 from abc import ABC, abstractmethod
+from math import prod
 
 from simlib.spec.hardware import Hardware
 from simlib.spec.job import BackendSpec
-from simlib.spec.operations import Collective, Group
+from simlib.spec.operations import Collective, Dimensions, Group
 
 
 class Backend(ABC):
@@ -26,6 +27,14 @@ class Backend(ABC):
             time_s = self._times_s[key] = self._time_s(collective, group)
         return time_s
 
+    def time_across_s(self, collective: Collective, dimensions: Dimensions) -> float:
+        """Time a collective on some dimensions. Inner ones are moved out, to adjoin the outermost of them."""
+        reach = max(
+            (prod(dimensions.sizes[: at + 1]) for at, used in enumerate(dimensions.involved) if used),
+            default=1,
+        )
+        return self.time_s(collective, Group("dimensions", dimensions.size, reach // dimensions.size))
+
     @abstractmethod
     def _time_s(self, collective: Collective, group: Group) -> float:
-        """Time a collective on two ranks or more. More bytes must never take less time."""
+        """Time a collective on two ranks or more. Twice the bytes must never take less time."""

@@ -5,6 +5,7 @@ from functools import lru_cache
 from math import gcd
 from typing import NamedTuple
 
+from simlib.spec.hardware import Hardware
 from simlib.spec.operations import Group
 
 
@@ -16,6 +17,28 @@ class Span(NamedTuple):
     fewest: int
     """The fewest members that a group has in a domain that it touches."""
     most: int
+
+
+def tier_sizes(hardware: Hardware, devices: int) -> tuple[int, int, int]:
+    """Return a cluster as a grid: devices in a node, nodes in a supernode, and supernodes.
+
+    Where the last node or supernode would be part full, the tier shrinks until it divides the cluster.
+    """
+
+    def fitted(count: int, most: int) -> int:
+        return count if count <= most else gcd(count, most)
+
+    in_node = fitted(devices, hardware.devices_per_node)
+    nodes = fitted(devices // in_node, hardware.nodes_per_supernode)
+    return in_node, nodes, devices // (in_node * nodes)
+
+
+def nic_gb_per_s(hardware: Hardware) -> float:
+    """Return the rate that one NIC reaches through the fabric."""
+    gb_per_s = hardware.inter_node_gbit_per_device / 8 / hardware.oversubscription
+    if hardware.intra_node_topology == "pcie":  # the NIC is reached over the same bus
+        gb_per_s = min(gb_per_s, hardware.intra_node_gb_per_s)
+    return gb_per_s * hardware.links.nic_efficiency
 
 
 @lru_cache(maxsize=2**14)

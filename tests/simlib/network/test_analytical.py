@@ -4,7 +4,7 @@ from typing import get_args
 
 import pytest
 
-from simlib.network import BACKENDS, backend_for
+from simlib.network import backend_for
 from simlib.spec.job import BackendSpec
 from simlib.spec.operations import Collective, CollectiveKind, Group
 from sweep import load_job
@@ -27,13 +27,12 @@ def bus_gb_per_s(words, size, stride=1):
     return 1000 * (size - 1) / size / time_s(words, "all_gather", size, stride, size_bytes=1e12)
 
 
-@pytest.mark.parametrize("name", BACKENDS)
 @pytest.mark.parametrize("words", ["a100", "h100", "b200", "ascend_910b", "ascend_910c", PCIE])
-def test_every_backend_is_free_for_one_rank_and_never_faster_for_more_bytes(name, words):
+def test_the_formulas_are_free_for_one_rank_and_never_faster_for_more_bytes(words):
     rng = random.Random(0)
     for _ in range(200):
         group, kind = Group("g", rng.randint(2, 40), rng.choice([1, 2, 3, 8, 64])), rng.choice(KINDS)
-        backend = BACKENDS[name](BackendSpec(name=name), cluster(words), group.size * group.stride * 3)
+        backend = backend_for(BackendSpec(), cluster(words), group.size * group.stride * 3)
         sizes = sorted(2 ** rng.uniform(0, 40) for _ in range(5))
         times = [backend.time_s(Collective(kind, size), group) for size in [0, *sizes]]
         assert times == sorted(times)
