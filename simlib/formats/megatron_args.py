@@ -21,8 +21,10 @@ _LOGGED_AS = {
 _LOG_NAMES = {"fp8": "fp8_format"}
 _LOG_VALUES_THAT_COUNT = re.compile(r"capacity-factor|offload|num-layers|hierarchical|lora-target|rampup")
 """A log has hundreds of values that are only defaults. These say that a feature is in use."""
-_PLACES = re.compile(r"(path|dir|file|save|load|addr|port|rank|endpoint|-id|-model|name|project)$")
-"""Flags that say where something is. A variable in their value cannot change the job."""
+_PLACES = re.compile(
+    r"(path|dir|file|save|load|addr|port|rank|endpoint|-id|-model|name|project|worker-num|workers)$"
+)
+"""Flags that say where something is, or who loads it. A variable in their value cannot change the job."""
 _MINDSPEED = re.compile(
     r"--(tp-2d|use-fused-(rmsnorm|swiglu|rotary-pos-emb)|reuse-fp32-param|context-parallel-algo|noop-layers"
     r"|num-layer-list|schedules-method|moe-fb-overlap|use-ascend-\w+|recompute-(norm|activation-function)"

@@ -64,7 +64,8 @@ def layout_text(cells: Sequence[int], mtp_layers: int) -> str:
     'Et*3|(tt|)*3mL'
     """
     first, *middle, last = cells
-    inner = "".join(f"({'t' * layers}|)*{len(list(run))}" for layers, run in groupby(middle))
+    runs = [("t" * layers + "|", len(list(run))) for layers, run in groupby(middle)]
+    inner = "".join(f"({cell})*{times}" if times > 1 else cell for cell, times in runs)
     return f"E{f't*{first}' * (first > 0)}|{inner}{f't*{last}' * (last > 0)}{'m' * mtp_layers}L"
 
 

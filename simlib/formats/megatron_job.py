@@ -121,10 +121,10 @@ def _experts(flags: Flags, keys: Keys) -> Keys:
     if flags.has("--moe-tp-extend-ep"):
         found["parallelism.ep"] = found.get("parallelism.ep", 1) * keys["parallelism.kp2"]
         found["parallelism.etp"] = 1
-    if width := flags.count("--moe-intermediate-size"):
-        found["model.expert_ffn_hidden"] = width
+    if flags.has("--moe-intermediate-size"):
+        found["model.expert_ffn_hidden"] = flags.count("--moe-intermediate-size")
     width = found.get("model.expert_ffn_hidden", keys["model.ffn_hidden"])
-    shared, rest = divmod(flags.count("--moe-shared-expert-intermediate-size"), width)
+    shared, rest = divmod(flags.count("--moe-shared-expert-intermediate-size"), width or 1)
     if rest:
         raise flags.error("--moe-shared-expert-intermediate-size", f"only multiples of {width} are modelled")
     flags.has("--moe-grouped-gemm", "--moe-router-pre-softmax", "--moe-router-dtype")
@@ -134,7 +134,7 @@ def _experts(flags: Flags, keys: Keys) -> Keys:
     backend = flags.text("--moe-flex-dispatcher-backend") or "deepep"
     return found | {
         "model.shared_experts": shared or flags.count("--n-shared-experts"),
-        "model.dense_layers": max(_dense_layers(flags, keys), flags.count("--first-k-dense-replace")),
+        "model.dense_layers": _dense_layers(flags, keys),
         "model.expert_groups": flags.count("--moe-router-num-groups", 1),
         "model.groups_per_token": flags.count("--moe-router-group-topk") or None,
         "framework.deepep": flags.has("--moe-enable-deepep") or (dispatcher, backend) == ("flex", "deepep"),
@@ -146,7 +146,7 @@ def _dense_layers(flags: Flags, keys: Keys) -> int:
     """Read 1, or a list such as ([0]*3+[1]*58), in which 1 is an expert layer."""
     text = (flags.text("--moe-layer-freq") or "1").replace(" ", "").strip("()")
     if text in ("1", "-1"):
-        return 0
+        return 0 if flags.text("--first-k-dense-replace") == "-1" else flags.count("--first-k-dense-replace")
     runs = [_RUN.fullmatch(run) for run in text.split("+", MAX_LAYERS // 100)]
     kinds = "".join(run[1][:MAX_LAYERS:2] * int(run[2] or 1) if run else "?" for run in runs)
     if not re.fullmatch("0*1+", kinds) or len(kinds) != keys["model.layers"]:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from simlib.formats.text import MAX_BYTES
 from simlib.spec.errors import InputError
 
+MAX_WORD = 2**15
 _TOKEN = re.compile(
     r"""(?P<skip>\\[ \t]*\n|[^\S\n]+|\#.*)|(?P<end>[\n;])|(?P<open>\w+\+?=\()"""
     r"""|(?P<word>(?:[^\s'"\\;$`]|'[^']*+'|"(?:[^"\\]|\\[\s\S])*+"|\\\S|\\\ (?!\s*\n)"""
@@ -29,12 +30,17 @@ class Word(NamedTuple):
     line: int
 
 
+class _Variables(dict[str, str]):
+    spent = 0
+    """The characters that expansion has made so far."""
+
+
 def command_words(path: Path, text: str, marker: str) -> list[Word]:
     """Return the words of the one command that starts a Python file, or else all that are no assignment.
 
     Among several such commands, the trainer is the one that has the flag ``marker``.
     """
-    variables: dict[str, str] = {}
+    variables = _Variables()
     commands, depth = [], 0
     for statement in _statements(path, text):
         depth += _DEPTH.get(statement[0].text, 0)
@@ -76,7 +82,7 @@ def _statements(path: Path, text: str) -> Iterator[list[Word]]:
         raise InputError(f"{path}, line {words[-1].line}: the ( is never closed; close it")
 
 
-def _assign(path: Path, value: Word, assigned: re.Match[str], variables: dict[str, str], maybe: bool) -> None:
+def _assign(path: Path, value: Word, assigned: re.Match[str], variables: _Variables, maybe: bool) -> None:
     name, appends, text = assigned[1], assigned[2], _substituted(path, value, variables)
     if maybe or (appends and name not in variables):
         variables.pop(name, None)
@@ -85,7 +91,7 @@ def _assign(path: Path, value: Word, assigned: re.Match[str], variables: dict[st
     variables[name] = (variables[name] if appends else "") + text
 
 
-def _expanded(path: Path, words: list[Word], variables: dict[str, str]) -> Iterator[Word]:
+def _expanded(path: Path, words: list[Word], variables: _Variables) -> Iterator[Word]:
     for word in words:
         if _PLUMBING.match(word.text):
             return
@@ -95,11 +101,13 @@ def _expanded(path: Path, words: list[Word], variables: dict[str, str]) -> Itera
             yield from (Word(each, word.line) for each in _split(path, Word(text, word.line)))
 
 
-def _substituted(path: Path, word: Word, variables: dict[str, str]) -> str:
-    size = len(word.text) + sum(map(len, variables.values()))
-    size += sum(len(variables.get(plain or braced, "")) for plain, braced in _VARIABLE.findall(word.text))
-    if size > MAX_BYTES:
-        raise InputError(f"{path}, line {word.line}: the variables may hold at most {MAX_BYTES} characters")
+def _substituted(path: Path, word: Word, variables: _Variables) -> str:
+    names = (plain or braced for plain, braced in _VARIABLE.findall(word.text))
+    size = len(word.text) + sum(len(variables.get(name, "")) for name in names)
+    variables.spent += size
+    if size > MAX_WORD or variables.spent > MAX_BYTES:
+        limits = f"a word may grow to at most {MAX_WORD} characters, and a script to {MAX_BYTES}"
+        raise InputError(f"{path}, line {word.line}: {limits}")
     return _VARIABLE.sub(lambda found: variables.get(found[1] or found[2], found[0]), word.text)
 
 

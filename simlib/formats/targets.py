@@ -2,7 +2,7 @@
 
 from dataclasses import fields, replace
 
-from simlib.formats import megatron, mindspeed, torchtitan
+from simlib.formats import astra_export, megatron, mindspeed, torchtitan
 from simlib.formats.launcher import Export, Target
 from simlib.spec.errors import InputError, nearest_name
 from simlib.spec.framework import Framework
@@ -13,6 +13,7 @@ TARGETS = {
     "megatron": megatron.TARGET,
     "mindspeed": mindspeed.TARGET,
     "torchtitan": torchtitan.TARGET,
+    "astra": astra_export.TARGET,
 }
 _NO_SWITCHES = ("name", "stages_by_weights", "time", "memory", "launch", "accuracy")
 

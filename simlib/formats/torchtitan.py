@@ -155,7 +155,9 @@ def _model(job: Job, model: Transformer, family: str) -> list[str]:
     lines = ['spec = family.model_registry("debugmodel")', config]
     if job.train.dtype == "fp8":
         converters = {"Linear": {"filter_fqns": ["lm_head", "router.gate"]}}
-        for kind, options in (converters | ({"GroupedExperts": {}} if model.experts else {})).items():
+        if model.experts:
+            converters["GroupedExperts"] = {}
+        for kind, options in converters.items():
             name = f"quantization.Float8{kind}Converter.Config"
             converter = _call(name, **options, model_compile_enabled=job.framework.compiled)
             lines.append(f"model = {converter}.build().convert(model)")

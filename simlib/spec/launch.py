@@ -17,7 +17,7 @@ def shape_obstacle(job: Job) -> str | None:
         )
     if layout.kp1 > 1 and rules.cp_needs_flash and not job.framework.flash_attention:
         return "kp1 > 1 needs framework.flash_attention"
-    if max(layout.kp1, layout.pp) > 1 and not rules.split_mtp and job.model.mtp_layers:
+    if max(layout.kp1, layout.pp) > 1 and not rules.split_mtp and getattr(job.model, "mtp_layers", 0):
         return "model.mtp_layers needs kp1=1 and pp=1"
     if layout.kp2 > 1 and not rules.tensor_parallel:
         return "it has no tensor parallelism (kp2)"

@@ -47,6 +47,8 @@ def run(arguments: Arguments) -> None:
     _warn(job, result, name)
 
     folder = run_folder(request.keys)
+    if any(path.name not in exported.files for path in folder.glob("workload.*.et")) and name == "astra":
+        raise InputError(f"{folder} holds the traces of more devices: choose another output_dir")
     paths = write_export(exported, result, folder)
     entry = Entry(result, request.overrides(result.parallelism), request.job_yaml())
     write_entry(entry, folder)
@@ -59,7 +61,9 @@ def run(arguments: Arguments) -> None:
     else:
         if TARGETS[name].framework:
             print(*exported.files.values(), sep="\n", end="")
-        note(f"Wrote {', '.join(path.name for path in paths)}. Predicted step: {result.step_time_s:.4g} s.")
+        names = [path.name for path in paths if path.suffix != ".et"]
+        names += [f"{len(paths) - len(names)} Chakra traces"] * (len(names) < len(paths))
+        note(f"Wrote {', '.join(names)}. Predicted step: {result.step_time_s:.4g} s.")
     if folder / MAP_FILE in paths:
         note(f"No flag places experts. To apply {MAP_FILE}: {HOW_TO_APPLY}.")
     note_whereabouts(folder)

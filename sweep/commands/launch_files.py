@@ -1,5 +1,6 @@
 """A simulated layout as a target's files in a run's folder."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from simlib.formats.launcher import Export
@@ -18,12 +19,16 @@ def export_result(job: Job, result: Result, name: str) -> Export:
     return export(job.with_layout(result.parallelism), name, native)
 
 
+def write_files(files: Mapping[str, str | bytes], folder: Path) -> list[Path]:
+    for name, content in files.items():
+        with replacing(folder / name) as draft:
+            draft.write_bytes(content.encode() if isinstance(content, str) else content)
+    return [folder / name for name in files]
+
+
 def write_export(exported: Export, result: Result, folder: Path) -> list[Path]:
     """Write the files, and beside them a placement from recorded loads, which no flag can carry."""
-    paths = [folder / name for name in exported.files]
-    for path, content in zip(paths, exported.files.values(), strict=True):
-        with replacing(path) as draft:
-            draft.write_bytes(content.encode() if isinstance(content, str) else content)
+    paths = write_files(exported.files, folder)
     placed = result.detail.experts() if result.detail else None
     if placed and placed.recorded and result.parallelism.placement != "contiguous":
         paths.append(folder / MAP_FILE)

@@ -19,6 +19,7 @@ from simlib.formats.targets import TARGETS
 from simlib.spec.errors import InputError, NothingFitsError
 from simlib.spec.result import Result
 from simlib.spec.rules import check_job
+from sweep.commands.astra_binary import timed_by_binary
 from sweep.commands.launch_files import export_result, write_export
 from sweep.commands.multirun import Outcome, run_grid
 from sweep.commands.output import job_title, note_whereabouts, print_json, run_folder, run_params
@@ -64,6 +65,8 @@ def run(arguments: Arguments) -> None:
         if found.best_rc:
             note("That CR layout wins by less than its error band. We recommend the best RC layout:")
             print_command(_entry(request, found.best_rc))
+        if found.binary_step_time_s:
+            note(f"backend.binary gives the best layout {found.binary_step_time_s:.4g} s a step.")
         _note_launch(request, found, folder)
     note_whereabouts(folder, tracked.compare_link())
 
@@ -95,6 +98,10 @@ def _search(request: Request[Keys], folder: Path) -> tuple[SearchResult, Run]:
         launch = _write_launch(request, found, folder)
         if keys.draws:
             _write_page(request, found, folder, launch)
+        if request.job.backend.binary:  # last, so that its failure loses nothing of the search
+            found = replace(found, binary_step_time_s=timed_by_binary(request.job, found.best, folder).step_time_s)
+            write_json(folder / "result.json", _record(request, found))
+            tracked.log_metrics({"best.binary_step_time_s": found.binary_step_time_s})
         tracked.log_metrics(prefixed("best", best.figures()) | {"screened": found.screened})
         tracked.log_files(folder)
     return found, tracked
@@ -201,6 +208,7 @@ def _record(request: Request[Keys], found: SearchResult) -> dict[str, Any]:
         "baseline": baseline and record(baseline),
         "speedup": _speedup(baseline, found.best),
         "too_close": [rank for rank, result in enumerate(found.top) if is_too_close(result, found.best)],
+        "binary_step_time_s": found.binary_step_time_s,
         "screened": found.screened,
         "proved": found.proved,
         "trials": len(found.history),

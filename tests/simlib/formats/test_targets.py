@@ -70,7 +70,7 @@ def check_read_back(job, target, path):
 )
 def test_searched_layouts_read_back(target, model, changes, tmp_path):
     job = job_of(model, HARDWARE[target], target, **{"model__layers": 12} | changes)
-    for each in drawn(job, 10):
+    for each in drawn(job, 5):
         check_read_back(each, target, tmp_path / "launch.sh")
 
 

@@ -44,5 +44,5 @@ def test_only_recorded_loads_give_a_map_beside_the_launch_file(run_cli):
     assert read["parallelism"] == contiguous["parallelism"]
     assert not Path("made_up/expert_map.json").exists()
     Path("loads.json").write_text(json.dumps([list(range(1, 17))] * 8))
-    run_cli(*words, "routing.loads=loads.json", "output_dir=recorded").result  # noqa: B018
+    assert run_cli(*words, "routing.loads=loads.json", "output_dir=recorded").code == 0
     assert sorted(json.loads(Path("recorded/expert_map.json").read_text())["placement"][0]) == [*range(16)]
