@@ -49,7 +49,7 @@ def main(cases: str, name: str = "w_hybrid_tf96_ring64") -> None:
                 times_s.append(time.process_time() - start_s)
             ours_s = median(times_s)
             print(
-                f"{name}, congestion {run['congestion']}: {times.end_ns:,.0f} ns against {run['total_ns']:,}; "
+                f"{name}, aware {run['congestion']}: {times.end_ns:,.0f} ns against {run['total_ns']:,}; "
                 f"{ours_s * 1e3:.1f} ms against {run['cpu_s']} s, {run['cpu_s'] / ours_s:,.0f} times faster"
             )
 

@@ -159,7 +159,7 @@ class _Run:
         if join.collective != joined[0][2].collective:
             sides = " where ".join(_doing(*each[:2]) for each in (joined[0], joined[-1]))
             raise InputError(
-                f"the ranks of a group disagree: {sides}; give all the same collectives, in one order"
+                f"ranks disagree: {sides}; give all the same collectives, in one order"
             )
         if len(joined) == len(meeting.cohorts):
             duration_ns = self.timer.join_ns(join)
@@ -182,7 +182,7 @@ class _Run:
         while place not in seen:
             seen.add(place)
             place = next(before for before in rank.nodes[place].after if rank.missing[before])
-        return f"{rank.nodes[place].name} on rank {rank.rank} depends on itself, through a cycle: remove one dependency"
+        return f"{rank.nodes[place].name} on rank {rank.rank} is in a cycle: remove one of its dependencies"
 
 
 def _doing(rank: _Rank, place: int) -> str:
