@@ -65,29 +65,30 @@ def search(
         history=tuple(history),
         screened=screened,
         proved=not untried and tuner.is_exact,
-        best_rc=_close_rc(job, settings, top),
-        contiguous=_best_with(job, settings, top, placement="contiguous", redundant_experts=0)
+        best_rc=_close_rc(tuner, settings, top),
+        contiguous=_best_with(tuner, settings, top, placement="contiguous", redundant_experts=0)
         if job.model.experts
         else None,
     )
 
 
-def _close_rc(job: Job, settings: SearchSettings, top: list[Result]) -> Result | None:
+def _close_rc(tuner: Tuner, settings: SearchSettings, top: list[Result]) -> Result | None:
     best = top[0]
-    rc = _best_with(job, settings, top, split="RC") if best.parallelism.split == "CR" else None
+    rc = _best_with(tuner, settings, top, split="RC") if best.parallelism.split == "CR" else None
     return rc if rc and _time_s(rc) <= _time_s(best) * (1 + (best.step_time_error or 0)) else None
 
 
-def _best_with(job: Job, settings: SearchSettings, top: list[Result], **knobs: object) -> Result | None:
+def _best_with(tuner: Tuner, settings: SearchSettings, top: list[Result], **knobs: object) -> Result | None:
     """Return the best layout that has these knobs, whatever the user pinned them to; None if none fits."""
     if settings.prove:
         for result in top:
             if all(getattr(result.parallelism, knob) == value for knob, value in knobs.items()):
                 return result
+    job = tuner.space.job
     choices = dict(job.choices) | {knob: (value,) for knob, value in knobs.items()}
-    space = Space(replace(job, choices=tuple(choices.items())))
     try:
-        return next(Tuner(space, settings.headroom_gib).best_of_each(space.shapes), None)
+        shapes = Space(replace(job, choices=tuple(choices.items()))).shapes
+        return next(tuner.best_of_each(shapes), None)
     except InputError:
         return None
 

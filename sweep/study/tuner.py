@@ -8,6 +8,7 @@ from heapq import heapify, heappop, heappush
 from itertools import count, groupby
 from math import inf
 from operator import attrgetter, itemgetter
+from typing import Any
 
 from simlib import InputError, Job, Parallelism, Result, simulate
 from simlib.floor import (
@@ -26,7 +27,7 @@ from sweep.study.space import Knobs, Space
 Branch = tuple[float, "Result | Callable[[], Iterable[Branch]]"]
 """A floor in seconds, with the layouts under it: one result, or the way to open them."""
 
-layer_degrees_of = attrgetter("split", "kp1", "kp2", "ep", "etp", "placement", "redundant_experts")
+layer_degrees_of = attrgetter("split", "kp1", "kp2", "ep", "etp", "redundant_experts")
 
 
 class Tuner:
@@ -42,6 +43,7 @@ class Tuner:
             raise InputError(
                 f"search.headroom_gib={headroom_gib:g} leaves nothing of {usable_gib(space.job):.1f} GiB"
             )
+        self._variant_lists: dict[tuple[object, ...], list[tuple[float, Knobs]]] = {}
         self._work_floors: dict[tuple[object, ...], tuple[float, float]] = {}
 
     def tune(self, shape: Parallelism) -> Result | None:
@@ -54,10 +56,10 @@ class Tuner:
         A result leaves the heap only when no floor is lower, so nothing that is still closed can beat it.
         """
         ties = count()
-        heap = [
-            (floor_s, next(ties), index, branch)
+        heap: list[tuple[float, int, int, Any]] = [
+            (variants[0][0], next(ties), index, partial(self._variants, shape))
             for index, shape in enumerate(shapes)
-            for floor_s, branch in self._variants(shape)
+            if (variants := self._variant_floors(shape))
         ]
         heapify(heap)
         settled = set()
@@ -77,20 +79,30 @@ class Tuner:
         return self._analytical.with_layout(layout)
 
     def _variants(self, shape: Parallelism) -> Iterator[Branch]:
-        """Once one block of a micro-batch overflows, larger micro-batches need not even be priced."""
-        overflowing = set()
-        for knobs in self.space.variants(shape):
-            kind = knobs["sequence_parallel"], knobs["cp_algo"]
-            if kind in overflowing:
-                continue
-            key = layer_degrees_of(shape), knobs["micro_batch"], kind
-            if key not in self._work_floors:
-                self._work_floors[key] = work_floor(self._job(shape.but(**knobs)))
-            floor_s, block_gib = self._work_floors[key]
-            if block_gib > self.limit_gib:
-                overflowing.add(kind)
-            else:
-                yield floor_s, partial(self._zero_stages, shape, knobs)
+        for floor_s, knobs in self._variant_floors(shape):
+            yield floor_s, partial(self._zero_stages, shape, knobs)
+
+    def _variant_floors(self, shape: Parallelism) -> list[tuple[float, Knobs]]:
+        """Return the variants by their floor, which most shapes share with others that differ in pp or placement.
+
+        Once one block of a micro-batch overflows, larger micro-batches need not even be priced.
+        """
+        layers_key = layer_degrees_of(shape), self.space.job.framework.deepep and shape.placement
+        if (layers_key, shape.pp) not in self._variant_lists:
+            floors, overflowing = [], set()
+            for knobs in self.space.variants(shape):
+                kind = knobs["sequence_parallel"], knobs["cp_algo"]
+                if kind in overflowing:
+                    continue
+                if (key := (layers_key, knobs["micro_batch"], kind)) not in self._work_floors:
+                    self._work_floors[key] = work_floor(self._job(shape.but(**knobs)))
+                floor_s, block_gib = self._work_floors[key]
+                if block_gib > self.limit_gib:
+                    overflowing.add(kind)
+                else:
+                    floors.append((floor_s, knobs))
+            self._variant_lists[layers_key, shape.pp] = sorted(floors, key=itemgetter(0))
+        return self._variant_lists[layers_key, shape.pp]
 
     def _zero_stages(self, shape: Parallelism, knobs: Knobs) -> Iterator[Branch]:
         """Recomputation only adds time, so a floor without it holds for every mode."""

@@ -4,6 +4,7 @@ import pytest
 
 from simlib import InputError, Parallelism
 from sweep import load_job
+from sweep.config.models import KINDS
 from sweep.config.presets import preset_files
 
 MINE = "layers: 4\nhidden: 512\nffn_hidden: 1024\nheads: 8\nvocab: 1000\ncontext_len: 256\n"
@@ -25,6 +26,8 @@ def test_every_preset_loads_under_its_own_name():
     groups = ("model", "hardware", "framework")
     for names in zip_longest(*map(preset_files, groups)):
         chosen = {group: name for group, name in zip(groups, names, strict=True) if name}
+        if chosen.get("model") in KINDS:  # these are read from a file, and take its name
+            del chosen["model"]
         job = load_job(*(f"{group}={name}" for group, name in chosen.items()))
         assert {group: getattr(job, group).name for group in chosen} == chosen
 
