@@ -7,3 +7,4 @@ defaults:
 
 devices: null # as many as the trace, or else backend.network, has
 passes: 1
+groups: null # of Chakra traces; by default the comm_groups.json beside them

@@ -19,6 +19,8 @@ class Target:
     backend: BackendSpec = BackendSpec()  # noqa: RUF009 (it is frozen)
     dimensions: Callable[[int], tuple[int, ...]] = lambda devices: (devices,)
     """From a count of devices to the sizes of their network's dimensions, innermost first."""
+    groups: Path | None = None
+    """ASTRA-sim's file of communicator groups. None looks beside the trace."""
 
 
 class Trace(NamedTuple):

@@ -7,8 +7,9 @@ Examples:
     shardsweep replay trace=examples/replay/mlp.txt devices=8 passes=3 backend=astra backend.congestion=true
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from math import prod
 from pathlib import Path
 from typing import Annotated
@@ -23,6 +24,7 @@ from simlib.spec.errors import InputError
 from simlib.spec.fields import Count
 from simlib.spec.hardware import Hardware
 from simlib.spec.job import MAX_DEVICES
+from sweep.commands.astra_binary import replayed_by_binary
 from sweep.commands.output import note_whereabouts, print_json, run_folder
 from sweep.config.arguments import Arguments
 from sweep.config.backends import BackendKeys
@@ -40,6 +42,7 @@ class Keys(CommandKeys):
     trace: Path
     devices: Annotated[int, Ge(1), Le(MAX_DEVICES)] | None
     passes: Count
+    groups: Path | None
     hardware: Hardware
     backend: BackendKeys
 
@@ -52,8 +55,9 @@ def run(arguments: Arguments) -> None:
         (keys.output_dir / name).resolve() for name in FILE_NAMES
     ]:
         raise InputError(f"output_dir={keys.output_dir} would overwrite the trace: choose another")
-    report = _replay(keys)
-    folder = run_folder(keys)
+    folder_of_run = cache(partial(run_folder, keys))  # made only once there is something to put in it
+    report = _replay(keys, folder_of_run)
+    folder = folder_of_run()
     files = report.write(folder)
     given = {
         key: value for key, value in arguments.values.items() if key.startswith(("hardware.", "backend."))
@@ -68,16 +72,20 @@ def run(arguments: Arguments) -> None:
     note_whereabouts(folder)
 
 
-def _replay(keys: Keys) -> ReplayReport:
+def _replay(keys: Keys, folder: Callable[[], Path]) -> ReplayReport:
     spec, trace_format = keys.backend.load(), format_of(keys.trace)
     target = Target(
         devices=keys.devices or (prod(each.size for each in spec.network) if spec.network else None),
         passes=keys.passes,
+        groups=keys.groups,
         backend=spec,
         dimensions=partial(dimensions_of, spec, keys.hardware),
     )
     trace = trace_format.read(keys.trace, target)
-    times = run_graph(trace.graph, backend_for(spec, keys.hardware, trace.graph.devices))
+    if spec.binary:
+        times = replayed_by_binary(trace, spec, keys.hardware, folder())
+    else:
+        times = run_graph(trace.graph, backend_for(spec, keys.hardware, trace.graph.devices))
     settings = {
         "trace": str(keys.trace),
         "trace_format": trace_format.name,

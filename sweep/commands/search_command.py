@@ -99,7 +99,9 @@ def _search(request: Request[Keys], folder: Path) -> tuple[SearchResult, Run]:
         if keys.draws:
             _write_page(request, found, folder, launch)
         if request.job.backend.binary:  # last, so that its failure loses nothing of the search
-            found = replace(found, binary_step_time_s=timed_by_binary(request.job, found.best, folder).step_time_s)
+            found = replace(
+                found, binary_step_time_s=timed_by_binary(request.job, found.best, folder).step_time_s
+            )
             write_json(folder / "result.json", _record(request, found))
             tracked.log_metrics({"best.binary_step_time_s": found.binary_step_time_s})
         tracked.log_metrics(prefixed("best", best.figures()) | {"screened": found.screened})

@@ -5,11 +5,13 @@ Examples:
     shardsweep simulate -m devices=16 parallelism.tp=4,8 parallelism.pp=1,2 hardware=a100,h100
 """
 
+from dataclasses import replace
 from pathlib import Path
 
 import simlib
 from simlib.spec.errors import InputError
 from simlib.spec.rules import check_job
+from sweep.commands.astra_binary import timed_by_binary
 from sweep.commands.multirun import Outcome, run_grid
 from sweep.commands.output import job_title, note_whereabouts, print_json, run_folder
 from sweep.config.arguments import Arguments
@@ -35,6 +37,7 @@ def run(arguments: Arguments) -> None:
         raise InputError(entry.result.reason)
 
     folder = run_folder(request.keys)
+    entry = _by_binary(request, entry, folder)
     write_entry(entry, folder, request.keys.draws)
     if request.keys.draws:
         write_step(entry, folder)
@@ -49,9 +52,13 @@ def run(arguments: Arguments) -> None:
 
 
 def _grid_point(request: Request[Keys], varied: dict[str, str], folder: Path) -> Outcome:
-    entry = _simulate(request, varied)
+    entry = _by_binary(request, _simulate(request, varied), folder)
     write_entry(entry, folder, request.keys.draws)
     return Outcome(entry)
+
+
+def _by_binary(request: Request[Keys], entry: Entry, folder: Path) -> Entry:
+    return replace(entry, result=timed_by_binary(request.job, entry.result, folder))
 
 
 def _simulate(request: Request[Keys], varied: dict[str, str]) -> Entry:

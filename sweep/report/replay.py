@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +60,12 @@ class ReplayReport:
         print_table(f"{title}; exposed communication, with CPU and idle time: {exposed_ms:,.3f} ms", parts)
         if ops := self.record["ops"]:
             rows = [
-                {"op": op, "count": each["count"], "bytes": each["bytes"], "ms": each["time_s"] * 1e3}
+                {
+                    "op": op,
+                    "count": each["count"],
+                    "bytes": each["bytes"],
+                    "ms": each["time_s"] and each["time_s"] * 1e3,
+                }
                 for op, each in ops.items()
             ]
             print_table("Communication of one rank, hidden or not", rows)
@@ -67,19 +73,20 @@ class ReplayReport:
             note(sentence)
 
 
-def _ops(times: Sequence[RankTimes]) -> dict[str, dict[str, float]]:
+def _ops(times: Sequence[RankTimes]) -> dict[str, dict[str, float | None]]:
     """Return each operation's totals on the rank that moves most bytes with it."""
     busiest: dict[str, tuple[float, int, float]] = {}
     for each in times:
         calls = defaultdict(list)
-        for node, duration_ns in zip(each.nodes, each.durations_ns, strict=True):
+        for node, duration_ns in zip(each.nodes, each.durations_ns or repeat(0.0), strict=False):
             if node.call:
                 calls[node.call.op].append((node.call.size_bytes, duration_ns))
         for op, made in calls.items():
             size_bytes, time_ns = map(sum, zip(*made, strict=True))
             busiest[op] = max(busiest.get(op, (0, 0, 0)), (size_bytes, len(made), time_ns))
+    is_timed = any(each.durations_ns for each in times)  # another program times no single operation
     return {
-        op: {"count": count, "bytes": size_bytes, "time_s": time_ns / 1e9}
+        op: {"count": count, "bytes": size_bytes, "time_s": time_ns / 1e9 if is_timed else None}
         for op, (size_bytes, count, time_ns) in busiest.items()
     }
 

@@ -38,3 +38,5 @@ class SearchResult:
     """For a model with experts, the best layout that leaves them in order."""
     best_rc: Result | None = None
     """The best RC layout, where the winner is CR by less than its error band. No measured run covers CR."""
+    binary_step_time_s: float | None = None
+    """The best layout under ``backend.binary``, which the command runs once the search has ended."""

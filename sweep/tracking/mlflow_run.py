@@ -104,7 +104,9 @@ class MlflowRun(Run):
 
 
 def _files_in(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if path.is_file() and not path.name.startswith("."))
+    """Chakra traces can take gigabytes, and stay in the folder."""
+    files = (path for path in folder.iterdir() if path.is_file() and path.suffix != ".et")
+    return sorted(path for path in files if not path.name.startswith("."))
 
 
 def _key(name: str) -> str:

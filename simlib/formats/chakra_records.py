@@ -1,0 +1,187 @@
+"""The records of a Chakra execution trace: protobuf messages, each after its length as a varint.
+
+The schema is built at run time, since generated code works only with some releases of the protobuf library.
+It has the fields of MLCommons' ``et_def.proto`` that we use, and the library skips the others.
+"""
+
+import gzip
+import zlib
+from collections.abc import Iterable, Iterator
+from enum import IntEnum
+from functools import cache
+from io import BytesIO
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from simlib.spec.errors import InputError
+from simlib.spec.operations import CollectiveKind
+
+MAX_FILE_BYTES = 2**28
+GZIP_MAGIC = b"\x1f\x8b"
+VERSION = "1.0.0"
+# An attribute's value is field 3, 5, 7 and so on for these types, and a list of them is the field after.
+SCALARS = (
+    *("double", "float", "int32", "int64", "uint32", "uint64", "sint32", "sint64"),
+    *("fixed32", "fixed64", "sfixed32", "sfixed64", "bool", "string", "bytes"),
+)
+# ASTRA-sim of 2025 reads an attribute of any other type as 0.
+ATTRIBUTE_TYPES = {
+    "is_cpu_op": "bool",
+    "comm_type": "int64",
+    "comm_size": "int64",
+    "comm_src": "int32",
+    "comm_dst": "int32",
+    "comm_tag": "int32",
+    "pg_name": "string",
+}
+
+
+class NodeType(IntEnum):
+    INVALID = 0
+    METADATA = 1
+    MEM_LOAD = 2
+    MEM_STORE = 3
+    COMP = 4
+    COMM_SEND = 5
+    COMM_RECV = 6
+    COMM_COLL = 7
+
+
+class CommType(IntEnum):
+    ALL_REDUCE = 0
+    REDUCE = 1
+    ALL_GATHER = 2
+    GATHER = 3
+    SCATTER = 4
+    BROADCAST = 5
+    ALL_TO_ALL = 6
+    REDUCE_SCATTER = 7
+    REDUCE_SCATTER_BLOCK = 8
+    BARRIER = 9
+
+
+KINDS: dict[CommType, CollectiveKind] = {
+    CommType.ALL_REDUCE: "all_reduce",
+    CommType.ALL_GATHER: "all_gather",
+    CommType.ALL_TO_ALL: "all_to_all",
+    CommType.REDUCE_SCATTER: "reduce_scatter",
+}
+
+
+@cache
+def message_types() -> dict[str, Any]:
+    """Return the class of each message by its name. Enums are plain integers, as they are on the wire."""
+    from google.protobuf import descriptor_pb2, message_factory  # late, as most commands never need it
+
+    file = descriptor_pb2.FileDescriptorProto(name="chakra.proto", syntax="proto3")
+    field_type = descriptor_pb2.FieldDescriptorProto
+
+    def add(message: Any, name: str, number: int, kind: str, repeated: bool = False) -> Any:
+        field = message.field.add(name=name, number=number)
+        field.label = field_type.LABEL_REPEATED if repeated else field_type.LABEL_OPTIONAL
+        if kind in SCALARS:
+            field.type = getattr(field_type, f"TYPE_{kind.upper()}")
+        else:
+            field.type, field.type_name = field_type.TYPE_MESSAGE, f".{kind}"
+        return field
+
+    attribute = file.message_type.add(name="Attribute")
+    attribute.oneof_decl.add(name="value")
+    add(attribute, "name", 1, "string")
+    for index, scalar in enumerate(SCALARS):
+        add(file.message_type.add(name=f"{scalar}List"), "values", 1, scalar, repeated=True)
+        add(attribute, f"{scalar}_val", 3 + 2 * index, scalar).oneof_index = 0
+        add(attribute, f"{scalar}_list", 4 + 2 * index, f"{scalar}List").oneof_index = 0
+
+    metadata = file.message_type.add(name="GlobalMetadata")
+    add(metadata, "version", 1, "string")
+
+    node = file.message_type.add(name="Node")
+    add(node, "id", 1, "uint64")
+    add(node, "name", 2, "string")
+    add(node, "type", 3, "int32")
+    add(node, "ctrl_deps", 4, "uint64", repeated=True)
+    add(node, "data_deps", 5, "uint64", repeated=True)
+    add(node, "duration_micros", 7, "uint64")
+    add(node, "attr", 10, "Attribute", repeated=True)
+    return dict(message_factory.GetMessages([file]))
+
+
+def node_bytes(**fields: Any) -> bytes:
+    """Return some fields of a node. Protobuf reads such pieces, end to end, as one message."""
+    return bytes(message_types()["Node"](**fields).SerializeToString())
+
+
+def attribute_bytes(**attributes: Any) -> bytes:
+    """Return the piece of a node that holds these attributes."""
+    return node_bytes(
+        attr=[
+            {"name": name, "bool_list": {"values": value}}
+            if name == "involved_dim"
+            else {"name": name, f"{ATTRIBUTE_TYPES[name]}_val": value}
+            for name, value in attributes.items()
+        ]
+    )
+
+
+def file_bytes(nodes: Iterable[bytes]) -> bytes:
+    """Return a whole trace: the metadata, and then these nodes."""
+    metadata = message_types()["GlobalMetadata"](version=VERSION).SerializeToString()
+    return b"".join(_varint(len(message)) + message for message in chain([metadata], nodes))
+
+
+@cache
+def _varint(number: int) -> bytes:
+    return node_bytes(id=number)[1:] or b"\0"  # the field, less its key
+
+
+def attributes_of(node: Any) -> dict[str, Any]:
+    """Return a node's attributes by name, whatever type each was written with."""
+    values = {}
+    for attribute in node.attr:
+        if field := attribute.WhichOneof("value"):
+            value = getattr(attribute, field)
+            values[attribute.name] = tuple(value.values) if field.endswith("_list") else value
+    return values
+
+
+def read_nodes(path: Path) -> Iterator[tuple[int, bytes, Any]]:
+    """Yield the byte offset, the bytes and the message of each node's record.
+
+    A first record with no node type is the metadata. A file that lacks it keeps its first node.
+    """
+    from google.protobuf import proto
+    from google.protobuf.message import DecodeError
+
+    content = _content(path)
+    stream, types = BytesIO(content), message_types()
+    while (offset := stream.tell()) < len(content):
+        try:
+            node = proto.parse_length_prefixed(types["Node"], stream)
+        except (DecodeError, ValueError, OverflowError):
+            node = None
+        if offset == 0 and (node is None or not node.type):
+            stream.seek(0)
+            try:
+                proto.parse_length_prefixed(types["GlobalMetadata"], stream)
+            except (DecodeError, ValueError, OverflowError):
+                raise InputError(f"{path}, byte 0: this is not a Chakra trace, or is cut short") from None
+        elif node is None:
+            fault = "is cut short" if stream.tell() >= len(content) else "is not a Chakra node"
+            raise InputError(f"{path}, byte {offset}: the record {fault}; write or copy the trace again")
+        else:
+            yield offset, content[offset : stream.tell()], node
+
+
+def _content(path: Path) -> bytes:
+    """Return a file's bytes. Chakra's own tools may gzip a trace and keep its name."""
+    with path.open("rb") as file:
+        try:
+            stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP_MAGIC) else file
+            content = stream.read(MAX_FILE_BYTES + 1)
+        except (gzip.BadGzipFile, EOFError, zlib.error):
+            raise InputError(f"{path}: the gzip data is damaged or cut short; copy the trace again") from None
+    if len(content) > MAX_FILE_BYTES:
+        raise InputError(f"{path}: one rank's trace may hold at most {MAX_FILE_BYTES} bytes")
+    return content
