@@ -167,7 +167,8 @@ class _Builder:
 
     def dlrm(self) -> None:
         """Layer 0 is the embedding, whose exchanges run beside the bottom layers."""
-        last = lookups = gradients = None
+        lookups: int | None = None
+        last = gradients = None
         for layer in self.layers:
             arrived = lookups if layer == self.last_bottom else None
             last = self._compute(layer, FORWARD, last, self.updated.get(layer), arrived)

@@ -158,9 +158,7 @@ class _Run:
         joined.append((rank, place, join))
         if join.collective != joined[0][2].collective:
             sides = " where ".join(_doing(*each[:2]) for each in (joined[0], joined[-1]))
-            raise InputError(
-                f"ranks disagree: {sides}; give all the same collectives, in one order"
-            )
+            raise InputError(f"ranks disagree: {sides}; give all the same collectives, in one order")
         if len(joined) == len(meeting.cohorts):
             duration_ns = self.timer.join_ns(join)
             for member, its_place, _ in self.joined.pop(meeting):

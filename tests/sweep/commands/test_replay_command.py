@@ -34,14 +34,12 @@ def test_the_network_changes_communication_and_leaves_compute_alone(run_cli):
     assert (fast["ops"]["ALLGATHER"]["count"], fast["ops"]["ALLGATHER"]["bytes"]) == (6, 2 * 24 * 2**20)
 
 
-def test_the_table_gives_units_and_the_run_is_tracked(run_cli):
+def test_the_table_gives_units_and_the_run_is_tracked(run_cli, store):
     run = run_cli(
         "replay", TRACE, "devices=8", "format=table", "tracking=mlflow", "tracking.experiment=replays"
     )
     assert all(word in run.stdout for word in (" ms", "cpu", "idle", "ALLREDUCE"))
-    from mlflow import MlflowClient
-
-    client = MlflowClient(f"sqlite:///{Path('outputs/mlflow.db').absolute()}")
+    client = store.client
     (tracked,) = client.search_runs([client.get_experiment_by_name("replays").experiment_id])
     assert (tracked.data.metrics["compute_s"], tracked.data.params["devices"]) == (8510e-6, "8")
 
