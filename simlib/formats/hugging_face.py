@@ -202,6 +202,7 @@ _NESTED_DEFAULTS = {
         zip(_SIZES, (26, 2304, 9216, 8, 262208), strict=True), num_key_value_heads=4, sliding_window=4096
     ),
 }
+_ONE_GROUP_A_HEAD = ("llama", "gpt2", "gpt_neox", "deepseek_v2", "deepseek_v3")  # unless they say otherwise
 _WRAPPERS = ("gemma3", "llava", "qwen3_vl")
 
 
@@ -230,4 +231,9 @@ def read_config(path: Path, name: str) -> HfModel:
             "model_type", f"{problem}; we know {', '.join(FAMILIES)}, and model=torch takes any"
         )
     model = Transformer(name=name, **FAMILIES[family](config))
+    if family not in _ONE_GROUP_A_HEAD:
+        config.count("num_key_value_heads")
+    if not model.experts:
+        for field in ("num_local_experts", "num_experts", "n_routed_experts"):
+            config.require(field, 0)
     return HfModel(model, model.learned_positions or config.optional("max_position_embeddings"))

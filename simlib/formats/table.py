@@ -99,9 +99,11 @@ class Table:
         return marks.pop() if len(marks) == 1 else None
 
 
-def read_table(path: Path, max_bytes: int = MAX_BYTES) -> Table:
+def read_table(path: Path, max_bytes: int = MAX_BYTES, comment: str | None = None) -> Table:
     """Read cells that commas, semicolons, tabs or else spaces separate."""
     lines = io.StringIO(read_text(path, max_bytes), newline="").readlines()
+    if comment:
+        lines = ["\n" if line.lstrip().startswith(comment) else line for line in lines]
     sample = list(islice(filter(str.strip, lines), SAMPLE_LINES))
     unquoted = re.sub(r'"[^"]*"', "", "".join(sample))
     scores = {mark: weight * unquoted.count(mark) for mark, weight in _SEPARATOR_WEIGHTS.items()}

@@ -1,11 +1,14 @@
 """One training step of a torch module, traced on the meta device, where nothing is computed or stored."""
 
 import math
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
+from unittest.mock import patch
 
 import torch
+from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
@@ -17,6 +20,7 @@ from simlib.spec.traced import TracedBlock
 
 Factory = Callable[[int, int], tuple[torch.nn.Module, Any]]
 
+ATTEND = functional.scaled_dot_product_attention
 aten = torch.ops.aten
 PRODUCTS = (aten.mm, aten.addmm, aten.bmm, aten.baddbmm)
 LOOKUPS = (aten.embedding, aten.index, aten.index_select, aten.gather)
@@ -105,15 +109,19 @@ class _FusedAttention(TorchFunctionMode):
         self._recorder = recorder
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if function is not torch.nn.functional.scaled_dot_product_attention:
-            return function(*args, **kwargs or {})
+        if function is functional.multi_head_attention_forward:  # this mode is off while that runs
+            with patch.object(functional, "scaled_dot_product_attention", self._attend):
+                return function(*args, **kwargs or {})
+        return (self._attend if function is ATTEND else function)(*args, **kwargs or {})
+
+    def _attend(self, *args: Any, **kwargs: Any) -> Any:
         named = dict(
             zip(("query", "key", "value", "attn_mask", "dropout_p", "is_causal"), args, strict=False)
         )
-        named |= kwargs or {}
+        named |= kwargs
         query, key, value = named["query"], named["key"], named["value"]
         if query.dim() != 4 or query.shape[2] != key.shape[2]:
-            return function(*args, **kwargs or {})
+            return ATTEND(*args, **kwargs)
         batch, heads, seq_len, qk_dim = query.shape
         kernel = Attention(
             batch, seq_len, heads, key.shape[1], qk_dim, value.shape[3], bool(named.get("is_causal"))
@@ -152,6 +160,10 @@ def trace_step(factory: Factory, micro_batch: int, seq_len: int) -> tuple[Traced
     inputs = tree_map_only(
         torch.Tensor, lambda t: t.to("meta", torch.bfloat16 if t.is_floating_point() else None), inputs
     )
+    if not all(weight.requires_grad for weight in module.parameters()):
+        warnings.warn(
+            "frozen weights are charged gradients and optimizer state like the others", stacklevel=1
+        )
     recorder = _Recorder(module)
     for block in _blocks(module):
         block.register_forward_pre_hook(recorder.enter_block)

@@ -16,6 +16,12 @@ def caveat(job: Job) -> str | None:
         return "no measured run covers the CR split"
     if job.model.kind != "transformer":
         return f"no measured run covers model={job.model.kind}"
+    if job.parallelism.schedule not in ("1f1b", "interleaved") and job.parallelism.pp > 1:
+        return f"no measured run covers schedule={job.parallelism.schedule}"
+    if job.model.experts and job.parallelism.zero >= 2:
+        return "most measured runs of experts under ZeRO 3 were much slower than we predict"
+    if job.parallelism.placement != "contiguous":
+        return "no measured run covers a placement of experts"
     if job.hardware.chip not in job.framework.accuracy.chips:
         return f"few or no published runs cover {job.framework.name} on {job.hardware.name}"
     return None

@@ -35,6 +35,8 @@ def check_job(job: Job) -> None:
         raise InputError(
             f"hardware.hbm_gib={job.hardware.hbm_gib:g} leaves nothing beside the runtime's own memory"
         )
+    if job.routing.loads is not None and not job.model.experts:
+        raise InputError(f"routing.loads: {job.model.name} has no experts; leave it unset")
     if isinstance(job.model, Transformer):
         _check_transformer(job.model, job)
 

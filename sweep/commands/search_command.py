@@ -15,12 +15,9 @@ from typing import Any
 import simlib
 import sweep
 from simlib.formats.launcher import SCRIPT
-from simlib.formats.targets import TARGETS
 from simlib.spec.errors import InputError, NothingFitsError
 from simlib.spec.result import Result
 from simlib.spec.rules import check_job
-from sweep.commands.astra_binary import timed_by_binary
-from sweep.commands.launch_files import export_result, write_export
 from sweep.commands.multirun import Outcome, run_grid
 from sweep.commands.output import job_title, note_whereabouts, print_json, run_folder, run_params
 from sweep.config.arguments import Arguments
@@ -99,6 +96,8 @@ def _search(request: Request[Keys], folder: Path) -> tuple[SearchResult, Run]:
         if keys.draws:
             _write_page(request, found, folder, launch)
         if request.job.backend.binary:  # last, so that its failure loses nothing of the search
+            from sweep.commands.astra_binary import timed_by_binary
+
             found = replace(
                 found, binary_step_time_s=timed_by_binary(request.job, found.best, folder).step_time_s
             )
@@ -118,6 +117,9 @@ def _to_launch(request: Request[Keys], found: SearchResult) -> Result | None:
 
 def _write_launch(request: Request[Keys], found: SearchResult, folder: Path) -> str | None:
     """Write the launch files and return their text, if the job's framework is a target."""
+    from simlib.formats.targets import TARGETS  # these import the simulator, which --help must not
+    from sweep.commands.launch_files import export_result, write_export
+
     name, result = request.job.framework.name, _to_launch(request, found)
     if name not in TARGETS:
         return None

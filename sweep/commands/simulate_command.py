@@ -11,7 +11,6 @@ from pathlib import Path
 import simlib
 from simlib.spec.errors import InputError
 from simlib.spec.rules import check_job
-from sweep.commands.astra_binary import timed_by_binary
 from sweep.commands.multirun import Outcome, run_grid
 from sweep.commands.output import job_title, note_whereabouts, print_json, run_folder
 from sweep.config.arguments import Arguments
@@ -58,6 +57,10 @@ def _grid_point(request: Request[Keys], varied: dict[str, str], folder: Path) ->
 
 
 def _by_binary(request: Request[Keys], entry: Entry, folder: Path) -> Entry:
+    if not request.job.backend.binary:
+        return entry
+    from sweep.commands.astra_binary import timed_by_binary  # it imports the simulator and protobuf
+
     return replace(entry, result=timed_by_binary(request.job, entry.result, folder))
 
 

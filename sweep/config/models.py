@@ -3,6 +3,9 @@
 import os
 import re
 import runpy
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -75,12 +78,15 @@ class TorchKeys:
             raise InputError(f"model.factory={self.factory}: write FILE.py:FUNCTION or MODULE:FUNCTION")
         is_file = place.endswith(".py")
         try:
-            factory = runpy.run_path(place)[name] if is_file else resolve_name(self.factory)
-            small, large = map(partial(trace_step, factory, seq_len=seq_len or 1), TRACED_BATCHES)
+            with redirect_stdout(sys.stderr), _importable(Path(place).parent if is_file else Path.cwd()):
+                factory = runpy.run_path(place)[name] if is_file else resolve_name(self.factory)
+                small, large = map(partial(trace_step, factory, seq_len=seq_len or 1), TRACED_BATCHES)
         except InputError:
             raise
         except Exception as error:  # the user's code may raise anything
             cause = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:300]}"
+            if type(error).__name__ == "CheckpointError":
+                cause = "turn its checkpointing off, and use parallelism.recompute"
             raise InputError(
                 f"model.factory={self.factory} could not be traced on the meta device: {cause}"
             ) from None
@@ -92,6 +98,16 @@ class TorchKeys:
             )
         model = TracedModel(name=name, blocks=tuple(zip(small, large, strict=True)))
         return Loaded(model, files=(Path(place),) if is_file else ())
+
+
+@contextmanager
+def _importable(folder: Path) -> Iterator[None]:
+    """Let the user's code import what lies beside it, as it could when run by itself."""
+    sys.path.insert(0, str(folder))
+    try:
+        yield
+    finally:
+        sys.path.remove(str(folder))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -35,7 +35,6 @@ def _walk(schema: type, prefix: str) -> dict[str, tuple[Any, ...]]:
     return found
 
 
-@cache
 def key_types(schema: type) -> dict[str, tuple[Any, ...]]:
     """Return every dotted key of a schema, sections included, with the types that it may hold."""
     found = _walk(schema, "")

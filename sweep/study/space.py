@@ -142,7 +142,7 @@ class Space:
             candidates = (
                 knobs
                 for knobs in _combinations(choices)
-                if knobs["recompute"] == "full" or not self.is_ladder(knobs)
+                if knobs["recompute"] != "none" or not self.is_ladder(knobs)
             )
             self._lists[key] = self._allowed("state", shape, candidates)
         return self._lists[key]

@@ -143,6 +143,8 @@ def test_sliding_windows_save_attention_on_their_own_layers(read):
         ({"num_hidden_layers": "16"}, "num_hidden_layers is '16'"),
         ({"num_hidden_layers": 10**6}, "the limit is"),
         ({"tie_word_embeddings": "no"}, "tie_word_embeddings"),
+        ({"model_type": "mistral", "num_key_value_heads": None}, "num_key_value_heads is missing"),
+        ({"num_local_experts": 8}, "num_local_experts"),
         ({"model_type": "llava"}, "text_config is missing"),
         ({"model_type": "qwen3_moe", "decoder_sparse_step": 2}, "decoder_sparse_step"),
         ({"model_type": "mistral", "sliding_window": 8, "layer_types": ["linear"] * 16}, "layer_types"),

@@ -92,3 +92,16 @@ def test_a_factory_that_fails_is_named(run_cli, tmp_path):
     )
     assert "no weights here" in run_cli("simulate", "model=torch", "model.factory=mine.py:build").refusal()
     assert "FUNCTION" in run_cli("simulate", "model=torch", "model.factory=mine").refusal()
+
+
+def test_torchs_own_layers_use_flash_attention_and_the_factory_may_print_and_import(run_cli, tmp_path):
+    (tmp_path / "my_sizes.py").write_text("WIDTH = 64")
+    (tmp_path / "mine.py").write_text(
+        "import torch, my_sizes\n"
+        "def build(batch, tokens):\n"
+        "    print('building')\n"
+        "    layer = torch.nn.TransformerEncoderLayer(my_sizes.WIDTH, 8, 128, batch_first=True)\n"
+        "    return torch.nn.Sequential(layer), torch.zeros(batch, tokens, my_sizes.WIDTH)\n"
+    )
+    result = run_cli("simulate", "model=torch", "model.factory=mine.py:build", "train.seq_len=8192").result
+    assert result["peak_memory_gib"] < 0.1  # the scores alone would take 1 GiB

@@ -61,7 +61,11 @@ def test_a_search_covers_both_splits_and_loses_no_work(run_cli, tmp_path):
 
 @pytest.mark.parametrize(
     "text",
-    ["\ufeff19660800000 2 3\r\n\r\n", "My sizes\nM;K;N\n19660800000;3;2\n", "# m n k\n19660800000\t2\t3"],
+    [
+        "\ufeff19660800000 2 3\r\n\r\n",
+        "My sizes\nM;K;N\n19660800000;3;2\n",
+        "# sizes, as saved\n# dim_m dim_k dim_n\n19660800000 3 2",
+    ],
 )
 def test_a_list_as_people_save_it(text, tmp_path):
     (tmp_path / "list").write_bytes(text.encode())
@@ -70,7 +74,13 @@ def test_a_list_as_people_save_it(text, tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "words"),
-    [("1 2 3\n4 5\n", "line 2: 2 fields"), ("1 0 3", "n=0"), ("1 2 x", "column k"), ("m n k", "should list")],
+    [
+        ("1 2 3\n4 5\n", "line 2: 2 fields"),
+        ("1 0 3", "n=0"),
+        ("6x4 2 3\n1 2 3", "line 1"),
+        ("1 2 x", "column k"),
+        ("m n k", "should list"),
+    ],
 )
 def test_a_bad_line_is_named(text, words, tmp_path):
     (tmp_path / "list").write_text(text)

@@ -1,5 +1,4 @@
 from dataclasses import replace
-from functools import cache
 from itertools import product
 
 import pytest
@@ -7,8 +6,8 @@ import pytest
 import simlib
 import sweep
 from simlib import InputError, NothingFitsError, Parallelism
-from simlib.spec.launch import launch_obstacle
-from simlib.spec.rules import divisors, first_fault
+from simlib.spec.launch import OBSTACLES
+from simlib.spec.rules import RULES, divisors
 from simlib.spec.schedules import SCHEDULES
 from sweep import SearchSettings
 from sweep.study.space import Space, shape_of
@@ -31,59 +30,42 @@ JOBS = {
 }
 
 
-@cache
 def brute_force(name):
     """Simulate every launchable layout, listed without the search's help."""
     base = job_of(**SMALL | JOBS[name])
-    degrees, layers = divisors(base.devices), base.model.layers
-    recomputations = [("none", None), ("selective", None), *(("full", n) for n in (*range(1, layers), None))]
-    spreads = (
-        product(degrees, degrees, ("contiguous", "global")) if base.model.experts else [(1, 1, "contiguous")]
-    )
-    results = []
-    for (
-        ep,
-        etp,
-        placement,
-    ), split, kp1, kp2, pp, micro_batch, sequence_parallel, cp_algo, schedule, vpp in product(
-        spreads,
-        ("RC", "CR"),
-        degrees,
-        degrees,
-        degrees,
-        divisors(8),
-        (False, True),
-        ("ring", "ulysses"),
-        SCHEDULES,
-        (1, 2, 3, 4),
-    ):
-        knobs = {
-            "split": split,
-            "kp1": kp1,
-            "kp2": kp2,
-            "pp": pp,
-            "micro_batch": micro_batch,
-            "cp_algo": cp_algo,
-        }
-        layout = Parallelism(
-            sequence_parallel=sequence_parallel,
-            schedule=schedule,
-            vpp=vpp,
-            ep=ep,
-            etp=etp,
-            placement=placement,
-            **knobs,
+    degrees, spreads = divisors(base.devices), divisors(base.devices if base.model.experts else 1)
+    levels = {
+        "shape": {"split": ("RC", "CR"), "kp1": degrees, "kp2": degrees, "pp": degrees},
+        "experts": {"ep": spreads, "etp": spreads, "placement": ("contiguous", "global")},
+        "batch": {
+            "micro_batch": divisors(8),
+            "sequence_parallel": (False, True),
+            "cp_algo": ("ring", "ulysses"),
+        },
+        "pipeline": {"schedule": SCHEDULES, "vpp": (1, 2, 3, 4), "stages": ("even", "balanced")},
+        "state": {
+            "zero": range(4),
+            "recompute": ("none", "selective", "full"),
+            "recompute_layers": (*range(1, base.model.layers), None),
+        },
+    }
+
+    def is_wanted(level, layout):
+        job = base.with_layout(layout)
+        has_no_effect = (
+            (layout.sequence_parallel and (layout.kp2 == 1 or layout.split == "CR"))
+            or (layout.kp1 == 1 and layout.cp_algo != "ring")
+            or (layout.pp == 1 and layout.stages != "even")
         )
-        redundant = (sequence_parallel and (kp2 == 1 or split == "CR")) or (kp1 == 1 and cp_algo != "ring")
-        if redundant or first_fault(base.with_layout(layout.but(stages="balanced"))):
-            continue
-        for stages, zero, (recompute, count) in product(("even", "balanced"), range(4), recomputations):
-            job = base.with_layout(
-                layout.but(stages=stages, zero=zero, recompute=recompute, recompute_layers=count)
-            )
-            if not first_fault(job) and not launch_obstacle(job):
-                results.append(simlib.simulate(job))
-    return results
+        return not (has_no_effect or RULES[level](job) or OBSTACLES[level](job))
+
+    layouts = [Parallelism()]
+    for level, knobs in levels.items():
+        changes = [dict(zip(knobs, values, strict=True)) for values in product(*knobs.values())]
+        layouts = [
+            each for layout in layouts for change in changes if is_wanted(level, each := layout.but(**change))
+        ]
+    return [simlib.simulate(base.with_layout(layout)) for layout in layouts]
 
 
 @pytest.mark.parametrize("name", JOBS)
