@@ -60,6 +60,8 @@ class Node(NamedTuple):
     after: tuple[int, ...] = ()
     """The places, in the same list, of the nodes that must end first."""
     call: Call | None = None
+    repeats: int = 1
+    """A computation or a collective may stand for several in a row."""
 
 
 class Program(NamedTuple):

@@ -32,7 +32,7 @@ class RankTimes(NamedTuple):
     ranks: Sequence[int]
     nodes: tuple[Node, ...]
     durations_ns: list[float]
-    """Of each node, without any wait for other ranks."""
+    """Of each node with its repeats, without any wait for other ranks."""
     end_ns: float
     parts_ns: dict[str, float]
     """They add up to ``end_ns``."""
@@ -130,6 +130,7 @@ class _Run:
 
     def _work(self, rank: _Rank, place: int, duration_ns: float) -> None:
         rank.advance(self.now_ns)
+        duration_ns *= rank.nodes[place].repeats
         rank.working[rank.slots[place]], rank.durations_ns[place] = True, duration_ns
         heappush(self.ends, (self.now_ns + duration_ns, next(self.order), rank, place))
 
@@ -184,7 +185,7 @@ class _Run:
 
 
 def _doing(rank: _Rank, place: int) -> str:
-    name, work, _, call = rank.nodes[place]
+    name, work, _, call, _ = rank.nodes[place]
     if isinstance(work, Receive):
         what = f"a receive of {work.size_bytes} bytes with tag {work.tag} from rank {rank.rank + work.offset}"
     else:
