@@ -2,6 +2,8 @@
 
 import re
 from collections import Counter, defaultdict
+from dataclasses import dataclass
+from functools import cache, partial
 from graphlib import CycleError, TopologicalSorter
 from math import floor, prod
 from pathlib import Path
@@ -17,16 +19,12 @@ from simlib.spec.errors import InputError
 from simlib.spec.fields import MAX_QUANTITY
 from simlib.spec.operations import Collective, Dimensions, Group
 
-MAX_REMEMBERED = 2**19
 
+@dataclass(frozen=True, eq=False)
+class _Action:
+    """What a node does, as its file has it. Nodes that do the same share one."""
 
-class _Record(NamedTuple):
-    """A node as its file has it."""
-
-    id: int
-    name: str
     type: int
-    waits_for: frozenset[int]
     duration_us: int
     attributes: dict[str, Any]
 
@@ -37,6 +35,13 @@ class _Record(NamedTuple):
         if type(value) is not int or not 0 <= value <= most:
             raise InputError(f"has {key} {value!r:.40}: give a whole number from 0 to {most:g}")
         return value
+
+
+class _Record(NamedTuple):
+    id: int
+    name: str
+    waits_for: tuple[int, ...]
+    action: _Action
 
 
 def read_trace(path: Path, target: Target) -> Trace:
@@ -73,89 +78,84 @@ class _Reader:
         self.notes = {
             "Chakra: an all-gather's size is one rank's input, and ctrl_deps count as data_deps do.": None
         }
-        self._records: dict[bytes, _Record] = {}  # ranks repeat each other's records
-        self._members: dict[object, Members] = {}
+        self._records: dict[bytes, _Record] = {}
+        self._actions: dict[tuple[object, ...], _Action] = {}
+        self._network_in = cache(read_network)
         self._groups: dict[str, Ranks] | None = None
         self._first_joins: dict[Ranks, tuple[int, Counter[Collective]]] = {}
 
     def nodes_of(self, rank: int) -> list[Node]:
         """Return a rank's nodes by id, which is their priority."""
         path = self.paths[rank]
-        records = sorted(
-            ((self._record(raw, node), offset) for offset, raw, node in read_nodes(path)),
-            key=lambda pair: pair[0].id,
-        )
+        records = sorted(read_nodes(path, self._record, self._records), key=lambda pair: pair[1].id)
         if not records:
             raise InputError(
                 f"{path}, byte {path.stat().st_size}: the trace ends with no nodes; write it again"
             )
 
         def fault(place: int, text: object) -> InputError:
-            record, offset = records[place]
+            offset, record = records[place]
             return InputError(f"{path}, byte {offset}: node {record.id} ({record.name!r:.60}) {text}")
 
-        places = {record.id: place for place, (record, _) in enumerate(records)}
-        nodes = []
-        for place, (record, _) in enumerate(records):
-            if places[record.id] != place:
-                raise fault(places[record.id], "has the id of an earlier node: give each its own")
-            if missing := record.waits_for.difference(places):
-                raise fault(place, f"waits for node {min(missing)}, which is not in the file: add or drop it")
+        places = {record.id: place for place, (_, record) in enumerate(records)}
+        nodes, work_of = [], cache(partial(self._work, rank=rank))
+        for place, (_, (number, name, waits_for, action)) in enumerate(records):
+            if places[number] != place:
+                raise fault(places[number], "has the id of an earlier node: give each its own")
             try:
-                work, call = self._work(record, rank)
+                after, (work, call) = tuple(map(places.__getitem__, waits_for)), work_of(action)
+            except KeyError as missing:
+                raise fault(
+                    place, f"waits for node {missing}, which is not in the file: add or drop it"
+                ) from None
             except InputError as error:
                 raise fault(place, error) from None
-            nodes.append(
-                Node(record.name, work, tuple(sorted(map(places.__getitem__, record.waits_for))), call)
-            )
+            nodes.append(Node(name, work, after, call))
         if cycle := _cycle(nodes):
-            ids = " → ".join(str(records[place][0].id) for place in cycle[:12])
+            ids = " → ".join(str(records[place][1].id) for place in cycle[:12])
             raise fault(cycle[0], f"waits for itself, in the cycle {ids}: drop one of these dependencies")
         if odd := self._disagreement(rank, nodes):
             raise fault(*odd)
         return nodes
 
-    def _record(self, raw: bytes, node: Any) -> _Record:
-        record = self._records.get(raw)
-        if record is None:
-            waits_for = frozenset((*node.data_deps, *node.ctrl_deps))
-            record = _Record(
-                node.id, node.name, node.type, waits_for, node.duration_micros, attributes_of(node)
-            )
-            if len(self._records) < MAX_REMEMBERED:
-                self._records[raw] = record
-        return record
+    def _record(self, node: Any) -> _Record:
+        key = node.type, node.duration_micros, *(attribute.SerializeToString() for attribute in node.attr)
+        if key not in self._actions:
+            self._actions[key] = _Action(node.type, node.duration_micros, attributes_of(node))
+        return _Record(
+            node.id, node.name, tuple(sorted({*node.data_deps, *node.ctrl_deps})), self._actions[key]
+        )
 
-    def _work(self, record: _Record, rank: int) -> tuple[Work, Call | None]:
-        on_cpu, system = bool(record.attributes.get("is_cpu_op")), self.target.backend.system
-        if record.type == NodeType.METADATA:
+    def _work(self, action: _Action, rank: int) -> tuple[Work, Call | None]:
+        on_cpu, system = bool(action.attributes.get("is_cpu_op")), self.target.backend.system
+        if action.type == NodeType.METADATA:
             return Compute(0, on_cpu=True), None
         if system and system.replay_only:
-            return Compute(record.duration_us * 1000, on_cpu or record.type != NodeType.COMP), None
-        if record.type == NodeType.COMP:
-            return Compute(record.duration_us * 1000 if on_cpu else self._device_ns(record), on_cpu), None
-        if record.type in (NodeType.MEM_LOAD, NodeType.MEM_STORE):
+            return Compute(action.duration_us * 1000, on_cpu or action.type != NodeType.COMP), None
+        if action.type == NodeType.COMP:
+            return Compute(action.duration_us * 1000 if on_cpu else self._device_ns(action), on_cpu), None
+        if action.type in (NodeType.MEM_LOAD, NodeType.MEM_STORE):
             raise InputError("uses remote memory, which is not modelled: make it a compute node")
-        if record.type not in (NodeType.COMM_COLL, NodeType.COMM_SEND, NodeType.COMM_RECV):
-            raise InputError(f"has the type {record.type}, which is no work: give it a type from 4 to 7")
+        if action.type not in (NodeType.COMM_COLL, NodeType.COMM_SEND, NodeType.COMM_RECV):
+            raise InputError(f"has the type {action.type}, which is no work: give it a type from 4 to 7")
         if on_cpu:
             raise InputError("communicates, but has is_cpu_op set: make that false")
-        if record.type == NodeType.COMM_COLL:
-            return self._collective(record, rank)
-        sends = record.type == NodeType.COMM_SEND
+        if action.type == NodeType.COMM_COLL:
+            return self._collective(action, rank)
+        sends = action.type == NodeType.COMM_SEND
         own, other = ("comm_src", "comm_dst") if sends else ("comm_dst", "comm_src")
-        if record.number(own, rank) != rank:
-            raise InputError(f"has {own} {record.number(own)} in the trace of rank {rank}: make them agree")
-        offset, size_bytes = record.number(other, most=self.devices - 1) - rank, record.number("comm_size")
-        message = (Send if sends else Receive)(offset, size_bytes, record.number("comm_tag", 0))
+        if action.number(own, rank) != rank:
+            raise InputError(f"has {own} {action.number(own)} in the trace of rank {rank}: make them agree")
+        offset, size_bytes = action.number(other, most=self.devices - 1) - rank, action.number("comm_size")
+        message = (Send if sends else Receive)(offset, size_bytes, action.number("comm_tag", 0))
         return message, Call("SEND" if sends else "RECV", size_bytes)
 
-    def _device_ns(self, record: _Record) -> int:
+    def _device_ns(self, action: _Action) -> int:
         """Under ``roofline-enabled``, ASTRA-sim times a kernel by its operations and bytes."""
         system = self.target.backend.system
         if system is None or system.roofline_tflops is None:
-            return record.duration_us * 1000
-        operations, moved_bytes = record.number("num_ops", 0, 2**63), record.number("tensor_size", 0)
+            return action.duration_us * 1000
+        operations, moved_bytes = action.number("num_ops", 0, 2**63), action.number("tensor_size", 0)
         if not operations:
             raise InputError("has no num_ops, which roofline-enabled needs: add it, or turn that off")
         flop_per_s = system.roofline_tflops * 1e12
@@ -163,14 +163,14 @@ class _Reader:
             flop_per_s = min(flop_per_s, system.memory_gb_per_s * 1e9 * operations / moved_bytes)
         return floor(1e9 * operations / flop_per_s)
 
-    def _collective(self, record: _Record, rank: int) -> tuple[Work, Call]:
-        kind = CommType(record.number("comm_type", most=max(CommType).value))
+    def _collective(self, action: _Action, rank: int) -> tuple[Work, Call]:
+        kind = CommType(action.number("comm_type", most=max(CommType).value))
         if kind == CommType.BROADCAST:
             self.notes["A BROADCAST takes its recorded duration, as in ASTRA-sim."] = None
-            return Compute(record.duration_us * 1000, on_cpu=True), Call(
-                kind.name, record.number("comm_size", 0)
+            return Compute(action.duration_us * 1000, on_cpu=True), Call(
+                kind.name, action.number("comm_size", 0)
             )
-        members = self._members_of(record, rank)
+        members = self._members_of(action, rank)
         if kind == CommType.BARRIER:
             self.notes["A BARRIER is timed as an all-reduce of one byte."] = None
             return Join(Collective("all_reduce", 1), members), Call(kind.name, 0)
@@ -178,20 +178,15 @@ class _Reader:
             raise InputError(
                 f"is a {kind.name}, which is not modelled: use {', '.join(k.name for k in KINDS)}"
             )
-        size_bytes = record.number("comm_size")
+        size_bytes = action.number("comm_size")
         shards = len(ranks_with(members, rank)) if kind == CommType.ALL_GATHER else 1
         return Join(Collective(KINDS[kind], size_bytes * shards), members), Call(kind.name, size_bytes)
 
-    def _members_of(self, record: _Record, rank: int) -> Members:
-        name, involved = str(record.attributes.get("pg_name", "")), record.attributes.get("involved_dim")
+    def _members_of(self, action: _Action, rank: int) -> Members:
+        name, involved = str(action.attributes.get("pg_name", "")), action.attributes.get("involved_dim")
         if name in ("", "0") and involved is None:
             return Group("world", self.devices)
-        key = rank, name, involved
-        if key not in self._members:
-            self._members[key] = (
-                self._spanned(involved, rank) if name in ("", "0") else self._named(name, rank)
-            )
-        return self._members[key]
+        return self._spanned(involved, rank) if name in ("", "0") else self._named(name, rank)
 
     def _named(self, name: str, rank: int) -> Members:
         path = self.target.groups or self.paths[0].with_name(GROUPS_FILE)
@@ -211,7 +206,7 @@ class _Reader:
         sizes = simulated = self.target.dimensions(self.devices)
         beside = self.paths[0].with_name(NETWORK_FILE)
         if self.target.backend.network is None and beside.is_file():
-            written = tuple(dimension.size for dimension in read_network(beside))
+            written = tuple(dimension.size for dimension in self._network_in(beside))
             if prod(written) == self.devices:
                 sizes = written
                 self.notes[f"involved_dim counts the dimensions of {beside}."] = None

@@ -5,19 +5,20 @@ It has the fields of MLCommons' ``et_def.proto`` that we use, and the library sk
 """
 
 import gzip
+import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from enum import IntEnum
 from functools import cache
-from io import BytesIO
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from simlib.spec.errors import InputError
 from simlib.spec.operations import CollectiveKind
 
 MAX_FILE_BYTES = 2**28
+MAX_KNOWN = 2**20
 GZIP_MAGIC = b"\x1f\x8b"
 VERSION = "1.0.0"
 # An attribute's value is field 3, 5, 7 and so on for these types, and a list of them is the field after.
@@ -35,6 +36,8 @@ ATTRIBUTE_TYPES = {
     "comm_tag": "int32",
     "pg_name": "string",
 }
+_VARINT = re.compile(rb"[\x80-\xff]{1,9}[\0-\x7f]")
+T = TypeVar("T")
 
 
 class NodeType(IntEnum):
@@ -146,32 +149,49 @@ def attributes_of(node: Any) -> dict[str, Any]:
     return values
 
 
-def read_nodes(path: Path) -> Iterator[tuple[int, bytes, Any]]:
-    """Yield the byte offset, the bytes and the message of each node's record.
+def read_nodes(path: Path, convert: Callable[[Any], T], known: dict[bytes, T]) -> Iterator[tuple[int, T]]:
+    """Yield each node's byte offset, and what ``convert`` makes of its message.
 
+    Ranks repeat each other's records, so ``known`` keeps those that were met, and they are parsed once.
     A first record with no node type is the metadata. A file that lacks it keeps its first node.
     """
-    from google.protobuf import proto
+    for offset, record in _records(path):
+        if (converted := known.get(record)) is None:
+            node = _parsed("Node", record)
+            if offset == 0 and not (node and node.type) and _parsed("GlobalMetadata", record):
+                continue
+            if node is None:
+                raise InputError(f"{path}, byte {offset}: the record is not a Chakra node; write it again")
+            converted = convert(node)
+            if len(known) < MAX_KNOWN:
+                known[record] = converted
+        yield offset, converted
+
+
+def _parsed(name: str, record: bytes) -> Any:
     from google.protobuf.message import DecodeError
 
-    content = _content(path)
-    stream, types = BytesIO(content), message_types()
-    while (offset := stream.tell()) < len(content):
-        try:
-            node = proto.parse_length_prefixed(types["Node"], stream)
-        except (DecodeError, ValueError, OverflowError):
-            node = None
-        if offset == 0 and (node is None or not node.type):
-            stream.seek(0)
-            try:
-                proto.parse_length_prefixed(types["GlobalMetadata"], stream)
-            except (DecodeError, ValueError, OverflowError):
-                raise InputError(f"{path}, byte 0: this is not a Chakra trace, or is cut short") from None
-        elif node is None:
-            fault = "is cut short" if stream.tell() >= len(content) else "is not a Chakra node"
-            raise InputError(f"{path}, byte {offset}: the record {fault}; write or copy the trace again")
-        else:
-            yield offset, content[offset : stream.tell()], node
+    try:
+        return message_types()[name].FromString(record)
+    except DecodeError:
+        return None
+
+
+def _records(path: Path) -> Iterator[tuple[int, bytes]]:
+    content, offset = _content(path), 0
+    while offset < len(content):
+        start, size = offset + 1, content[offset]
+        if size > 0x7F:
+            length = _VARINT.match(content, offset)
+            digits = enumerate(length[0]) if length else ()
+            start, size = (
+                length.end() if length else len(content) + 1,
+                sum((b & 0x7F) << 7 * i for i, b in digits),
+            )
+        if start + size > len(content):
+            raise InputError(f"{path}, byte {offset}: the record is cut short; write or copy the trace again")
+        yield offset, content[start : start + size]
+        offset = start + size
 
 
 def _content(path: Path) -> bytes:

@@ -56,7 +56,7 @@ class Traces:
     def _heads_of(self, program: int) -> list[bytes]:
         """Return what all of a program's ranks share of each node. Rounding to microseconds loses no time."""
         heads, exact_us, written_us = [], 0.0, 0
-        for place, (name, work, after, _) in enumerate(self.graph.programs[program].nodes):
+        for place, (name, work, after, *_) in enumerate(self.graph.programs[program].nodes):
             duration_us = 0
             if isinstance(work, Compute):
                 exact_us += work.duration_ns / 1000

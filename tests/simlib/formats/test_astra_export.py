@@ -103,7 +103,7 @@ def test_the_traces_keep_the_rules_of_both_versions(name, tmp_path):
     for rank in range(job.devices):
         path, seen, order = folder / f"workload.{rank}.et", set(), []
         assert path.read_bytes().startswith(b"\x07\x0a\x051.0.0")
-        for _, _, node in read_nodes(path):
+        for _, node in read_nodes(path, lambda node: node, {}):
             assert node.id not in seen and not node.ctrl_deps
             assert seen.issuperset(node.data_deps) and len(set(node.data_deps)) == len(node.data_deps)
             seen.add(node.id)
@@ -135,7 +135,7 @@ def test_the_traces_keep_the_rules_of_both_versions(name, tmp_path):
 def test_groups_that_fill_dimensions_need_no_file_and_a_gather_has_one_ranks_size(tmp_path):
     folder = written(job_files(small("gemms", kp1=2, kp2=4)), tmp_path)
     assert json.loads((folder / "comm_groups.json").read_text()) == {}
-    found = [attributes_of(node) for *_, node in read_nodes(folder / "workload.5.et")]
+    found = [values for _, values in read_nodes(folder / "workload.5.et", attributes_of, {})]
     gather, *_, sync = (values for values in found if "comm_type" in values)
     assert (gather["comm_type"], gather["comm_size"]) == (CommType.ALL_GATHER, 2 * M * N // 8)
     assert (gather["involved_dim"], sync["involved_dim"]) == ((True, False), (False, True))
