@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import zip_longest
+from typing import TYPE_CHECKING
 
 from simlib.formats.astra_cluster import network_text, system_text
 from simlib.formats.astra_text import Part, Row, TextWorkload, workload_text
@@ -15,9 +16,10 @@ from simlib.graph.nodes import Graph
 from simlib.network.astra_setup import network_of, system_of
 from simlib.spec.hardware import Hardware
 from simlib.spec.job import BackendSpec, Job
-from simlib.step.phases import Phase, Phases
-from simlib.step.plan import Plan
-from simlib.step.unroll import HIDING_SWITCHES, in_the_open, unroll
+
+if TYPE_CHECKING:
+    from simlib.step.phases import Phase, Phases
+    from simlib.step.plan import Plan
 
 PREFIX = "workload"
 TEXT_FILE = "workload.txt"
@@ -64,6 +66,10 @@ class AstraFiles(Mapping[str, str | bytes]):
 
 def job_files(job: Job) -> AstraFiles:
     """Return one step of a valid layout. Sizes are whole chunks: a remainder costs ASTRA-sim one more."""
+    from simlib.step.phases import Phases  # these load numba, which --help and replay do without
+    from simlib.step.plan import Plan
+    from simlib.step.unroll import HIDING_SWITCHES, in_the_open, unroll
+
     check_ranks(job.devices)
     splits = system_of(job.backend, network_of(job.backend, job.hardware, job.devices)).splits
     files = AstraFiles(unroll(job, splits), job.backend, job.hardware)
@@ -81,11 +87,11 @@ def job_files(job: Job) -> AstraFiles:
     return files
 
 
-def _step_s(plan: Plan) -> float:
+def _step_s(plan: "Plan") -> float:
     return sum(plan.closing_s(plan.pipeline.finish_times(plan.times_s)))
 
 
-def _text_workload(phases: Phases) -> TextWorkload:
+def _text_workload(phases: "Phases") -> TextWorkload:
     """Return one micro-batch on one device. A block takes a row for each collective of its busiest pass."""
     rows = []
     for name, passes in phases.by_block():
@@ -104,7 +110,7 @@ def _text_workload(phases: Phases) -> TextWorkload:
     )
 
 
-def _parts(phases: list[Phase]) -> list[Part]:
+def _parts(phases: list["Phase"]) -> list[Part]:
     """Cut a pass after each collective. The format has no sends."""
     parts, time_s = [], 0.0
     for _, kernels_s, exchanges in phases:

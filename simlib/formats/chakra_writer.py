@@ -7,11 +7,12 @@ one rank. A collective has ``involved_dim`` if its ranks fill whole dimensions, 
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache, lru_cache
+from itertools import accumulate
 from math import ceil
 
 from simlib.formats.chakra_groups import Ranks, group_names, group_of, involved_dimensions
 from simlib.formats.chakra_records import KINDS, NodeType, attribute_bytes, file_bytes, node_bytes
-from simlib.graph.nodes import Compute, Graph, Join, Members, Node, Receive, Send
+from simlib.graph.nodes import Compute, Graph, Join, Members, Node, Program, Receive, Send
 from simlib.spec.errors import InputError
 
 MAX_RANKS = 4096
@@ -31,13 +32,15 @@ class Traces:
 
     def __init__(self, graph: Graph, dimensions: tuple[int, ...]) -> None:
         check_ranks(graph.devices)
-        count = sum(len(ranks) * len(nodes) for ranks, nodes in graph.programs)
+        count = sum(len(ranks) * sum(node.repeats for node in nodes) for ranks, nodes in graph.programs)
         if count > MAX_NODES:
             raise InputError(
                 f"the traces would hold {count:,} nodes, and may hold {MAX_NODES:,}: "
                 "use fewer devices, or fewer micro-batches or passes"
             )
-        self.graph = graph
+        self.graph = Graph(
+            graph.devices, tuple(Program(ranks, _one_by_one(nodes)) for ranks, nodes in graph.programs)
+        )
         self._program_of = {rank: index for index, each in enumerate(graph.programs) for rank in each.ranks}
         self._heads = lru_cache(maxsize=4)(self._heads_of)
         self._involved = cache(lambda ranks: involved_dimensions(ranks, dimensions))
@@ -107,6 +110,18 @@ class Traces:
             comm_size=max(1, ceil(size_bytes)),
             **where,
         )
+
+
+def _one_by_one(nodes: tuple[Node, ...]) -> tuple[Node, ...]:
+    """Return the nodes, with each that stands for several in a row written out as a chain."""
+    ends = list(accumulate(node.repeats for node in nodes))
+    if not nodes or ends[-1] == len(nodes):
+        return nodes
+    chains = []
+    for node, end in zip(nodes, ends, strict=True):
+        chains.append(Node(node.name, node.work, tuple(ends[place] - 1 for place in node.after)))
+        chains += [Node(node.name, node.work, (place,)) for place in range(end - node.repeats, end - 1)]
+    return tuple(chains)
 
 
 def _collective_members(nodes: tuple[Node, ...]) -> set[Members]:

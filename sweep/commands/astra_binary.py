@@ -64,7 +64,7 @@ def replayed_by_binary(trace: Trace, spec: BackendSpec, hardware: Hardware, fold
         for rank in members:
             time_ns, exposed_ns = ranks[rank]
             if exposed_ns is None:
-                works = (node.work for node in nodes)
+                works = (node.work for node in nodes for _ in range(node.repeats))
                 busy_ns = sum(
                     work.duration_ns for work in works if isinstance(work, Compute) and not work.on_cpu
                 )

@@ -170,10 +170,10 @@ def test_the_text_has_exact_sizes_and_microseconds(kp1, kp2, kind, collectives, 
     assert all(at_peak_us < part.time_us < 1.8 * at_peak_us for part in workload.rows[0].parts)
 
 
-def test_a_ring_of_sends_is_written_as_sends_and_receives(tmp_path):
+def test_a_repeated_ring_of_sends_is_written_as_sends_and_receives(tmp_path):
     job = changed(small(), devices=4)
     ring = Join(Collective("send_recv", 2**24), Group("ring", 4))
-    graph = Graph.uniform(4, [Node("ring", ring), Node("after", Compute(5000), (0,))])
+    graph = Graph.uniform(4, [Node("ring", ring, repeats=3), Node("after", Compute(5000), (0,), repeats=2)])
     folder = written(AstraFiles(graph, job.backend, job.hardware), tmp_path)
     (whole,) = run_graph(graph, backend_for(job.backend, job.hardware, 4))
     assert replayed_s(folder, job) == pytest.approx(whole.end_ns / 1e9)
