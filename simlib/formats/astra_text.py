@@ -93,18 +93,22 @@ def read_workload(path: Path) -> TextWorkload:
     return TextWorkload(kind, rows, int(header[1]))
 
 
-def _row(cells: list[str], path: Path, number: int) -> Row:
-    where = f"{path}, line {number}"
+def check_columns(cells: list[str], where: str) -> None:
     if len(cells) < COLUMNS:
         wanted = "name, -1, then time, collective and bytes for each of three passes, and the update delay"
         raise InputError(f"{where} has {len(cells)} columns, not {COLUMNS}: give {wanted}")
 
+
+def _row(cells: list[str], path: Path, number: int) -> Row:
+    where = f"{path}, line {number}"
+    check_columns(cells, where)
+
     def part(first: int) -> Part:
-        time_us, name = _number(cells, first, where), cells[first + 1].upper()
+        time_us, name = cell_number(cells, first, where), cells[first + 1].upper()
         if name not in KINDS and name != "NONE":
             hint = nearest_name(name[:40], [*KINDS, "NONE"])
             raise InputError(f"{where}, column {first + 2}: {cells[first + 1]:.40} is no collective; {hint}")
-        size_bytes = _number(cells, first + 2, where)
+        size_bytes = cell_number(cells, first + 2, where)
         if not size_bytes.is_integer():
             raise InputError(f"{where}, column {first + 3} is {size_bytes}: give whole bytes")
         return Part(time_us, name, int(size_bytes))
@@ -112,7 +116,7 @@ def _row(cells: list[str], path: Path, number: int) -> Row:
     return Row(cells[0], (part(2), part(5), part(8)), number)
 
 
-def _number(cells: list[str], index: int, where: str) -> float:
+def cell_number(cells: list[str], index: int, where: str) -> float:
     try:
         if 0 <= (value := float(cells[index])) <= MAX_QUANTITY:
             return value

@@ -1,6 +1,10 @@
 """A user's file as text, JSON or YAML, within limits, and the numbers in it."""
 
+import gzip
 import json
+import zlib
+from collections.abc import Callable
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +19,14 @@ MAX_ALIASES = 16
 
 
 def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
+    """Return a file's text, unzipped if it is gzipped."""
     with path.open("rb") as file:
         content = file.read(max_bytes + 1)
+    if content.startswith(b"\x1f\x8b") and len(content) <= max_bytes:
+        try:
+            content = gzip.GzipFile(fileobj=BytesIO(content)).read(max_bytes + 1)
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise InputError(f"{path} is a damaged gzip file ({error}): copy it again") from None
     if len(content) > max_bytes:
         raise InputError(f"{path}: this file may hold at most {max_bytes} bytes")
     try:
@@ -25,10 +35,10 @@ def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
         raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from None
 
 
-def read_json(path: Path, max_bytes: int = MAX_BYTES) -> Any:
+def read_json(path: Path, max_bytes: int = MAX_BYTES, object_hook: Callable[[Any], Any] | None = None) -> Any:
     text = read_text(path, max_bytes)
     try:
-        return json.loads(text)
+        return json.loads(text, object_hook=object_hook)
     except json.JSONDecodeError as error:
         raise InputError(f"{path}, line {error.lineno}: {error.msg}; mend the JSON there") from None
     except (RecursionError, ValueError):

@@ -4,12 +4,15 @@ import gzip
 import zlib
 from pathlib import Path
 
-from simlib.formats import astra_text, chakra
+from simlib.formats import aicb, astra_text, chakra, kineto, simai_text
 from simlib.formats.trace import TraceFormat
 from simlib.spec.errors import InputError
 
 FORMATS: tuple[TraceFormat, ...] = (  # the first that recognises a file reads it
     chakra.FORMAT,
+    kineto.FORMAT,
+    aicb.FORMAT,
+    simai_text.FORMAT,
     astra_text.FORMAT,
 )
 HEAD_BYTES = 2**16

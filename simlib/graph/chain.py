@@ -34,7 +34,9 @@ def group_on(group: LoggedGroup, world_size: int, devices: int) -> Group:
         size, left = divmod(size * devices, world_size)
     else:
         left = devices % size
-        if size * stride == world_size and stride > 1:  # the outermost group stays so
+        if (
+            size * stride == world_size and stride > 1 and not group.keeps_stride
+        ):  # the outermost group stays so
             stride = devices // size
     if left or not size:
         raise InputError(

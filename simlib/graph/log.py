@@ -29,6 +29,8 @@ class LoggedGroup(NamedTuple):
     stride: int = 1
     grows: bool = True
     """It grows with the cluster, as a data-parallel group does and a tensor-parallel one does not."""
+    keeps_stride: bool = False
+    """Its members stay as close on a larger cluster, as an expert group's do and a pipeline's do not."""
 
     def logged_size(self, world_size: int) -> int:
         return self.size or max(world_size // self.stride, 1)
