@@ -1,0 +1,71 @@
+"""A batch as routing sees it: which examples use which rows, and what an assignment of them costs."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simlib.spec.arrays import Ints
+from simlib.spec.errors import InputError
+
+Flags = NDArray[np.bool_]
+
+
+class Uses(NamedTuple):
+    """Every distinct pair of an example and a row that it looks up, sorted by example."""
+
+    examples: int
+    keys: Ints
+    """The batch's distinct rows, sorted. `row` counts along these."""
+    example: Ints
+    row: Ints
+
+    def users(self) -> Ints:
+        """Return how many examples use each row."""
+        return np.bincount(self.row, minlength=len(self.keys))
+
+    def needed(self, assignment: Ints, trainers: int) -> Flags:
+        """Return [row, trainer]: whether one of the trainer's examples uses the row."""
+        needed = np.zeros((len(self.keys), trainers), bool)
+        needed[self.row, assignment[self.example]] = True
+        return needed
+
+
+def uses_of(offsets: Ints, rows: Ints) -> Uses:
+    """Index a batch in which example i looks up rows[offsets[i]:offsets[i + 1]]."""
+    lengths = np.diff(np.asarray(offsets, np.int64))
+    if len(lengths) == 0:
+        raise InputError("a batch to route has no examples; set batch_size to 1 or more")
+    if offsets[0] != 0 or offsets[-1] != len(rows) or lengths.min() < 0:
+        raise InputError(f"a batch's offsets must rise from 0 to its number of lookups, {len(rows)}")
+    keys, row = np.unique(np.asarray(rows, np.int64), return_inverse=True)
+    width = max(len(keys), 1)
+    pairs = np.sort(np.repeat(np.arange(len(lengths)), lengths) * width + row)
+    example, row = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], width)
+    return Uses(len(lengths), keys, example, row)
+
+
+def equal_share(examples: int, trainers: int) -> int:
+    """Return each trainer's number of examples, or refuse a batch that the trainers do not divide."""
+    if trainers < 1:
+        raise InputError(f"trainers={trainers} must be 1 or more")
+    share, left = divmod(examples, trainers)
+    if left:
+        sizes = [size for size in (share * trainers, (share + 1) * trainers) if size]
+        counts = np.flatnonzero(examples % np.arange(1, examples + 1) == 0) + 1
+        nearest = [*counts[counts < trainers][-1:], *counts[counts > trainers][:1]]
+        raise InputError(
+            f"trainers={trainers} does not divide batch_size={examples}; set batch_size to "
+            f"{' or '.join(map(str, sizes))}, or trainers to {' or '.join(map(str, nearest))}"
+        )
+    return share
+
+
+def contiguous(examples: int, trainers: int) -> Ints:
+    """Give the trainers equal slices of the batch, in order."""
+    return np.arange(examples) // equal_share(examples, trainers)
+
+
+def least_trainers(users: Ints, share: int) -> Ints:
+    """Return how many trainers need a row at the least, when none takes more than `share` of its users."""
+    return -(-users // share)
