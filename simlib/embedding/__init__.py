@@ -1,0 +1,1 @@
+"""Embedding tables: the lookahead cache, and routing examples to trainers."""
