@@ -136,7 +136,7 @@ def _row(cells: list[str], where: str) -> _Row:
 
 
 def _groups(header: _Header, target: Target, devices: int, notes: list[str]) -> dict[str, Group]:
-    """Ranks vary by tensor, expert, data and pipeline index, fastest first, as AICB orders them."""
+    """Ranks vary by tensor, expert, data and pipeline index, fastest first, under AICB's names."""
     communicating = _COMMUNICATING[header.policy]
     unstated = devices if WEIGHT_GRAD not in communicating else target.dimensions(devices)[0]
     tp = header.count(TENSOR_KEY, unstated) if FORWARD in communicating else 1
@@ -150,11 +150,11 @@ def _groups(header: _Header, target: Target, devices: int, notes: list[str]) -> 
     if (ep := gcd(dp, wanted_ep)) != wanted_ep:
         notes.append(f"Expert groups have {ep} ranks: {wanted_ep} does not divide {dp} data-parallel ranks.")
     return {
-        "tensor": Group("tensor", tp),
-        "data": Group("data", dp, tp),
-        "_EP": Group("expert", ep, tp),
-        "_DP_EP": Group("data", dp // ep, tp * ep),
-        "pipeline": Group("pipeline", pp, tp * dp),
+        "tensor": Group("tp_group", tp),
+        "data": Group("dp_group", dp, tp),
+        "_EP": Group("ep_group", ep, tp),
+        "_DP_EP": Group("ep_dp_group", dp // ep, tp * ep),
+        "pipeline": Group("pp_group", pp, tp * dp),
     }
 
 

@@ -4,9 +4,11 @@ import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
+from typing import get_args
 
 from simlib.formats.kernels import CollectiveCall, KernelCall
 from simlib.formats.nccl import Curve
+from simlib.graph.log import CommLog
 from simlib.spec.errors import InputError
 from simlib.spec.framework import Framework
 from simlib.spec.hardware import Hardware
@@ -100,4 +102,52 @@ def log_samples(
             )
             for line, size_bytes, time_us in curve.timings
         ]
+    return samples
+
+
+def run_log_samples(
+    path: Path, log: CommLog, base: Job, ranks: int | None, nodes: int | None
+) -> list[Sample]:
+    """Return the typical time of each collective and size in a training run's steps.
+
+    Calls that only start-up makes are left out, since their times include setting up the communicator.
+    """
+    if not log.timings:
+        raise InputError(f"{path} holds no logged times: give the log or the result file of a run")
+    if not (world_size := ranks or log.world_size):
+        raise InputError(f"{path} does not say how many ranks ran it: give ranks=N")
+    if nodes and world_size % nodes:
+        raise InputError(f"{path}: {world_size} ranks do not spread evenly over {nodes} nodes; mend nodes=")
+    if not ranks:
+        warnings.warn(f"{path} is read as a run on {world_size} ranks; ranks= sets that", stacklevel=1)
+    per_node = world_size // nodes if nodes else base.hardware.devices_per_node
+    steady = {entry.call for stretch in log.stretches if stretch.steps for entry in stretch.entries}
+    kinds: dict[str | None, CollectiveKind] = {kind: kind for kind in get_args(CollectiveKind)}
+    samples, left_out = [], set()
+    for call, timing in log.timings.items():
+        devices = call.group.logged_size(world_size)
+        spread = -(-devices // max(per_node // call.group.stride, 1))
+        if call not in steady or not call.size_bytes or timing.typical_s <= 0 or devices < 2:
+            continue
+        if call.kind not in kinds or not (call.group.size or call.group.grows):
+            left_out.add(call.op[:40])
+            continue
+        if devices % spread:
+            raise InputError(f"{path}: {devices} ranks do not spread evenly over {spread} nodes; give nodes=")
+        work = CollectiveCall(Collective(kinds[call.kind], call.whole_bytes(world_size)), devices, spread)
+        samples.append(
+            Sample(
+                line=0,
+                work=work,
+                hardware=base.hardware,
+                framework=base.framework,
+                source=str(path),
+                time_us=timing.typical_s * 1e6,
+            )
+        )
+    if not samples:
+        raise InputError(f"{path} times no all-reduce, all-gather, reduce-scatter or all-to-all in a step")
+    if left_out:
+        names = ", ".join(sorted(left_out)[:10])
+        warnings.warn(f"{path}: left out, as not modelled or of an unknown group: {names}", stacklevel=1)
     return samples

@@ -10,11 +10,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from simlib.formats.nccl import read_log
+from simlib.formats.trace import Target
+from simlib.formats.traces import format_of
+from simlib.graph.log import CommLog
 from simlib.spec.errors import InputError
 from simlib.spec.framework import Framework
 from simlib.spec.hardware import Hardware
 from sweep.accuracy.base_jobs import Presets
-from sweep.accuracy.calls import kernel_of, log_samples
+from sweep.accuracy.calls import kernel_of, log_samples, run_log_samples
 from sweep.accuracy.cluster import Cluster, calibrate, error_percent
 from sweep.accuracy.fit import Observation, Spec
 from sweep.accuracy.measurements import COMPLETE, Sample, read_measurements, time_observations
@@ -120,14 +123,28 @@ def _read_files(keys: "Keys", arguments: Arguments) -> tuple[list[Sample], list[
         samples += table.samples
         origins.append(f"{len(table.samples)} rows of {table.kind} in {keys.table.name}")
     for path in read_paths("logs", keys.logs):
-        curves = read_log(path)
-        name = samples[0].hardware.name if samples else preset_for(curves[0].device)
+        run_log = _run_log(path, keys)
+        curves = [] if run_log else read_log(path)
+        name = samples[0].hardware.name if samples else preset_for(curves[0].device if curves else "")
         if not (name or "hardware" in presets.overrides):
             raise InputError(f"{path} names no device that has a preset: give hardware=NAME, the nearest one")
         base = presets(name or "", samples[0].framework.name if keys.table else "")
-        samples += (found := log_samples(path, curves, base, keys.op, keys.ranks, keys.nodes))
+        if run_log:
+            found = run_log_samples(path, run_log, base, keys.ranks, keys.nodes)
+        else:
+            found = log_samples(path, curves, base, keys.op, keys.ranks, keys.nodes)
+        samples += found
         origins.append(f"{len(found)} collectives in {path.name}")
     return samples, origins
+
+
+def _run_log(path: Path, keys: "Keys") -> CommLog | None:
+    """Return a training run's log, or None for any other file, which is then a benchmark's output."""
+    try:
+        read = format_of(path).read_log
+    except InputError:
+        return None
+    return read(path, Target(world_size=keys.ranks, running_totals=keys.running_totals)) if read else None
 
 
 def _time_device(

@@ -1,6 +1,7 @@
 """Fit a hardware or framework file to your own cluster, and show the error before and after.
 
-logs= are the output of nccl-tests or the HCCL test; op=, ranks= and nodes= say what a log does not.
+logs= are the output of nccl-tests or the HCCL test, or a training run's log, as for replay.
+op=, ranks= and nodes= say what a log does not.
 table= holds runs, GEMMs, attention or collectives, as for validate. on_device=true times kernels here,
 with torch. They may be combined. data=FOLDER instead refits the shipped presets.
 
@@ -47,6 +48,7 @@ class Keys(PresetKeys):
     op: CollectiveKind | None = None
     ranks: DeviceCount | None = None
     nodes: DeviceCount | None = None
+    running_totals: bool = False
     on_device: bool = False
     device: Literal["cuda", "npu", "cpu"] | None = None
     name: str = "calibrated"
