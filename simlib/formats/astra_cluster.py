@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from simlib.formats.text import quantity, read_json, read_yaml, whole_number
+from simlib.network.astra_phase import IN_TURN
 from simlib.spec.astra import AstraNetwork, AstraSystem, Dimension, Topology
 from simlib.spec.errors import InputError, nearest_name
 from simlib.spec.hardware import MIN_RATE
@@ -44,7 +45,7 @@ def read_system(path: Path) -> AstraSystem:
         return _rate(keys.get(key), f"{path}: {key}")
 
     lists: dict[str, Any] = {
-        kind: _algorithms(keys.get(key, []), f"{path}: {key}") for kind, key in _LISTS.items()
+        kind: _algorithms(keys.get(key, []), kind, f"{path}: {key}") for kind, key in _LISTS.items()
     }
     splits = chunks("preferred-dataset-splits")
     where = f"{path}: collective-optimization"
@@ -107,15 +108,16 @@ def network_text(network: AstraNetwork) -> str:
     return "".join(f"{key}: [ {', '.join(map(str, values))} ]{unit}\n" for key, values, unit in columns)
 
 
-def _algorithms(names: Any, where: str) -> tuple[str, ...]:
+def _algorithms(names: Any, kind: str, where: str) -> tuple[str, ...]:
     if not isinstance(names, list):
         raise InputError(f'{where} should be a list with a name for each dimension, such as ["ring"]')
+    known = (*_ALGORITHMS, IN_TURN) if kind == "all_to_all" else _ALGORITHMS
     for name in names:
-        if re.fullmatch(r"(direct|oneDirect)\d+", str(name)):
+        if name not in known and re.fullmatch(r"(direct|oneDirect)\d+", str(name)):
             raise InputError(
                 f"{where}: {name:.40} limits the messages in flight, which is not modelled: drop the number"
             )
-    return tuple(_name(name, _ALGORITHMS, where) for name in names)
+    return tuple(_name(name, known, where) for name in names)
 
 
 def _name(value: Any, known: tuple[str, ...], where: str) -> Any:

@@ -14,6 +14,8 @@ from simlib.spec.fields import GIB
 from simlib.spec.operations import CollectiveKind
 
 MAX_QUEUED_MESSAGES = 2**20
+IN_TURN = "direct1"
+"""``direct`` with one message in flight, for an all-to-all."""
 
 
 class Axis(NamedTuple):
@@ -51,7 +53,12 @@ class Phase(NamedTuple):
 
     def time_ns(self) -> int:
         """Return the time of a chunk that has the links to itself."""
-        run = {"ring": self._ring, "direct": self._direct, "halvingDoubling": self._halving_doubling}
+        run = {
+            "ring": self._ring,
+            "direct": self._direct,
+            IN_TURN: self._in_turn,
+            "halvingDoubling": self._halving_doubling,
+        }
         return self.system.endpoint_delay_ns + run.get(self.algorithm, self._tree)()
 
     def queued_ns(self, chunks: int) -> int:
@@ -126,6 +133,14 @@ class Phase(NamedTuple):
             axis.wire_ns(size_bytes)
         )
         return (1 + (self.kind == "all_reduce")) * round_ns + self._reduces * self._reduce_ns(size_bytes)
+
+    def _in_turn(self) -> int:
+        """Each rank sends to one peer after another (ASTRA-sim's AllToAll.cc, with a window of 1)."""
+        peers = self.axis.size - 1
+        if self.axis.dimension.topology != "Ring":
+            return peers * self._step_ns(self._share_bytes)
+        self._approximate("a Ring")
+        return sum(self._step_ns(self._share_bytes, peer + 1) for peer in range(peers))
 
     def _halving_doubling(self) -> int:
         ranks, size_bytes, time_ns = self.axis.size, self.chunk_bytes, 0

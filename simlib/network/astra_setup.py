@@ -2,6 +2,7 @@
 
 from math import prod
 
+from simlib.network.astra_phase import IN_TURN
 from simlib.network.topology import nic_gb_per_s, tier_sizes
 from simlib.spec.astra import AstraNetwork, AstraSystem, Dimension
 from simlib.spec.errors import InputError
@@ -39,7 +40,7 @@ def system_of(spec: BackendSpec, network: AstraNetwork) -> AstraSystem:
         all_reduce=names,
         all_gather=names,
         reduce_scatter=names,
-        all_to_all=tuple("ring" if dimension.topology == "Ring" else "direct" for dimension in network),
+        all_to_all=tuple(_all_to_all(dimension, spec.congestion) for dimension in network),
         splits=SPLITS,
         memory_gb_per_s=HIDDEN_REDUCTION_GB_PER_S,
     )
@@ -51,6 +52,13 @@ def _algorithm(dimension: Dimension) -> str:
         return "direct"
     is_large = dimension.size > 8 and dimension.size.bit_count() == 1
     return "halvingDoubling" if dimension.topology == "Switch" and is_large else "ring"
+
+
+def _all_to_all(dimension: Dimension, congestion: bool) -> str:
+    """Without congestion every message has a switch port to itself, so a rank must send one at a time."""
+    if dimension.topology == "Ring":
+        return "ring"
+    return IN_TURN if dimension.topology == "Switch" and not congestion else "direct"
 
 
 def _derived_network(hardware: Hardware, devices: int) -> AstraNetwork:

@@ -141,6 +141,20 @@ def test_a_derived_cluster_is_near_the_formulas(name):
             assert 0.6 < times[0] / times[1] < 1.5, (kind, size, stride)
 
 
+@pytest.mark.parametrize("name", ["a100", "h100", "ascend_910b"])
+@pytest.mark.parametrize(("devices", "congestion"), [(512, False), (8, False), (8, True)])
+def test_a_derived_all_to_all_is_near_the_formulas(name, devices, congestion):
+    hardware, everyone = preset(f"hardware={name}").hardware, Collective("all_to_all", 2**30)
+    specs = replace(ASTRA, congestion=congestion), BackendSpec()
+    for size, stride in [(8, 1), (64, 1), (64, 8), (512, 1)]:
+        if size * stride <= devices:
+            astra_s, formulas_s = (
+                backend_for(spec, hardware, devices).time_s(everyone, Group("g", size, stride))
+                for spec in specs
+            )
+            assert 0.6 < astra_s / formulas_s < 1.5, (size, stride)
+
+
 def test_any_group_of_any_cluster_has_a_time():
     rng = random.Random(0)
     for name in ["a100", "ascend_910b", "ascend_910c"] * 60:
