@@ -1,6 +1,8 @@
 """The arguments of a Megatron or MindSpeed run, from its log, its launch script or a list of flags."""
 
+import json
 import re
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -103,7 +105,7 @@ def parse_flags(path: Path, text: str) -> Flags:
         raise InputError(f"{path} has no argument block, and a script may hold at most {MAX_BYTES} bytes")
     given: dict[str, Given] = {}
     name = ""
-    for word, line in command_words(path, text, "--num-layers"):
+    for word, line in command_words(path, _as_script(text), "--num-layers"):
         if word.startswith("--"):
             name, equals, word = word.partition("=")
             name = name.lower().replace("_", "-")
@@ -120,6 +122,15 @@ def parse_flags(path: Path, text: str) -> Flags:
     if not given:
         raise InputError(f"{path} is no job.yaml, and has no Megatron or MindSpeed flags or argument block")
     return Flags(path, given, is_log=False, is_mindspeed=any(map(_MINDSPEED.fullmatch, given)))
+
+
+def _as_script(text: str) -> str:
+    """A JSON list of words, such as the ``args`` of an export, is the command that they make."""
+    try:
+        words = json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+    return shlex.join(map(str, words)) if isinstance(words, list) else text
 
 
 def _from_log(path: Path, text: str) -> Flags:

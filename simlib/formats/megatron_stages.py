@@ -9,6 +9,7 @@ from simlib.spec.errors import InputError
 from simlib.spec.rules import MAX_CELLS
 
 _LAYOUT, _BY_STAGE = "--pipeline-model-parallel-layout", "--pipeline-num-transformer-layers"
+_PER_CELL = "--num-layers-per-virtual-pipeline-stage"
 
 
 def stage_keys(flags: Flags, layers: int, pp: int) -> dict[str, Any]:
@@ -62,8 +63,10 @@ def _derived(flags: Flags, layers: int, pp: int, is_v: bool) -> list[int]:
     slots = layers + embedding + loss
     vpp = flags.count("--num-virtual-stages-per-pipeline-rank", 2 if is_v else 1)
     vpp = flags.count("--virtual-pipeline-model-parallel-size", vpp)
-    if per_cell := flags.count("--num-layers-per-virtual-pipeline-stage"):
-        vpp = slots // (pp * per_cell)
+    if per_cell := flags.count(_PER_CELL):
+        vpp, rest = divmod(slots, pp * per_cell)
+        if rest:
+            raise flags.error(_PER_CELL, f"{pp} stages of such chunks do not hold {slots} layers evenly")
     if not 0 < pp * vpp <= MAX_CELLS:
         raise InputError(f"{flags.path}: {pp} stages of {vpp} chunks are not 1 to {MAX_CELLS} cells")
     ends = {0: "--decoder-first-pipeline-num-layers", pp - 1: "--decoder-last-pipeline-num-layers"}

@@ -1,5 +1,6 @@
 """A job as the flags of MindSpeed-LLM's pretrain_gpt.py."""
 
+import warnings
 from collections.abc import Iterator
 
 from simlib.formats import megatron_flags as table
@@ -59,7 +60,14 @@ def _kernels(job: Job, model: Transformer) -> Iterator[Flag]:
         raise InputError("its LayerNorm is always fused; set framework.fused_norm=true")
     if model.norm == "rms" and framework.fused_norm and job.parallelism.split == "RC":
         yield ("--use-fused-rmsnorm",)  # a norm that is split two ways is never predicted as fused
-    if framework.optimizer_bytes == table.REUSED_ADAM_BYTES and job.train.dtype != "fp16":
+    if framework.optimizer_bytes == table.REUSED_ADAM_BYTES and job.train.dtype == "fp16":
+        warnings.warn(
+            f"--reuse-fp32-param needs bf16, so under fp16 the optimizer takes {table.ADAM_BYTES} bytes a "
+            f"parameter, and not the {table.REUSED_ADAM_BYTES} predicted: "
+            f"set framework.optimizer_bytes={table.ADAM_BYTES} to check that it fits",
+            stacklevel=1,
+        )
+    elif framework.optimizer_bytes == table.REUSED_ADAM_BYTES:
         yield ("--reuse-fp32-param",)
     elif framework.optimizer_bytes != table.ADAM_BYTES:
         raise InputError(

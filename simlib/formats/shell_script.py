@@ -7,6 +7,7 @@ Every other ``$`` stays in its word, for the caller to refuse.
 import re
 import shlex
 from collections.abc import Iterator
+from itertools import groupby, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,14 +42,12 @@ def command_words(path: Path, text: str, marker: str) -> list[Word]:
     Among several such commands, the trainer is the one that has the flag ``marker``.
     """
     variables = _Variables()
-    commands, depth = [], 0
-    for statement in _statements(path, text):
-        depth += _DEPTH.get(statement[0].text, 0)
-        while statement and statement[0].text in ("export", "then", "else", "do", "local", "readonly"):
-            del statement[0]
-        while statement and (assigned := _ASSIGNMENT.fullmatch(statement[0].text)):
-            _assign(path, Word(assigned[3], statement.pop(0).line), assigned, variables, depth > 0)
-        commands.append(list(_expanded(path, statement, variables)))
+    commands: list[list[Word]] = []
+    for words in _commands(path, text, variables):
+        if quoted := _handed_to_a_shell(words):
+            commands += _commands(path, quoted.text, variables, quoted.line)
+        else:
+            commands.append(words)
     trainers = [words for words in commands if any(word.text.endswith(".py") for word in words)]
     marked = [words for words in commands if any(word.text.split("=")[0] == marker for word in words)]
     if len(marked) > 1 and trainers:
@@ -60,10 +59,32 @@ def command_words(path: Path, text: str, marker: str) -> list[Word]:
     return [word for words in commands for word in words]
 
 
-def _statements(path: Path, text: str) -> Iterator[list[Word]]:
+def _commands(path: Path, text: str, variables: _Variables, line: int = 1) -> Iterator[list[Word]]:
+    """Yield each command's expanded words, and keep what the assignments between them set."""
+    depth = 0
+    for statement in _statements(path, text, line):
+        depth += _DEPTH.get(statement[0].text, 0)
+        for place, (is_link, run) in enumerate(groupby(statement, lambda word: word.text in ("&&", "||"))):
+            words, maybe = [] if is_link else list(run), depth > 0 or place > 0
+            while words and words[0].text in ("export", "then", "else", "do", "local", "readonly"):
+                del words[0]
+            while words and (assigned := _ASSIGNMENT.fullmatch(words[0].text)):
+                _assign(path, Word(assigned[3], words.pop(0).line), assigned, variables, maybe)
+            yield list(_expanded(path, words, variables))
+
+
+def _handed_to_a_shell(words: list[Word]) -> Word | None:
+    """Return the quoted command of ``srun bash -c "..."`` or ``eval "..."``."""
+    for before, word in pairwise(words):
+        if before.text in ("-c", "-lc", "eval") and ".py " in word.text:
+            return word
+    return None
+
+
+def _statements(path: Path, text: str, line: int) -> Iterator[list[Word]]:
     """Yield each statement's words, with their quotes. An array becomes one word, NAME=(...)."""
     words: list[Word] = []
-    line, in_array = 1, False
+    in_array = False
     for token in _TOKEN.finditer(text + "\n"):
         piece = token[0]
         if token["stray"]:

@@ -3,6 +3,7 @@
 Examples:
     shardsweep export to=megatron model=llama3_70b devices=64 parallelism.tp=8 parallelism.pp=4
     shardsweep export to=torchtitan model=llama3_8b devices=16 parallelism=fsdp
+    shardsweep export to=astra devices=16 parallelism.tp=8 parallelism.pp=2 train.global_batch=16
     shardsweep export job=outputs/RUN/best
 """
 
@@ -47,6 +48,9 @@ def run(arguments: Arguments) -> None:
     _warn(job, result, name)
 
     folder = run_folder(request.keys)
+    source = request.keys.job
+    if source and source.resolve() in [(folder / file).resolve() for file in exported.files]:
+        raise InputError(f"output_dir={folder} would overwrite the job= file: choose another folder")
     if any(path.name not in exported.files for path in folder.glob("workload.*.et")) and name == "astra":
         raise InputError(f"{folder} holds the traces of more devices: choose another output_dir")
     paths = write_export(exported, result, folder)

@@ -1,11 +1,14 @@
 """report.html: one self-contained page that recommends a layout and explains the choice."""
 
+import shlex
 from base64 import b64encode
 from collections.abc import Sequence
 from itertools import dropwhile
 from pathlib import Path
 from typing import NamedTuple
 
+from simlib.formats.launcher import SCRIPT
+from simlib.formats.targets import TARGETS
 from sweep.report.artifacts import write_step
 from sweep.report.explanation import compare, duration, why_not_fastest
 from sweep.report.files import column_names, write_text
@@ -64,7 +67,7 @@ def write_report(
     page = templates.get_template(REPORT_FILE).render(
         title=title,
         winner=winner,
-        launch=launch,
+        launch=launch or (_export_command(winner) if winner and not recommended else None),
         baseline=baseline,
         why_not_fastest=winner and passed_over and why_not_fastest(winner, passed_over),
         comparisons=[compare(winner, rival) for rival in _rivals(winner, fitting, baseline)]
@@ -83,6 +86,14 @@ def write_report(
         balance=with_experts and _balance(with_experts, folder),
     )
     write_text(folder / REPORT_FILE, page)
+
+
+def _export_command(winner: Entry) -> str | None:
+    """A grid writes no launch file. Return the command that does, if the winner's trainer can run it."""
+    trainers = {f"framework={target.framework}" for target in TARGETS.values()}
+    if winner.result.unlaunchable or trainers.isdisjoint(winner.overrides):
+        return None
+    return f"# This writes {SCRIPT}:\n{shlex.join(['shardsweep', 'export', *winner.overrides])}"
 
 
 def _identity(entry: Entry) -> object:

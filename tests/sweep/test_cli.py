@@ -41,6 +41,8 @@ def test_refusals(run_cli, tmp_path, words, message):
     ("words", "also_absent"),
     [
         (["search", "--help"], {"numba"}),
+        (["export", "--help"], {"numba"}),
+        (["replay", "--help"], {"numba"}),
         (["search", "devcies=8"], {"numba"}),
         (["simulate", "format=json", "tracking=none"], set()),
     ],

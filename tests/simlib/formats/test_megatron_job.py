@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -94,3 +95,27 @@ def test_uneven_stages(words, stages):
 def test_bad_flags_are_named(text, named):
     with pytest.raises(InputError, match=named):
         read(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        json.dumps(BASE.split(), indent=1),
+        f"cd $HOME && python pretrain_gpt.py {BASE}",
+        f'srun --output=$LOGS/%j bash -c "cd $HOME; python pretrain_gpt.py \\\n {BASE} 2>&1 | tee $LOG"',
+        f'options="{BASE}"\nrun="python -u $DIR/pretrain_gpt.py $options"\nsrun -l sh -c "${{run}}"',
+        f'run="python pretrain_gpt.py {BASE}"\neval "$run"',
+    ],
+)
+def test_a_wrapped_command_is_the_bare_one(text):
+    assert read(text) == read(BASE)
+
+
+def test_a_value_set_after_a_test_is_not_known():
+    with pytest.raises(InputError, match=r"line 3: \$TP"):
+        read(f'TP=1\n[ -n "$BIG" ] && TP=8\npython pretrain_gpt.py {BASE} --tensor-model-parallel-size $TP')
+
+
+def test_chunks_that_do_not_divide_the_layers_name_their_flag():
+    with pytest.raises(InputError, match="line 1: --num-layers-per-virtual-pipeline-stage 5"):
+        read(f"{BASE} --num-layers-per-virtual-pipeline-stage 5")

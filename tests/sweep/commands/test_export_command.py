@@ -1,4 +1,6 @@
+import html
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -46,3 +48,26 @@ def test_only_recorded_loads_give_a_map_beside_the_launch_file(run_cli):
     Path("loads.json").write_text(json.dumps([list(range(1, 17))] * 8))
     assert run_cli(*words, "routing.loads=loads.json", "output_dir=recorded").code == 0
     assert sorted(json.loads(Path("recorded/expert_map.json").read_text())["placement"][0]) == [*range(16)]
+
+
+def test_the_users_own_script_is_not_overwritten(run_cli):
+    Path("launch.sh").write_text(EXAMPLE.read_text())
+    done = run_cli("export", "job=launch.sh", "output_dir=.")
+    assert done.code == 2 and "would overwrite the job= file" in done.stderr
+    assert Path("launch.sh").read_text() == EXAMPLE.read_text()
+
+
+def test_mindspeed_in_fp16_keeps_whole_master_weights_and_says_so(run_cli):
+    words = ["export", "to=mindspeed", "hardware=ascend_910b", *SMALL, "train.dtype=fp16"]
+    assumed, right = run_cli(*words), run_cli(*words, "framework.optimizer_bytes=12")
+    assert assumed.result["args"] == right.result["args"]
+    assert "--reuse-fp32-param" not in right.result["args"]
+    assert "optimizer_bytes=12" in assumed.stderr and "optimizer_bytes" not in right.stderr
+
+
+def test_a_grids_report_has_the_command_that_writes_its_launch_file(run_cli):
+    rows = run_cli("simulate", "-m", *SMALL, "parallelism.tp=2,8", "output_dir=grid").objects
+    shown = re.search(r'id="launch".*\n(.*)</pre>', Path("grid/report.html").read_text())[1]
+    args = run_cli(*shlex.split(html.unescape(shown))[1:]).result["args"]
+    best = min(rows, key=lambda row: row["step_time_s"])
+    assert args[args.index("--tensor-model-parallel-size") + 1] == str(best["parallelism"]["kp2"])
