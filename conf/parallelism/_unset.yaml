@@ -16,3 +16,6 @@ ep: null
 etp: null
 placement: null
 redundant_experts: null
+embedding: null
+lookahead: null
+example_routing: null

@@ -17,6 +17,7 @@ class GemmList(PlainModel):
     """(m, n, k)"""
 
     idle_knobs: ClassVar[tuple[str, ...]] = ("pp", "micro_batch", "cp_algo", "recompute")
+    one_pass: ClassVar[bool] = True
     has_own_batch: ClassVar[bool] = True
     __hash__ = HashOnce.__hash__
 

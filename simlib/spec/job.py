@@ -96,7 +96,7 @@ class Job:
 
     @property
     def microbatches(self) -> int:
-        if self.model.has_own_batch:
+        if self.model.one_pass:
             return 1
         return self.train.global_batch // (self.dp * self.parallelism.micro_batch)
 

@@ -5,6 +5,7 @@ from typing import Annotated, ClassVar, Literal
 
 from annotated_types import Ge, Le
 
+from simlib.spec.dlrm import Dlrm
 from simlib.spec.fields import Count, CountOrZero, HashOnce
 from simlib.spec.gemm_list import GemmList
 from simlib.spec.traced import TracedModel
@@ -76,6 +77,7 @@ class Transformer(HashOnce):
     """Multi-token-prediction layers, which sit with the head."""
 
     idle_knobs: ClassVar[tuple[str, ...]] = ()
+    one_pass: ClassVar[bool] = False
     has_own_batch: ClassVar[bool] = False
     __hash__ = HashOnce.__hash__
 
@@ -114,4 +116,4 @@ class Transformer(HashOnce):
         return self.shared_experts * self.expert_width
 
 
-Model = Transformer | TracedModel | GemmList
+Model = Transformer | TracedModel | GemmList | Dlrm

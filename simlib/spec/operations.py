@@ -100,6 +100,8 @@ class Overlap(NamedTuple):
     repeats: int = 1
     abreast: bool = False
     """The exchanges use different links, and so also run beside each other."""
+    background_s: float = 0.0
+    """Work on embedding servers, their links or the host, which runs beside both."""
 
 
 Operation = Kernel | Exchange | Overlap

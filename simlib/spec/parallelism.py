@@ -1,7 +1,9 @@
 """A layout: how one job lies on its devices."""
 
 from dataclasses import dataclass, fields
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from annotated_types import Ge, Le
 
 from simlib.spec.fields import Count, CountOrZero
 from simlib.spec.schedules import SCHEDULES
@@ -11,6 +13,9 @@ Recompute = Literal["none", "selective", "full"]
 CpAlgo = Literal["ring", "ulysses"]
 ZeroStage = Literal[0, 1, 2, 3]
 Placement = Literal["contiguous", "node_local", "global", "eplb"]
+Embedding = Literal["sharded", "cache"]
+ExampleRouting = Literal["contiguous", "optimized"]
+MAX_LOOKAHEAD = 10**6
 Stages = Literal["even", "balanced"] | tuple[CountOrZero, ...]
 
 
@@ -47,6 +52,11 @@ class Parallelism:
     """``node_local`` and ``global`` balance the load; the first keeps groups of experts on their nodes."""
     redundant_experts: CountOrZero = 0
     """Spare slots in each layer, for copies of busy experts."""
+    embedding: Embedding = "sharded"
+    """A recommendation model's tables are sharded over the devices, or cached from servers."""
+    lookahead: Annotated[int, Ge(1), Le(MAX_LOOKAHEAD)] = 1
+    """Batches in the cache's window, the current one included."""
+    example_routing: ExampleRouting = "contiguous"
 
     @classmethod
     def filled(cls, **knobs: Any) -> "Parallelism":

@@ -35,6 +35,8 @@ def check_job(job: Job) -> None:
         raise InputError(
             f"hardware.hbm_gib={job.hardware.hbm_gib:g} leaves nothing beside the runtime's own memory"
         )
+    if job.model.kind == "dlrm" and job.train.seq_len != 1:
+        raise InputError(f"train.seq_len={job.train.seq_len}: an example of {job.model.name} is no sequence")
     if job.routing.loads is not None and not job.model.experts:
         raise InputError(f"routing.loads: {job.model.name} has no experts; leave it unset")
     if isinstance(job.model, Transformer):
@@ -132,8 +134,12 @@ def _transformer_shape_fault(model: Transformer, job: Job) -> Fault | None:
 
 
 def experts_fault(job: Job) -> Fault | None:
-    """Check ep, etp, placement and redundant_experts, for the layout's pp."""
+    """Check ep, etp, placement and redundant_experts, for the layout's pp; and the embedding's knobs."""
     layout, model = job.parallelism, job.model
+    if layout.embedding == "cache" and model.kind != "dlrm":
+        return Fault(f"{model.name} has no embedding tables to cache: leave parallelism.embedding unset")
+    if layout.embedding == "sharded" and (layout.lookahead, layout.example_routing) != (1, "contiguous"):
+        return Fault("lookahead and example_routing need embedding=cache")
     ep, etp, spare = layout.ep, layout.etp, layout.redundant_experts
     if not isinstance(model, Transformer) or not model.experts:
         is_plain = (ep, etp, spare, layout.placement) == (1, 1, 0, "contiguous")

@@ -19,18 +19,19 @@ TIME_PARTS = (
     "compute",
     "tensor_comm",
     "context_comm",
+    "embedding_comm",
     "expert_comm",
     "recompute",
     "zero_comm",
     "host",
     "pipeline_comm",
 )
-RECOMPUTE_S, ZERO_S, HOST_S, HANDOFF_S, FORWARD_S, INPUT_GRAD_S, WEIGHT_GRAD_S = range(price.ISSUE, 11)
+RECOMPUTE_S, ZERO_S, HOST_S, HANDOFF_S, FORWARD_S, INPUT_GRAD_S, WEIGHT_GRAD_S = range(price.ISSUE, 12)
 # COVER is a pass's device time without recomputation: what the gradient sync can hide behind.
 # WIRE is the time for which a cell's sends occupy its links.
-FORWARD_COVER_S, BACKWARD_COVER_S, WIRE_S, SAVED_BYTES = range(11, 15)
-STEP_REDUCE_S, STEP_GATHER_S, OPTIMIZER_S, WEIGHT_BYTES, GRADIENT_BYTES, OPTIMIZER_BYTES = range(15, 21)
-WORKSPACE_BYTES, COLUMNS = 21, 22  # the only column that is a maximum, not a sum
+FORWARD_COVER_S, BACKWARD_COVER_S, WIRE_S, SAVED_BYTES = range(12, 16)
+STEP_REDUCE_S, STEP_GATHER_S, OPTIMIZER_S, WEIGHT_BYTES, GRADIENT_BYTES, OPTIMIZER_BYTES = range(16, 22)
+WORKSPACE_BYTES, COLUMNS = 22, 23  # the only column that is a maximum, not a sum
 MEMORY_PARTS = ("weights", "gradients", "optimizer", "activations", "workspace")
 
 PASS_GATHER, PASS_REDUCE, STEP_REDUCE, UNSHARDED = map(

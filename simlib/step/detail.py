@@ -16,13 +16,14 @@ from simlib.step.plan import Plan
 from simlib.step.routing import placed_experts
 
 
-def breakdown_s(work_s: list[float], closing_s: tuple[float, float, float]) -> dict[str, float]:
+def breakdown_s(work_s: list[float], closing_s: tuple[float, float, float, float]) -> dict[str, float]:
     """Name the parts of a step, given a stage's work in each of TIME_PARTS. Otherwise it is idle."""
-    pipeline_s, sync_s, optimizer_s = closing_s
+    pipeline_s, sync_s, optimizer_s, overhead_s = closing_s
     parts_s = dict(zip(TIME_PARTS, work_s, strict=True))
     idle_s = pipeline_s - sum(work_s)
     parts_s["pipeline_bubble"] = idle_s if idle_s > 1e-9 * pipeline_s else 0.0  # less is rounding
     parts_s["gradient_sync"], parts_s["optimizer"] = sync_s, optimizer_s
+    parts_s["step_overhead"] = overhead_s
     return parts_s
 
 

@@ -54,12 +54,12 @@ class Plan:
         self.memory_bytes, self.fullest, peak_bytes = stage_memory_bytes(self.stages, activation_bytes)
         self.peak_memory_gib = peak_bytes / GIB
 
-    def closing_s(self, finish_s: Floats) -> tuple[float, float, float]:
-        """Return the pipeline's, the gradient sync's and the optimizer's shares of the step."""
+    def closing_s(self, finish_s: Floats) -> tuple[float, float, float, float]:
+        """Return the shares of the step: the pipeline, the gradient sync, the optimizer and the fixed cost."""
         pipeline_s, sync_s, optimizer_s = closing_s(self.stages, finish_s, self.pipeline.runs)
         if twins := self.twin_sync():
             sync_s += self.stack.pricer.exchange_s(twins)
-        return pipeline_s, sync_s, optimizer_s + self.job.framework.time.step_ms * 1e-3
+        return pipeline_s, sync_s, optimizer_s, self.job.framework.time.step_ms * 1e-3
 
     def twin_sync(self) -> Exchange | None:
         """Stages that hold the same weights all-reduce their gradients: tied ends, and two model copies."""

@@ -17,8 +17,8 @@ from simlib.workloads.layer import Layer
 
 # A layer's price is [pass, part], in seconds. ISSUE is the host's time, which runs beside the others.
 FORWARD, INPUT_GRAD, WEIGHT_GRAD, SELECTIVE = range(4)
-KERNELS, TENSOR, CONTEXT, EXPERT, ISSUE = range(5)
-PART_OF_GROUP = {"tensor": TENSOR, "context": CONTEXT, "expert": EXPERT}
+KERNELS, TENSOR, CONTEXT, EMBEDDING, EXPERT, ISSUE = range(6)
+PART_OF_GROUP = {"tensor": TENSOR, "context": CONTEXT, "embedding": EMBEDDING, "expert": EXPERT}
 
 
 @compilable
@@ -94,6 +94,7 @@ class Pricer:
         pipelined: bool = False,
         repeats: int = 1,
         abreast: bool = False,
+        background_s: float = 0.0,
     ) -> None:
         costs = self.costs
         kernels_s = launches = 0.0
@@ -105,12 +106,11 @@ class Pricer:
         parts_s[KERNELS] += repeats * kernels_s
         issue_us = launches * costs.host_kernel_us + len(exchanges) * costs.host_collective_us
         parts_s[ISSUE] += repeats * issue_us * 1e-6
-        if exchanges:
+        if exchanges or background_s:
             share = costs.pipelined_exposed_share if pipelined else costs.overlap_exposed_share
-            traffic_s = (max if abreast else sum)(map(self.exchange_s, exchanges))
-            parts_s[PART_OF_GROUP[exchanges[0].group.name]] += repeats * exposed_s(
-                traffic_s, kernels_s, share
-            )
+            traffic_s = max(background_s, (max if abreast else sum)(map(self.exchange_s, exchanges)))
+            part = PART_OF_GROUP[exchanges[0].group.name] if exchanges else EMBEDDING
+            parts_s[part] += repeats * exposed_s(traffic_s, kernels_s, share)
 
 
 pricer_for = lru_cache(maxsize=64)(Pricer)

@@ -25,6 +25,7 @@ class BlockWeights(NamedTuple):
     params: int
     expert_params: int
     update: tuple[Exchange, ...]
+    table_bytes: float
 
 
 class Stack(NamedTuple):
@@ -103,6 +104,7 @@ def _block_weights(block: Block) -> BlockWeights:
         sum(layer.params for layer in block),
         sum(layer.expert_params for layer in block),
         tuple(exchange for layer in block for exchange in layer.update),
+        sum(layer.table_bytes for layer in block),
     )
 
 
@@ -149,7 +151,9 @@ def _state(
         (
             state_cost(pricer, block.params, dense, zero),
             state_cost(pricer, block.expert_params, expert, zero),
-            StateCost(step_reduce_s=sum(map(pricer.exchange_s, block.update))),
+            StateCost(
+                step_reduce_s=sum(map(pricer.exchange_s, block.update)), weight_bytes=block.table_bytes
+            ),
         )
         for block in weights
     ]

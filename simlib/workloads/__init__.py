@@ -6,7 +6,7 @@ from typing import Any, Protocol
 from simlib.spec.framework import Framework
 from simlib.spec.job import Job
 from simlib.spec.model import Model
-from simlib.workloads import gemms, traced, transformer
+from simlib.workloads import dlrm, gemms, traced, transformer
 from simlib.workloads.layer import Lowered, Totals
 
 
@@ -22,7 +22,7 @@ class Workload(Protocol):
     def totals(self, model: Any, seq_len: int, framework: Framework) -> Totals: ...
 
 
-WORKLOADS: dict[str, Workload] = {"transformer": transformer, "torch": traced, "gemms": gemms}
+WORKLOADS: dict[str, Workload] = {"transformer": transformer, "torch": traced, "gemms": gemms, "dlrm": dlrm}
 
 
 def totals_of(job: Job) -> Totals:

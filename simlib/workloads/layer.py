@@ -28,6 +28,8 @@ class Layer:
     params: int = 0
     expert_params: int = 0
     """These are not among ``params``, since other ranks replicate them."""
+    table_bytes: float = 0.0
+    """Embedding rows, which have no dense gradient or optimizer state."""
     largest_weight: int = 0
     saved_bytes: float = 0.0
     """Kept from the forward pass for the backward pass."""
@@ -45,6 +47,7 @@ class Layer:
             self.routed or other.routed,
             self.params + other.params,
             self.expert_params + other.expert_params,
+            self.table_bytes + other.table_bytes,
             max(self.largest_weight, other.largest_weight),
             self.saved_bytes + other.saved_bytes,
             self.selective_freed_bytes + other.selective_freed_bytes,

@@ -17,6 +17,7 @@ from pydantic import Discriminator
 
 from simlib.formats.deepflow import Order, read_gemms
 from simlib.formats.hugging_face import read_config
+from simlib.spec.dlrm import Dlrm
 from simlib.spec.errors import InputError
 from simlib.spec.gemm_list import GemmList
 from simlib.spec.model import MAX_LAYERS, MAX_MTP_LAYERS, Model, Transformer
@@ -123,8 +124,14 @@ class GemmKeys:
         return Loaded(GemmList(name=path.stem, shapes=shapes), shapes[0][0], (path,))
 
 
-ModelKeys = Annotated[Transformer | HfKeys | TorchKeys | GemmKeys, Discriminator("kind")]
-KINDS: dict[str, type] = {"transformer": Transformer, "hf": HfKeys, "torch": TorchKeys, "gemms": GemmKeys}
+ModelKeys = Annotated[Transformer | HfKeys | TorchKeys | GemmKeys | Dlrm, Discriminator("kind")]
+KINDS: dict[str, type] = {
+    "transformer": Transformer,
+    "hf": HfKeys,
+    "torch": TorchKeys,
+    "gemms": GemmKeys,
+    "dlrm": Dlrm,
+}
 
 
 def with_absolute_paths(section: dict[str, Any]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from simlib.spec.dlrm import Dlrm
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job, Routing
 from simlib.spec.model import Transformer
@@ -139,7 +140,7 @@ def _load_model(tree: Tree) -> Loaded:
     seq_len = context_len if train.get("seq_len") is None else train["seq_len"]
     loaded = (
         Loaded(keys)
-        if isinstance(keys, Transformer)
+        if isinstance(keys, Transformer | Dlrm)
         else keys.load(seq_len if type(seq_len) is int else None)
     )
     train["seq_len"] = loaded.context_len if seq_len is None else seq_len

@@ -17,6 +17,8 @@ PARTS = {
     "pipeline_bubble": "idle time in the pipeline",
     "gradient_sync": "gradient sync",
     "optimizer": "the optimizer step",
+    "step_overhead": "fixed work in each step",
+    "embedding_comm": "moving embedding rows",
 }
 MOST_CAUSES = 3
 LEAST_CAUSE = 0.05

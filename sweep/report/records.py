@@ -103,6 +103,8 @@ def layout_name(parallelism: Parallelism) -> str:
         (f"etp{p.etp}", p.etp > 1),
         (p.placement, p.placement != "contiguous"),
         (f"spare{p.redundant_experts}", p.redundant_experts > 0),
+        (f"cache{p.lookahead}", p.embedding == "cache"),
+        ("routed", p.example_routing == "optimized"),
         (f"mb{p.micro_batch}", True),
         (f"z{p.zero}", True),
         ("nosp", is_rc and p.kp2 > 1 and not p.sequence_parallel),

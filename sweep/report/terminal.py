@@ -88,7 +88,7 @@ def print_ranking(entries: Sequence[Entry], title: str) -> None:
         if name in ("kp1", "kp2", "pp", "dp")
         or f"parallelism.{name}" in swept
         or len({str(row[name]) for row in knobs if name in row}) > 1
-        or (name == "schedule" and any(name in row for row in knobs))
+        or (name in ("schedule", "embedding") and any(name in row for row in knobs))
     ]
     rows = [
         {"#": f"≈{number}" if is_close else number}
@@ -145,6 +145,7 @@ def _telling_knobs(entry: Entry) -> dict[str, object]:
         "ep": p.ep == p.etp == 1,
         "etp": p.ep == p.etp == 1,
         "placement": p.ep == 1,
+        **dict.fromkeys(("embedding", "lookahead", "example_routing"), p.embedding == "sharded"),
         "redundant_experts": p.ep == 1,
     }
     return {name: value for name, value in entry.knobs().items() if not idle.get(name)}

@@ -15,11 +15,32 @@ from simlib.floor import PipelineChoice
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job
 from simlib.spec.launch import OBSTACLES
-from simlib.spec.parallelism import CpAlgo, Parallelism, Recompute, Split, ZeroStage
+from simlib.spec.parallelism import (
+    CpAlgo,
+    Embedding,
+    ExampleRouting,
+    Parallelism,
+    Recompute,
+    Split,
+    ZeroStage,
+)
 from simlib.spec.rules import RULES, divisors, placement_domains
 from simlib.spec.schedules import SCHEDULES
 
-SHAPE_KNOBS = ("split", "kp1", "kp2", "pp", "ep", "etp", "placement", "redundant_experts")
+SHAPE_KNOBS = (
+    "split",
+    "kp1",
+    "kp2",
+    "pp",
+    "ep",
+    "etp",
+    "placement",
+    "redundant_experts",
+    "embedding",
+    "lookahead",
+    "example_routing",
+)
+LOOKAHEADS = tuple(2**power for power in range(9))
 shape_of = attrgetter(*SHAPE_KNOBS)
 
 Knobs = dict[str, Any]
@@ -73,18 +94,34 @@ class Space:
                     yield {"split": split, "kp1": kp1, "kp2": kp2, "pp": pp}
 
     def expert_layouts(self, shape: Parallelism) -> list[Knobs]:
-        """Return the choices of ep, etp and placement, with no spare slot or with one on each device."""
+        """Return the choices of ep, etp and placement, with no spare slot or one on each device, and of tables."""
         key = "experts", shape.pp
         if key not in self._lists:
             degrees = divisors(self.job.devices // shape.pp) if self.job.model.experts else [1]
             candidates = (
-                {"ep": ep, "etp": etp, "placement": placement, "redundant_experts": spare}
+                {"ep": ep, "etp": etp, "placement": placement, "redundant_experts": spare} | tables
+                for tables in self._table_layouts()
                 for ep, etp in product(self.values("ep", degrees), self.values("etp", degrees))
                 for spare in self.values("redundant_experts", (0, ep) if ep > 1 else [0])
                 for placement in self.values("placement", self._placements(shape.but(ep=ep, etp=etp), spare))
             )
             self._lists[key] = self._allowed("experts", shape, candidates)
         return self._lists[key]
+
+    def _table_layouts(self) -> Iterator[Knobs]:
+        for embedding in self.values(
+            "embedding", get_args(Embedding) if self.job.model.kind == "dlrm" else ["sharded"]
+        ):
+            is_cached = embedding == "cache"
+            yield from _combinations(
+                {
+                    "embedding": (embedding,),
+                    "lookahead": self.values("lookahead", LOOKAHEADS if is_cached else [1]),
+                    "example_routing": self.values(
+                        "example_routing", get_args(ExampleRouting) if is_cached else ["contiguous"]
+                    ),
+                }
+            )
 
     def _placements(self, shape: Parallelism, spare: int) -> list[str]:
         """Return the placements that can differ from each other."""

@@ -27,7 +27,9 @@ from sweep.study.space import Knobs, Space
 Branch = tuple[float, "Result | Callable[[], Iterable[Branch]]"]
 """A floor in seconds, with the layouts under it: one result, or the way to open them."""
 
-layer_degrees_of = attrgetter("split", "kp1", "kp2", "ep", "etp", "redundant_experts")
+layer_degrees_of = attrgetter(
+    "split", "kp1", "kp2", "ep", "etp", "redundant_experts", "embedding", "lookahead", "example_routing"
+)
 
 
 class Tuner:

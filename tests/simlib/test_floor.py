@@ -19,6 +19,7 @@ JOBS = {
         "framework__deepep": True,
         "framework__ep_overlap": True,
     },
+    "recommender": {"model": "dlrm_kaggle", "batch": 4096},
     "long step": {"devices": 8, "batch": 3 * 2**15},
 }
 

@@ -1,0 +1,133 @@
+"""A DLRM step: data-parallel MLPs, with tables that are sharded over the devices or cached from servers."""
+
+from dataclasses import replace
+from functools import reduce
+from itertools import pairwise
+from operator import add
+from typing import cast
+
+from simlib.compute import kernel_flops
+from simlib.embedding.expected import expected_rows
+from simlib.spec.dlrm import Dlrm
+from simlib.spec.framework import Framework
+from simlib.spec.job import Job
+from simlib.spec.operations import Gemm, Group, Kernel, Overlap, Stream
+from simlib.workloads.layer import ACTIVATION_BYTES, Layer, Lowered, Totals
+from simlib.workloads.split import ALONE, Split, exchange, plain_linear, pointwise
+
+KNOBS = ("embedding", "lookahead", "example_routing")
+WEIGHT_BYTES = 4  # tables stay in fp32, and take plain SGD
+INDEX_BYTES = 8
+FORWARD_SHARE = 1 / 3  # of a step's arithmetic, and so of what runs in the background
+
+
+def lower(job: Job, ends_together: bool) -> Lowered:
+    model = job.model
+    assert isinstance(model, Dlrm)
+    split, examples = Split(job.framework, job.train.dtype, seq_len=1), job.train.global_batch // job.devices
+    bottom, rest = _dense(model, split, examples)
+    tables = _cached if job.parallelism.embedding == "cache" else _sharded
+    loss = pointwise(8 * examples, launches=2)
+    return Lowered((Layer(),), (((tables(job, model, bottom, rest),), 1),), (loss,), 0.0, copies=ALONE)
+
+
+def totals(model: Dlrm, seq_len: int, framework: Framework) -> Totals:
+    dense = add(*_dense(model, Split(framework, "bf16", seq_len=1), examples=1))
+    width, flops = model.bottom_mlp[-1], sum(kernel_flops(op) for op in dense.forward if isinstance(op, Gemm))
+    return Totals(
+        dense.params + sum(model.table_sizes) * width,
+        dense.params + len(model.table_sizes) * width,
+        3 * flops,
+    )
+
+
+def _dense(model: Dlrm, split: Split, examples: int) -> tuple[Layer, Layer]:
+    """Return the bottom MLP; and the dot products of all pairs of vectors, with the top MLP."""
+    width, vectors = model.bottom_mlp[-1], len(model.table_sizes) + 1
+
+    def mlp(*widths: int) -> Layer:
+        return reduce(
+            add,
+            (
+                plain_linear(split, examples, inputs, outputs, bias=True)
+                + pointwise(2 * examples * outputs * ACTIVATION_BYTES)
+                for inputs, outputs in pairwise(widths)
+            ),
+        )
+
+    dots, spread = (
+        Gemm(vectors, vectors, width, batch=examples),
+        Gemm(vectors, width, vectors, batch=examples),
+    )
+    vector_bytes = examples * vectors * width * ACTIVATION_BYTES
+    interaction = pointwise(2 * vector_bytes, launches=3, saved_bytes=vector_bytes) + Layer(
+        (dots,), (spread, spread)
+    )
+    top = mlp(vectors * (vectors - 1) // 2 + width, *model.top_mlp)
+    return mlp(model.dense_features, *model.bottom_mlp), interaction + top
+
+
+def _lookups(model: Dlrm, examples: int, updated_rows: float, table_rows: float) -> Layer:
+    """Return reading a row for each lookup, and updating each distinct row once."""
+    width, lookups = model.bottom_mlp[-1], examples * len(model.table_sizes)
+    read = Stream(lookups * (INDEX_BYTES + width * (WEIGHT_BYTES + ACTIVATION_BYTES)))
+    update = Stream(width * (lookups * ACTIVATION_BYTES + 2 * updated_rows * WEIGHT_BYTES), launches=3)
+    return Layer((read,), weight_grad=(update,), table_bytes=table_rows * width * WEIGHT_BYTES)
+
+
+def _sharded(job: Job, model: Dlrm, bottom: Layer, rest: Layer) -> Layer:
+    """Each device holds an equal share of the tables. Its vectors travel by all-to-all, beside the bottom MLP."""
+    batch, everyone = job.train.global_batch, Group("embedding", job.devices)
+    examples, distinct = (
+        batch // job.devices,
+        expected_rows(model.table_sizes, model.exponent, batch, 1).distinct,
+    )
+    lookups = examples * len(model.table_sizes)
+    indices = exchange("all_to_all", lookups * INDEX_BYTES / ACTIVATION_BYTES, everyone)
+    vectors = exchange("all_to_all", lookups * model.bottom_mlp[-1], everyone)
+    beside = replace(
+        bottom,
+        forward=(Overlap(_kernels(bottom.forward), vectors),),
+        input_grad=(Overlap(_kernels(bottom.input_grad + bottom.weight_grad), vectors),),
+        weight_grad=(),
+    )
+    tables = _lookups(model, examples, distinct / job.devices, sum(model.table_sizes) / job.devices)
+    return Layer(indices) + tables + beside + rest
+
+
+def _cached(job: Job, model: Dlrm, bottom: Layer, rest: Layer) -> Layer:
+    """Bagpipe (arXiv 2202.12429): every trainer caches the window's rows, from servers behind its NIC.
+
+    Rows that the next batch needs are all-reduced at once. The others' sync, the prefetch, the write-back
+    and the routing of later batches all run beside the step.
+    """
+    layout, batch, trainers = job.parallelism, job.train.global_batch, job.devices
+    width, everyone = model.bottom_mlp[-1], Group("embedding", trainers)
+    rows = expected_rows(model.table_sizes, model.exponent, batch, layout.lookahead)
+    own = expected_rows(model.table_sizes, model.exponent, batch // trainers, 1).distinct
+    routed = layout.example_routing == "optimized"
+    shared = 1 - routed * model.routing_saved_share
+    own_rows = rows.distinct / trainers + shared * (own - rows.distinct / trainers)
+    # A trainer's rows are taken to miss as often as the batch's. Write-backs go the other way at the same time.
+    fetched_rows = own_rows * rows.prefetch / rows.distinct
+    server_s = fetched_rows * width * WEIGHT_BYTES / (job.hardware.inter_node_gbit_per_device * 1e9 / 8)
+    background_s = max(server_s, routed * batch * model.routing_us_per_example * 1e-6 / trainers)
+    gradient = shared * width * WEIGHT_BYTES / ACTIVATION_BYTES
+    step = _lookups(model, batch // trainers, rows.distinct, rows.resident) + bottom + rest
+
+    def beside(kernels: tuple[Kernel, ...], share: float) -> Overlap:
+        later = exchange("all_reduce", share * rows.sync_later * gradient, everyone)
+        return Overlap(kernels, later, background_s=share * background_s)
+
+    backward = beside(_kernels(step.input_grad + step.weight_grad), 1 - FORWARD_SHARE)
+    now = exchange("all_reduce", rows.sync_now * gradient, everyone)
+    return replace(
+        step,
+        forward=(beside(_kernels(step.forward), FORWARD_SHARE),),
+        input_grad=(backward, *now),
+        weight_grad=(),
+    )
+
+
+def _kernels(operations: tuple[object, ...]) -> tuple[Kernel, ...]:
+    return cast(tuple[Kernel, ...], operations)  # the dense layers have no exchanges
