@@ -17,9 +17,10 @@ def is_gzipped(path: Path) -> bool:
         return file.read(2) == b"\x1f\x8b"
 
 
-def read_blocks(path: Path) -> Iterator[str]:
+def read_blocks(path: Path, max_characters: int | None = None) -> Iterator[str]:
     """Yield many whole lines at a time. Every kind of line end becomes a newline."""
     opener, read = gzip.open if is_gzipped(path) else open, 0
+    most = max_characters or MAX_CHARACTERS
     try:
         with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
             while block := file.read(BLOCK_CHARACTERS):
@@ -29,14 +30,16 @@ def read_blocks(path: Path) -> Iterator[str]:
                     raise InputError(
                         f"{path} has a line of over {MAX_LINE_CHARACTERS:,} characters: remove that line"
                     )
-                if max(read, path.stat().st_size) > MAX_CHARACTERS:
-                    raise InputError(f"{path} holds over {MAX_CHARACTERS >> 30} GiB: keep fewer steps of it")
+                if max(read, path.stat().st_size) > most:
+                    raise InputError(f"{path} holds over {most >> 30} GiB: keep fewer steps of it")
                 yield block + rest
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is a damaged gzip file ({error}): copy it again") from None
 
 
-def read_lines(path: Path) -> Iterator[tuple[int, str]]:
+def read_lines(path: Path, max_characters: int | None = None) -> Iterator[tuple[int, str]]:
     """Yield each line, without its end, and its number from 1."""
-    lines = (line for block in read_blocks(path) for line in block.removesuffix("\n").split("\n"))
+    lines = (
+        line for block in read_blocks(path, max_characters) for line in block.removesuffix("\n").split("\n")
+    )
     return enumerate(lines, 1)

@@ -4,27 +4,45 @@ import gzip
 import zlib
 from pathlib import Path
 
-from simlib.formats import aicb, astra_text, chakra, kineto, simai_text
+from simlib.formats import aicb, astra_text, chakra, deepspeed_summary, deepspeed_verbose, kineto, simai_text
+from simlib.formats.deepspeed import HOW_TO_LOG
+from simlib.formats.lines import read_blocks
 from simlib.formats.trace import TraceFormat
-from simlib.spec.errors import InputError
+from simlib.spec.errors import InputError, nearest_name
 
-FORMATS: tuple[TraceFormat, ...] = (  # the first that recognises a file reads it
-    chakra.FORMAT,
-    kineto.FORMAT,
-    aicb.FORMAT,
-    simai_text.FORMAT,
-    astra_text.FORMAT,
-)
+FORMATS: dict[str, TraceFormat] = {  # the first that recognises a file reads it
+    "chakra": chakra.FORMAT,
+    "kineto": kineto.FORMAT,
+    "aicb": aicb.FORMAT,
+    "deepspeed": deepspeed_verbose.FORMAT,
+    "deepspeed_summary": deepspeed_summary.FORMAT,
+    "simai": simai_text.FORMAT,
+    "astra": astra_text.FORMAT,
+}
 HEAD_BYTES = 2**16
+_AMID_OTHER_OUTPUT = (deepspeed_verbose.FORMAT, deepspeed_summary.FORMAT)
+"""These may begin anywhere in a training job's output."""
 
 
-def format_of(path: Path) -> TraceFormat:
+def format_of(path: Path, key: str | None = None) -> TraceFormat:
+    """Return the format that has this key, or else the one that the file's content shows."""
     head = _head(path)
-    for candidate in FORMATS:
+    if key is not None:
+        if key not in FORMATS:
+            raise InputError(f"trace_format={key} is unknown: {nearest_name(key, FORMATS)}")
+        return FORMATS[key]
+    for candidate in FORMATS.values():
         if candidate.recognises(head):
             return candidate
-    fault = "is in no known format" if head.strip() else "is empty"
-    raise InputError(f"{path} {fault}: replay reads {', '.join(each.name for each in FORMATS)}")
+    if b"\0" in head[:8]:
+        raise InputError(f"{path} is in no known format, and is not UTF-8 text: save a log as UTF-8")
+    for block in map(str.encode, read_blocks(path)):
+        for candidate in _AMID_OTHER_OUTPUT:
+            if candidate.recognises(block):
+                return candidate
+    fault = "holds no communication, or is in no known format" if head.strip() else "is empty"
+    names = ", ".join(each.name for each in FORMATS.values())
+    raise InputError(f"{path} {fault}. To log a run, {HOW_TO_LOG}. replay reads {names}")
 
 
 def _head(path: Path) -> bytes:

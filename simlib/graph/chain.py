@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
-from simlib.graph.log import CallKind, CommLog, LoggedCall, LoggedGroup
-from simlib.graph.nodes import Call, Compute, Graph, Join, Node, Work
+from simlib.graph.log import CallKind, CommLog, Entry, LoggedCall, LoggedGroup, Stretch
+from simlib.graph.members import ranks_with
+from simlib.graph.nodes import Call, Compute, Graph, Join, Node, Receive, Send, Work
+from simlib.network import Backend
 from simlib.spec.errors import InputError
 from simlib.spec.operations import Collective, CollectiveKind, Exchange, Group
 
@@ -76,6 +78,43 @@ def graph_of(log: CommLog, devices: int, passes: int = 1) -> Graph:
             append(call.op, works[call], Call(call.op, call.size_bytes), times * stretch.repeats)
         append("gap", Compute(stretch.tail_s * 1e9), None, stretch.repeats)
     return Graph.uniform(devices, nodes)
+
+
+def call_times_s(log: CommLog, backend: Backend) -> dict[LoggedCall, float]:
+    """Return the time of one of each of a log's calls on a backend's cluster."""
+    exchanges = {
+        call: exchange_of(call, log.world_size or backend.devices, backend.devices) for call in log.counts()
+    }
+    return {
+        call: backend.time_s(*each) if each else kept_time_s(log, call) for call, each in exchanges.items()
+    }
+
+
+def log_of(nodes: Sequence[Node], devices: int) -> CommLog:
+    """Return a rank's nodes as a log of one step, in their list's order and with no overlap."""
+    entries, gap_s = [], 0.0
+    for _, work, _, call, repeats in nodes:
+        if isinstance(work, Compute):
+            gap_s += work.duration_ns * repeats / 1e9
+        else:
+            entries.append(Entry(_logged_call(work, call, devices), repeats, gap_s / repeats))
+            gap_s = 0.0
+    return CommLog(stretches=(Stretch(tuple(entries), tail_s=gap_s),), world_size=devices)
+
+
+def _logged_call(work: Join | Send | Receive, call: Call | None, devices: int) -> LoggedCall:
+    kind: CallKind
+    if isinstance(work, Join):
+        ranks = ranks_with(work.members, work.members[0] if type(work.members) is tuple else 0)
+        size, stride = len(ranks), ranks[1] - ranks[0] if len(ranks) > 1 else 1
+        kind = "send" if work.collective.kind == "send_recv" else work.collective.kind
+        size_bytes = round(work.collective.size_bytes)
+    else:
+        kind, size_bytes = "send" if isinstance(work, Send) else "recv", work.size_bytes
+        size, stride = 2, abs(work.offset) or 1
+    name = work.members.name if isinstance(work, Join) and isinstance(work.members, Group) else "named"
+    group = LoggedGroup() if size == devices else LoggedGroup(name, size, stride, grows=stride > 1)
+    return LoggedCall(call.op if call else kind, size_bytes, kind, group)
 
 
 def kept_time_s(log: CommLog, call: LoggedCall) -> float:

@@ -1,7 +1,7 @@
 """``-m``: run a command at each point of a grid, and rank what the jobs leave in their folders."""
 
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -24,6 +24,7 @@ from sweep.report.terminal import note, print_command, print_ranking
 from sweep.tracking import compare_link, open_run
 
 K = TypeVar("K", bound=JobKeys)
+T = TypeVar("T")
 
 _OUTCOME_FILE = ".outcome.pickle"
 
@@ -43,6 +44,8 @@ class Outcome:
 
 Work = Callable[[Request[K], dict[str, str], Path], Outcome]
 """A command's work at one point, given the request, the swept keys' values and a folder."""
+PointWork = Callable[[Arguments, dict[str, str], Path], T]
+"""The same for any command, given the point's arguments."""
 
 
 def run_grid(schema: type[K], arguments: Arguments, work: Work[K]) -> list[Outcome]:
@@ -50,14 +53,12 @@ def run_grid(schema: type[K], arguments: Arguments, work: Work[K]) -> list[Outco
     requests = [load_request(schema, arguments.at(point)) for point in points_of(arguments)]
     keys = requests[0].keys
     folder = run_folder(keys)
-    axes = {key: ",".join(map(literal, values)) for key, values in arguments.axes.items()}
-    shared, last = run_params(requests[0]), run_params(requests[-1])
-    params = {key: value for key, value in shared.items() if last.get(key) == value} | axes
-    title = f"{schema.primary} over {', '.join(axes) or 'one job'}"
+    title, params = describe_grid(
+        schema.primary, arguments, run_params(requests[0]), run_params(requests[-1])
+    )
 
     with open_run(keys.tracking, title, params) as run:
-        launch(schema.primary, arguments, folder, partial(_run_point, schema, arguments, work, folder))
-        outcomes = [_collect(folder / str(number)) for number in range(len(requests))]
+        outcomes = run_points(schema.primary, arguments, folder, partial(_lay_out, schema, work))
         entries = [outcome.entry for outcome in outcomes]
         for number, entry in enumerate(entries):
             run.log_child(entry, folder / str(number))
@@ -80,29 +81,48 @@ def run_grid(schema: type[K], arguments: Arguments, work: Work[K]) -> list[Outco
     return outcomes
 
 
-def _run_point(schema: type[K], arguments: Arguments, work: Work[K], grid_folder: Path, number: int) -> None:
-    points = points_of(arguments)
-    varied = {
-        key: value if isinstance(value, str) else literal(value) for key, value in points[number].items()
-    }
-    note(" ".join([f"[{number + 1}/{len(points)}]", *(f"{key}={value}" for key, value in varied.items())]))
-    request = load_request(schema, arguments.at(points[number]))
-    folder = grid_folder / str(number)
+def _lay_out(
+    schema: type[K], work: Work[K], arguments: Arguments, varied: dict[str, str], folder: Path
+) -> Outcome:
+    request = load_request(schema, arguments)
     try:
         check_job(request.job)
-        outcome = work(request, varied, folder)
+        return work(request, varied, folder)
     except (InputError, NothingFitsError) as error:
         layout = request.job.parallelism
         is_oom = isinstance(error, NothingFitsError)
         result = Result(status="oom" if is_oom else "invalid", reason=str(error), parallelism=layout)
         outcome = Outcome(Entry(result, request.overrides(layout), request.job_yaml(), varied))
         write_entry(outcome.entry, folder)
+        return outcome
+
+
+def describe_grid(
+    primary: str, arguments: Arguments, first: Mapping[str, object], last: Mapping[str, object]
+) -> tuple[str, dict[str, object]]:
+    """Return a grid's title, and as its parameters the axes and what its first and last points share."""
+    axes = {key: ",".join(map(literal, values)) for key, values in arguments.axes.items()}
+    params = {key: value for key, value in first.items() if last.get(key) == value} | axes
+    return f"{primary} over {', '.join(axes) or 'one job'}", params
+
+
+def run_points(primary: str, arguments: Arguments, folder: Path, work: PointWork[T]) -> list[T]:
+    """Have Hydra's launcher do the work at each point, in the folders 0, 1, …, and return the outcomes."""
+    launch(primary, arguments, folder, partial(_run_point, arguments, work, folder))
+    files = [folder / str(number) / _OUTCOME_FILE for number in range(len(points_of(arguments)))]
+    outcomes = [pickle.loads(file.read_bytes()) for file in files]
+    for file in files:
+        file.unlink()
+    return outcomes
+
+
+def _run_point(arguments: Arguments, work: PointWork[T], grid_folder: Path, number: int) -> None:
+    points = points_of(arguments)
+    varied = {
+        key: value if isinstance(value, str) else literal(value) for key, value in points[number].items()
+    }
+    note(" ".join([f"[{number + 1}/{len(points)}]", *(f"{key}={value}" for key, value in varied.items())]))
+    folder = grid_folder / str(number)
+    outcome = work(arguments.at(points[number]), varied, folder)
     with replacing(folder / _OUTCOME_FILE) as draft:
         draft.write_bytes(pickle.dumps(outcome))
-
-
-def _collect(folder: Path) -> Outcome:
-    """Take the outcome that this grid's job has just left."""
-    outcome: Outcome = pickle.loads((folder / _OUTCOME_FILE).read_bytes())
-    (folder / _OUTCOME_FILE).unlink()
-    return outcome

@@ -1,13 +1,14 @@
-"""Time a recorded trace or workload on a cluster. The file's format is told from its content.
+"""Time a recorded log, trace or workload on a cluster. The file's format is told from its content.
 
 docs/replay.md lists the formats, and says what each figure means.
 
 Examples:
-    shardsweep replay trace=examples/replay/mlp.txt devices=16 hardware=h100
+    shardsweep replay trace=examples/replay/zero2.log
+    shardsweep replay -m trace=examples/replay/zero2.log hardware=a100,h100 devices=16,64
     shardsweep replay trace=examples/replay/mlp.txt devices=8 passes=3 backend=astra backend.congestion=true
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, partial
 from math import prod
@@ -16,23 +17,30 @@ from typing import Annotated
 
 from annotated_types import Ge, Le
 
-from simlib.formats.trace import Target
+from simlib.formats.trace import Target, Trace
 from simlib.formats.traces import format_of
+from simlib.graph.chain import call_times_s
 from simlib.graph.runner import run_graph
-from simlib.network import backend_for, dimensions_of
+from simlib.network import Backend, backend_for, dimensions_of
 from simlib.spec.errors import InputError
-from simlib.spec.fields import Count
+from simlib.spec.fields import Count, CountOrZero, Positive
 from simlib.spec.hardware import Hardware
-from simlib.spec.job import MAX_DEVICES
+from simlib.spec.job import MAX_DEVICES, BackendSpec
 from sweep.commands.astra_binary import replayed_by_binary
+from sweep.commands.multirun import describe_grid, run_points
 from sweep.commands.output import note_whereabouts, print_json, run_folder
 from sweep.config.arguments import Arguments
 from sweep.config.backends import BackendKeys
+from sweep.config.grid import points_of
 from sweep.config.job_file import sha256_of
 from sweep.config.keys import CommandKeys
 from sweep.config.layers import load_keys
-from sweep.report.replay import FILE_NAMES, ReplayReport
+from sweep.report import replay as reports
+from sweep.report.replay import Record, ReplayReport
+from sweep.report.replay_calls import call_rows, findings, phases
 from sweep.tracking import open_run
+
+Devices = Annotated[int, Ge(1), Le(MAX_DEVICES)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +48,13 @@ class Keys(CommandKeys):
     primary = "replay"
 
     trace: Path
-    devices: Annotated[int, Ge(1), Le(MAX_DEVICES)] | None
+    trace_format: str | None
+    devices: Devices | None
+    world_size: Devices | None
+    startup_calls: CountOrZero | None
+    step_calls: Count | None
+    running_totals: bool
+    slow_factor: Positive
     passes: Count
     groups: Path | None
     hardware: Hardware
@@ -49,21 +63,16 @@ class Keys(CommandKeys):
 
 def run(arguments: Arguments) -> None:
     if arguments.multirun:
-        raise InputError("replay has no grid: leave out -m")
+        _run_grid(arguments)
+        return
     keys = load_keys(Keys, arguments)
-    if keys.output_dir and keys.trace.resolve() in [
-        (keys.output_dir / name).resolve() for name in FILE_NAMES
-    ]:
-        raise InputError(f"output_dir={keys.output_dir} would overwrite the trace: choose another")
+    _protect_trace(keys, reports.FILE_NAMES)
     folder_of_run = cache(partial(run_folder, keys))  # made only once there is something to put in it
     report = _replay(keys, folder_of_run)
     folder = folder_of_run()
-    files = report.write(folder)
-    given = {
-        key: value for key, value in arguments.values.items() if key.startswith(("hardware.", "backend."))
-    }
-    with open_run(keys.tracking, report.title, report.settings | given) as tracked:
-        tracked.log_metrics(report.metrics())
+    files = report.write(folder, draw=keys.draws)
+    with open_run(keys.tracking, report.title, _params(keys, arguments) | report.settings) as tracked:
+        tracked.log_metrics(reports.metrics_of(report.record))
         tracked.log_files(files)
     if keys.format == "json":
         print_json(report.record)
@@ -72,20 +81,75 @@ def run(arguments: Arguments) -> None:
     note_whereabouts(folder)
 
 
+def _run_grid(arguments: Arguments) -> None:
+    points = [arguments.at(point) for point in points_of(arguments)]
+    all_keys = [load_keys(Keys, point) for point in points]
+    for number, keys in enumerate(all_keys):
+        _protect_trace(keys, (*reports.GRID_FILE_NAMES, *(f"{number}/{name}" for name in reports.FILE_NAMES)))
+        format_of(keys.trace, keys.trace_format)
+    all_params = list(map(_params, all_keys, points))
+    folder = run_folder(keys)
+    title, shared = describe_grid(Keys.primary, arguments, all_params[0], all_params[-1])
+    with open_run(keys.tracking, title, shared) as tracked:
+        records = run_points(Keys.primary, arguments, folder, _replay_point)
+        for number, (record, params) in enumerate(zip(records, all_params, strict=True)):
+            params |= {key: record[key] for key in ("devices", "trace_format", "reason") if key in record}
+            name, metrics = reports.point_name(record), reports.metrics_of(record)
+            tracked.log_point(name, record["status"], params, metrics, folder / str(number))
+        if all(record["status"] != "ok" for record in records):
+            raise InputError(records[0]["reason"])
+        reports.write_grid(records, folder, title, draw=keys.draws)
+        tracked.log_files(folder)
+        link = tracked.compare_link("time_s")
+    if keys.format == "json":
+        for record in records:
+            print_json(record)
+    else:
+        reports.print_grid(records, title)
+    note_whereabouts(folder, link)
+
+
+def _replay_point(arguments: Arguments, varied: dict[str, str], folder: Path) -> Record:
+    """A point that has no answer is a row that says why."""
+    keys = load_keys(Keys, arguments)
+    try:
+        report = _replay(keys, lambda: folder)
+    except InputError as error:
+        return {"status": "invalid", "reason": str(error), "varied": varied}
+    report.write(folder, draw=keys.draws)
+    return report.record | {"status": "ok", "varied": varied}
+
+
+def _protect_trace(keys: Keys, names: Iterable[str]) -> None:
+    if keys.output_dir and keys.trace.resolve() in [(keys.output_dir / name).resolve() for name in names]:
+        raise InputError(f"output_dir={keys.output_dir} would overwrite the trace: choose another")
+
+
+def _params(keys: Keys, arguments: Arguments) -> dict[str, object]:
+    unrecorded = ("tracking", "format", "output_dir", "plots")
+    given = {key: value for key, value in arguments.values.items() if key.split(".")[0] not in unrecorded}
+    return given | {"trace": str(keys.trace), "hardware": keys.hardware.name, "backend": keys.backend.name}
+
+
 def _replay(keys: Keys, folder: Callable[[], Path]) -> ReplayReport:
-    spec, trace_format = keys.backend.load(), format_of(keys.trace)
+    spec, trace_format = keys.backend.load(), format_of(keys.trace, keys.trace_format)
     target = Target(
         devices=keys.devices or (prod(each.size for each in spec.network) if spec.network else None),
         passes=keys.passes,
         groups=keys.groups,
         backend=spec,
         dimensions=partial(dimensions_of, spec, keys.hardware),
+        world_size=keys.world_size,
+        startup_calls=keys.startup_calls,
+        step_calls=keys.step_calls,
+        running_totals=keys.running_totals,
     )
     trace = trace_format.read(keys.trace, target)
-    if spec.binary:
-        times = replayed_by_binary(trace, spec, keys.hardware, folder())
+    backend = None if spec.binary else backend_for(spec, keys.hardware, trace.graph.devices)
+    if backend:
+        times = run_graph(trace.graph, backend)
     else:
-        times = run_graph(trace.graph, backend_for(spec, keys.hardware, trace.graph.devices))
+        times = replayed_by_binary(trace, spec, keys.hardware, folder())
     settings = {
         "trace": str(keys.trace),
         "trace_format": trace_format.name,
@@ -95,4 +159,22 @@ def _replay(keys: Keys, folder: Callable[[], Path]) -> ReplayReport:
         "backend": spec.name,
     }
     sha256 = {str(path): sha256_of(path) for path in (*trace.files, *keys.backend.files)}
-    return ReplayReport(times, settings, trace.notes, sha256)
+    details = _log_details(trace, keys, backend) | {"sha256": sha256}
+    return ReplayReport(times, call_rows(times, trace.log, keys.passes), settings, details, trace.log)
+
+
+def _log_details(trace: Trace, keys: Keys, backend: Backend | None) -> Record:
+    """Logged times are judged at the log's own world size, by the analytical model."""
+    log, notes = trace.log, list(trace.notes)
+    if log is None:
+        return {"world_size": None, "phases": {}, "findings": [], "unknown_ops": [], "notes": notes}
+    own_cluster = backend_for(BackendSpec(), keys.hardware, log.world_size or trace.graph.devices)
+    if unknown := sorted({call.op for call in log.counts() if call.kind is None}):
+        notes.append(f"Unknown operations keep their logged time, as CPU time: {', '.join(unknown):.400}.")
+    return {
+        "world_size": log.world_size,
+        "phases": phases(log, call_times_s(log, backend) if backend else {}),
+        "findings": findings(log, call_times_s(log, own_cluster), keys.slow_factor) if log.timings else [],
+        "unknown_ops": unknown,
+        "notes": notes,
+    }

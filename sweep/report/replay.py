@@ -1,93 +1,189 @@
 """What ``replay`` prints and writes."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import repeat
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from simlib.formats.aicb_writer import write_workload
+from simlib.graph.chain import log_of
+from simlib.graph.log import CommLog
 from simlib.graph.runner import RankTimes
-from sweep.report.files import write_csv, write_json
+from sweep.report.files import replacing, write_csv, write_json
+from sweep.report.replay_calls import CallRow, op_totals, size_text
 from sweep.report.terminal import note, print_table
 
 FORMAT_VERSION = 1
-FILE_NAMES = ("replay.json", "ops.csv", "ranks.csv")
+FILE_NAMES = ("replay.json", "ops.csv", "calls.csv", "ranks.csv", "aicb_workload.csv", "calls.png")
+GRID_FILE_NAMES = ("ranking.csv", "ranking.png")
+MAX_SHOWN = 24
+"""Rows of a table or a plot. The files have them all."""
+MAX_FINDINGS = 8
+
+Record = dict[str, Any]
 
 
 class ReplayReport:
     def __init__(
         self,
         times: Sequence[RankTimes],
-        settings: dict[str, Any],
-        notes: Sequence[str],
-        sha256: Mapping[str, str],
+        calls: Sequence[CallRow],
+        settings: Record,
+        details: Record,
+        log: CommLog | None,
     ) -> None:
-        self.times, self.settings = times, settings
+        """``details`` holds the record's ``phases``, ``findings``, ``notes`` and the like."""
+        self.times, self.calls, self.settings = times, calls, settings
         self.title = (
             f"replay {Path(settings['trace']).name} on {settings['devices']} × {settings['hardware']}"
         )
-        self.last = max(times, key=lambda each: each.end_ns)
-        self.record: dict[str, Any] = {
+        last = max(times, key=lambda each: each.end_ns)
+        self.log = log or log_of(last.nodes, settings["devices"])
+        self.record: Record = {
             "format_version": FORMAT_VERSION,
-            "time_s": self.last.end_ns / 1e9,
+            "time_s": last.end_ns / 1e9,
             "exposed_comm_s": max(each.exposed_ns for each in times) / 1e9,
-            "breakdown_s": {part: time_ns / 1e9 for part, time_ns in self.last.parts_ns.items()},
-            "last_rank": self.last.ranks[0],
-            "ops": _ops(times),
+            "breakdown_s": {part: time_ns / 1e9 for part, time_ns in last.parts_ns.items()},
+            "last_rank": last.ranks[0],
+            "ops": op_totals(calls),
+            "calls": [asdict(row) for row in calls],
             **settings,
-            "notes": list(notes),
-            "sha256": dict(sha256),
+            **details,
         }
 
-    def metrics(self) -> dict[str, float]:
-        parts_s = {f"{part}_s": time_s for part, time_s in self.record["breakdown_s"].items()}
-        return {name: self.record[name] for name in ("time_s", "exposed_comm_s")} | parts_s
-
-    def write(self, folder: Path) -> list[Path]:
-        record, ops, ranks = files = [folder / name for name in FILE_NAMES]
+    def write(self, folder: Path, *, draw: bool) -> list[Path]:
+        record, ops, calls, ranks, workload, plot = (folder / name for name in FILE_NAMES)
+        files = [record, ops, calls, ranks, workload]
         write_json(record, self.record)
         write_csv(ops, [{"op": op, **totals} for op, totals in self.record["ops"].items()])
+        write_csv(calls, self.record["calls"])
         write_csv(ranks, [_rank_row(each) for each in self.times])
+        with replacing(workload) as draft:
+            write_workload(draft, self.log, self.settings["devices"])
+        if draw and self.calls:
+            from sweep.report.replay_plots import plot_calls
+
+            plot_calls(plot, self.title, self._costliest())
+            files.append(plot)
         return files
 
     def print(self) -> None:
-        time_ms, exposed_ms = (self.record[name] * 1e3 for name in ("time_s", "exposed_comm_s"))
+        record = self.record
+        time_ms, exposed_ms = (record[name] * 1e3 for name in ("time_s", "exposed_comm_s"))
         parts = [
             {"part": part, "ms": time_s * 1e3, "share": f"{time_s * 1e3 / (time_ms or 1):.1%}"}
-            for part, time_s in self.record["breakdown_s"].items()
+            for part, time_s in record["breakdown_s"].items()
         ]
-        title = f"{self.title}, backend {self.settings['backend']}\nTime: {time_ms:,.3f} ms"
-        print_table(f"{title}; exposed communication, with CPU and idle time: {exposed_ms:,.3f} ms", parts)
-        if ops := self.record["ops"]:
+        title = f"{self.title}, backend {record['backend']}\nRead as {record['trace_format']}"
+        title += (
+            f"\nTime: {time_ms:,.3f} ms; exposed communication, with CPU and idle time: {exposed_ms:,.3f} ms"
+        )
+        print_table(title, parts)
+        if record["phases"]:
+            rows = [_phase_row(name, phase) for name, phase in record["phases"].items()]
+            print_table("Start-up and the mean step", _filled(rows))
+        if shown := self._costliest():
+            cut = f": the costliest {len(shown)} of {len(self.calls):,}" * (len(shown) < len(self.calls))
+            print_table(f"Communication of one rank, hidden or not{cut}", _filled([*map(_call_row, shown)]))
+        if findings := record["findings"]:
             rows = [
-                {
-                    "op": op,
-                    "count": each["count"],
-                    "bytes": each["bytes"],
-                    "ms": each["time_s"] and each["time_s"] * 1e3,
-                }
-                for op, each in ops.items()
+                {"": each["finding"], "op": each["op"], "size": size_text(each["size_bytes"])}
+                | {"excess ms": each["excess_s"] * 1e3, "what": each["text"]}
+                for each in findings[:MAX_FINDINGS]
             ]
-            print_table("Communication of one rank, hidden or not", rows)
-        for sentence in self.record["notes"]:
+            cut = f": the costliest {MAX_FINDINGS} of {len(findings):,}" * (len(findings) > MAX_FINDINGS)
+            print_table(f"What stands out, if the log is from {record['hardware']}{cut}", rows)
+        for sentence in record["notes"]:
             note(sentence)
 
+    def _costliest(self) -> list[CallRow]:
+        by_cost = sorted(self.calls, key=lambda row: -max(row.logged_s or 0, row.predicted_s or 0))
+        return by_cost[:MAX_SHOWN]
 
-def _ops(times: Sequence[RankTimes]) -> dict[str, dict[str, float | None]]:
-    """Return each operation's totals on the rank that moves most bytes with it."""
-    busiest: dict[str, tuple[float, int, float]] = {}
-    for each in times:
-        calls = defaultdict(list)
-        for node, duration_ns in zip(each.nodes, each.durations_ns or repeat(0.0), strict=False):
-            if node.call:
-                calls[node.call.op].append((node.call.size_bytes, duration_ns))
-        for op, made in calls.items():
-            size_bytes, time_ns = map(sum, zip(*made, strict=True))
-            busiest[op] = max(busiest.get(op, (0, 0, 0)), (size_bytes, len(made), time_ns))
-    is_timed = any(each.durations_ns for each in times)  # another program times no single operation
+
+def metrics_of(record: Record) -> dict[str, float | None]:
+    """Return what MLflow gets. A point of a grid that has no answer has nothing."""
+    metrics = {name: record.get(name) for name in ("time_s", "exposed_comm_s")}
+    metrics |= {f"{part}_s": time_s for part, time_s in record.get("breakdown_s", {}).items()}
+    for name, phase in record.get("phases", {}).items():
+        metrics[f"{name}_comm_s"] = phase["predicted_comm_s"]
+    return metrics
+
+
+def point_name(record: Record) -> str:
+    return " ".join(f"{key}={value}" for key, value in record["varied"].items()) or "replay"
+
+
+def write_grid(records: Sequence[Record], folder: Path, title: str, *, draw: bool) -> None:
+    table, plot = (folder / name for name in GRID_FILE_NAMES)
+    rows = [
+        {"rank": rank, **each["varied"], "status": each["status"], **metrics_of(each)}
+        | {"reason": each.get("reason")}
+        for rank, each in enumerate(_ranked(records), 1)
+    ]
+    write_csv(table, rows)
+    parts_s = {point_name(each): each["breakdown_s"] for each in _ranked(records) if each.get("time_s")}
+    if draw and parts_s:
+        from sweep.report.replay_plots import plot_grid
+
+        plot_grid(plot, title, dict(list(parts_s.items())[:MAX_SHOWN]))
+
+
+def print_grid(records: Sequence[Record], title: str) -> None:
+    columns = {
+        "time ms": "time_s",
+        "exposed\ncomm. ms": "exposed_comm_s",
+        "a step's\ncomm. ms": "step_comm_s",
+    }
+    rows = [
+        {"#": rank, **each["varied"]}
+        | {column: _ms(metrics_of(each).get(name)) for column, name in columns.items()}
+        | {"reason": each.get("reason")}
+        for rank, each in enumerate(_ranked(records), 1)
+    ]
+    print_table(title, _filled(rows))
+    answers = [each for each in records if each["status"] == "ok"]
+    for sentence in dict.fromkeys(
+        line for each in answers for line in (f"Read as {each['trace_format']}.", *each["notes"])
+    ):
+        note(sentence)
+
+
+def _ranked(records: Sequence[Record]) -> list[Record]:
+    return sorted(records, key=lambda each: each.get("time_s", float("inf")))
+
+
+def _filled(rows: list[Record]) -> list[Record]:
+    """Leave out the columns that are empty."""
+    used = {column for row in rows for column, value in row.items() if value is not None}
+    return [{column: value for column, value in row.items() if column in used} for row in rows]
+
+
+def _ms(time_s: float | None) -> float | None:
+    return None if time_s is None else time_s * 1e3
+
+
+def _phase_row(name: str, phase: Mapping[str, Any]) -> Record:
     return {
-        op: {"count": count, "bytes": size_bytes, "time_s": time_ns / 1e9 if is_timed else None}
-        for op, (size_bytes, count, time_ns) in busiest.items()
+        "": "start-up" if name == "startup" else f"each of {phase['count']:,} steps",
+        "calls": round(phase["calls"]),
+        "compute ms": _ms(phase["compute_s"]),
+        "logged\ncomm. ms": _ms(phase["logged_comm_s"]),
+        "predicted\ncomm. ms": _ms(phase["predicted_comm_s"]),
+    }
+
+
+def _call_row(row: CallRow) -> Record:
+    return {
+        "op": row.op,
+        "size": size_text(row.size_bytes),
+        "count": row.count,
+        "bytes": round(row.bytes),
+        "logged\nms": _ms(row.logged_s),
+        "predicted\nms": _ms(row.predicted_s),
+        "typical\ncall ms": _ms(row.logged_typical_s),
+        "predicted\ncall ms": _ms(row.predicted_s and row.predicted_s / row.count),
+        "straggler\nms": _ms(row.straggler_s),
     }
 
 

@@ -18,7 +18,7 @@ def runs_table(store: Store, experiment_id: str, port: int = UI_PORT) -> str:
     return f"{_origin(store, port)}/#/experiments/{experiment_id}/runs?workflowType=machine_learning"
 
 
-def comparison(store: Store, parent_ids: Sequence[str]) -> str | None:
+def comparison(store: Store, parent_ids: Sequence[str], metric: str = "step_time_s") -> str | None:
     """Return the page that compares each parent's fastest children that fit in memory."""
     best: list[Run] = []
     with store.explaining():
@@ -27,11 +27,11 @@ def comparison(store: Store, parent_ids: Sequence[str]) -> str | None:
                 [store.client.get_run(parent_id).info.experiment_id],
                 f"tags.mlflow.parentRunId = '{parent_id}' and tags.status = 'ok'",
                 max_results=max(1, COMPARED_RUNS // len(parent_ids)),
-                order_by=["metrics.step_time_s ASC"],
+                order_by=[f"metrics.{metric} ASC"],
             )
     if not best:
         return None
-    best.sort(key=lambda run: run.data.metrics["step_time_s"])
+    best.sort(key=lambda run: run.data.metrics[metric])
     lists = {
         "runs": [run.info.run_id for run in best],
         "experiments": sorted({run.info.experiment_id for run in best}),

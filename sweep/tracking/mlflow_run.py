@@ -55,13 +55,26 @@ class MlflowRun(Run):
         with self.ending(child_id):
             self._log_layout(child_id, entry, folder)
 
+    def log_point(
+        self,
+        name: str,
+        status: str,
+        params: Mapping[str, object],
+        metrics: Mapping[str, float | None],
+        folder: Path,
+    ) -> None:
+        child_id = self._begin(name, {"mlflow.parentRunId": self.id, "status": status})
+        with self.ending(child_id):
+            self._log(child_id, params=params, metrics=metrics)
+            self._upload(child_id, _files_in(folder))
+
     def log_files(self, files: Path | Iterable[Path]) -> None:
         if isinstance(files, Path):
             files = _files_in(files) if files.is_dir() else [files]
         self._upload(self.id, files)
 
-    def compare_link(self) -> str | None:
-        return comparison(self._store, [self.id])
+    def compare_link(self, metric: str = "step_time_s") -> str | None:
+        return comparison(self._store, [self.id], metric)
 
     def _begin(self, name: str, tags: dict[str, str]) -> str:
         with self._store.explaining():
