@@ -10,19 +10,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simlib.embedding.routing_batch import Flags, Uses, contiguous, equal_share
-from simlib.spec.arrays import Ints, compiled
+from simlib.spec.arrays import Floats, Ints, compiled, inlined
 
 Singles = NDArray[np.float32]
 
 # Work is counted in sweeps and uses, so that a result does not depend on the machine's speed.
-SWEEPS, LEAST_SWEEPS, MOST_WORK = 400, 40, 4e8
-SMALL_BATCH, MOST_RUNS = 512, 16
-"""A batch of under half this many examples is annealed several times."""
-# (first, last) of a run. Temperatures are in rows, and stiffness in rows for each example too many.
-TEMPERATURE, SOFTNESS, STIFFNESS = (0.5, 0.08), (1.0, 0.0), (4.0, 0.3)
+SWEEPS, LEAST_SWEEPS, MOST_WORK = 400, 40, 2e8
+SMALL_BATCH, MOST_RUNS = 256, 16
+"""A smaller batch is annealed as many times as it fits into this many examples."""
+# (first, last) of a run, chosen on Criteo Kaggle rows and power-law traces. Temperatures are in rows.
+# Stiffness is in rows too: first for a whole share too many, and last for each example too many.
+TEMPERATURE, SOFTNESS, STIFFNESS = (1.3, 0.1), (2.0, 0.0), (8.0, 0.3)
 PRICE_STEP = 0.3
 CLOSING_SWEEPS = 12
 NOISE = 1 << 14
+USERS, JOIN, STAY = range(3)
+"""For each trainer and row: its users there, and the softened cost to a newcomer and to one of them."""
 
 
 def anneal(uses: Uses, missing: Flags, rng: np.random.Generator) -> Ints:
@@ -47,12 +50,11 @@ def anneal(uses: Uses, missing: Flags, rng: np.random.Generator) -> Ints:
     found = [best]
     for _ in range(np.clip(SMALL_BATCH // uses.examples, 1, MOST_RUNS)):
         now, best = rng.permutation(best), best.copy()
-        users = np.zeros(charge.shape, np.float32)
-        np.add.at(users, (rows, now[uses.example[kept]]), np.float32(1))
-        sizes, order = np.full(trainers, share), rng.permutation(uses.examples)
-        prices, costs = np.zeros((2, trainers), np.float32)
+        table = np.zeros((3, trainers, len(charge)), np.float32)
+        np.add.at(table[USERS], (now[uses.example[kept]], rows), np.float32(1))
+        sizes, prices = np.full(trainers, share), np.zeros(trainers)
         draw = int(rng.integers(2**31))
-        _run(starts, rows, charge, plan, noise, draw, order, users, sizes, prices, costs, now, best)
+        _run(starts, rows, charge, plan, noise, draw, table, sizes, prices, now, best)
         found.append(best)
     return min(found, key=lambda one: np.count_nonzero(uses.needed(one, trainers) & missing))
 
@@ -62,13 +64,29 @@ def _plan(sweeps: int, share: int) -> Singles:
     plan = np.zeros((sweeps + CLOSING_SWEEPS, 4), np.float32)
     plan[:sweeps, 0] = np.linspace(*TEMPERATURE, sweeps)
     plan[:sweeps, 1] = np.linspace(*SOFTNESS, sweeps)
-    plan[:sweeps, 2] = np.geomspace(STIFFNESS[0] / share, max(STIFFNESS[1], STIFFNESS[0] / share), sweeps)
+    stiffness = min(STIFFNESS[0] / share, 1.0)
+    plan[:sweeps, 2] = np.geomspace(stiffness, max(stiffness, STIFFNESS[1]), sweeps)
     plan[sweeps:, :3] = plan[sweeps - 1, :3]
     plan[sweeps:, 3] = np.geomspace(0.1, 4, CLOSING_SWEEPS)
     # In the last sweep nothing joins a full trainer, so the shares end equal.
     plan[-1, 3] = np.inf
     plan[:, 1] = np.maximum(plan[:, 1], 1e-6)
     return plan
+
+
+@inlined
+def _reprice(table: Singles, charge: Singles, row: int, trainer: int, soft: float) -> None:
+    users, scale = table[USERS, trainer, row], charge[row, trainer] * soft
+    table[JOIN, trainer, row] = scale / (soft + users)
+    table[STAY, trainer, row] = scale / (soft + max(users - np.float32(1), np.float32(0)))
+
+
+@inlined
+def _total(table: Singles, kind: int, trainer: int, rows: Ints, first: int, last: int) -> float:
+    total = 0.0
+    for use in range(np.uint64(first), np.uint64(last)):
+        total += table[kind, trainer, rows[use]]
+    return total
 
 
 @compiled
@@ -79,11 +97,9 @@ def _run(
     plan: Singles,
     noise: Singles,
     draw: int,
-    order: Ints,
-    users: Singles,
+    table: Singles,
     sizes: Ints,
-    prices: Singles,
-    costs: Singles,
+    prices: Floats,
     now: Ints,
     best: Ints,
 ) -> None:
@@ -92,30 +108,30 @@ def _run(
     change, least, excess = 0.0, np.inf, 0
     for sweep in range(len(plan)):
         temperature, soft, stiffness, full = plan[sweep, 0], plan[sweep, 1], plan[sweep, 2], plan[sweep, 3]
-        for example in order:
-            home = now[example]
-            sizes[home] -= 1
-            excess -= sizes[home] >= share
+        for row in range(len(charge)):
+            for trainer in range(trainers):
+                _reprice(table, charge, row, trainer, soft)
+        for example in range(len(now)):
+            was = home = now[example]
+            first, last = starts[example], starts[example + 1]
+            sizes[was] -= 1
+            excess -= sizes[was] >= share
             draw = (draw * 1103515245 + 12345) & 0x7FFFFFFF
-            at = (draw >> 16) % NOISE
+            at, cheapest = (draw >> 16) % NOISE, np.inf
             for trainer in range(trainers):
-                crowding = stiffness * (sizes[trainer] - share) + (full if sizes[trainer] >= share else 0)
-                costs[trainer] = prices[trainer] + crowding - temperature * noise[at + trainer]
-            for use in range(starts[example], starts[example + 1]):
+                cost = _total(table, STAY if trainer == was else JOIN, trainer, rows, first, last)
+                cost += prices[trainer] - temperature * noise[at + trainer]
+                cost += stiffness * (sizes[trainer] - share) + (full if sizes[trainer] >= share else 0)
+                if cost < cheapest:
+                    home, cheapest = trainer, cost
+            for use in range(first, last if home != was else first):
                 row = rows[use]
-                users[row, home] -= 1
-                if users[row, home] == 0:
-                    change -= charge[row, home]
-                for trainer in range(trainers):
-                    costs[trainer] += charge[row, trainer] * soft / (soft + users[row, trainer])
-            for trainer in range(trainers):
-                if costs[trainer] < costs[home]:
-                    home = trainer
-            for use in range(starts[example], starts[example + 1]):
-                row = rows[use]
-                if users[row, home] == 0:
-                    change += charge[row, home]
-                users[row, home] += 1
+                table[USERS, was, row] -= 1
+                change -= charge[row, was] * (table[USERS, was, row] == 0)
+                change += charge[row, home] * (table[USERS, home, row] == 0)
+                table[USERS, home, row] += 1
+                _reprice(table, charge, row, was, soft)
+                _reprice(table, charge, row, home, soft)
             excess += sizes[home] >= share
             sizes[home] += 1
             now[example] = home

@@ -33,7 +33,7 @@ class Uses(NamedTuple):
 
 def uses_of(offsets: Ints, rows: Ints) -> Uses:
     """Index a batch in which example i looks up rows[offsets[i]:offsets[i + 1]]."""
-    lengths = np.diff(np.asarray(offsets, np.int64))
+    lengths = np.diff(offsets).astype(np.int64)
     if len(lengths) == 0:
         raise InputError("a batch to route has no examples; set batch_size to 1 or more")
     if offsets[0] != 0 or offsets[-1] != len(rows) or lengths.min() < 0:
