@@ -15,7 +15,7 @@ from simlib.graph.recorder import MAX_DISTINCT_CALLS
 from simlib.spec.errors import InputError
 
 STRAGGLER_HEADING = "Total straggler"
-_HEADER = re.compile(r"Comm\. Op\s+Message Size", re.IGNORECASE)
+_HEADER = re.compile(r"Comm\.\sOp\s+Message\sSize", re.IGNORECASE)
 _NAME = re.compile(r"[\s>`]*([A-Za-z_][\w.]*)(?: \| \[Caller Func: [^\]]*\])?\s*")
 _ROW_START = re.compile(rf"[\s>]*({SIZE})\s")
 _ROW = re.compile(_ROW_START.pattern + r"\s*([1-9]\d{0,11})" + rf"\s+({NUMBER})" * 4 + r"[\s`]*")
@@ -82,7 +82,7 @@ def _last_tables(path: Path) -> tuple[list[_Row], list[_Row]]:
         if header := _HEADER.search(line):
             prefix, op = line[: header.start()].rstrip(), None  # such as a launcher's label of the rank
             table = straggler_rows = []
-            if STRAGGLER_HEADING.lower() not in line.lower():
+            if STRAGGLER_HEADING.lower() not in " ".join(line.lower().split()):
                 table = rows = []
         elif table is not None:
             line = line.removeprefix(prefix)

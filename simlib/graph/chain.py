@@ -7,7 +7,7 @@ from simlib.graph.members import ranks_with
 from simlib.graph.nodes import Call, Compute, Graph, Join, Node, Receive, Send, Work
 from simlib.network import Backend
 from simlib.spec.errors import InputError
-from simlib.spec.operations import Collective, CollectiveKind, Exchange, Group
+from simlib.spec.operations import Collective, CollectiveKind, Dimensions, Exchange, Group
 
 TIMED_AS: dict[CallKind, CollectiveKind] = {
     "all_reduce": "all_reduce",
@@ -105,7 +105,8 @@ def log_of(nodes: Sequence[Node], devices: int) -> CommLog:
 def _logged_call(work: Join | Send | Receive, call: Call | None, devices: int) -> LoggedCall:
     kind: CallKind
     if isinstance(work, Join):
-        ranks = ranks_with(work.members, work.members[0] if type(work.members) is tuple else 0)
+        members = work.members
+        ranks = ranks_with(members, 0 if isinstance(members, Group | Dimensions) else members[0])
         size, stride = len(ranks), ranks[1] - ranks[0] if len(ranks) > 1 else 1
         kind = "send" if work.collective.kind == "send_recv" else work.collective.kind
         size_bytes = round(work.collective.size_bytes)

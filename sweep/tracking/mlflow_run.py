@@ -23,12 +23,39 @@ class MlflowRun(Run):
 
     id: str
 
-    def __init__(self, settings: TrackingSettings, default_name: str) -> None:
+    def __init__(self, settings: TrackingSettings, default_name: str, study: str | None = None) -> None:
         self._store = Store(settings)
         self._client = self._store.client
         self._experiment_id = self._store.experiment_id(settings.experiment)
         self._tags = settings.tags
-        self.id = self._begin(settings.run_name or default_name, {})
+        self._study, name = study, settings.run_name or default_name
+        if study is None:
+            self.id, self.is_new = self._begin(name, {}), True
+            return
+        of_study = f"tags.study = '{study}'"
+        created = None if self._find(of_study) else self._begin(name, {"study": study})
+        self.id = self._find(of_study)[0]  # of two workers that start together, the first
+        self.is_new = self.id == created
+        with self._store.explaining():
+            if created and not self.is_new:
+                self._client.set_terminated(created, "KILLED")
+                self._client.delete_run(created)
+            self._client.update_run(self.id, "RUNNING")
+
+    def close_stale_children(self) -> None:
+        """Once a study has all its trials, a child that still runs belongs to a worker that was killed."""
+        for child_id in self._children("attributes.status = 'RUNNING'") if self._study else ():
+            self._end(child_id, "KILLED")
+
+    def _children(self, condition: str) -> list[str]:
+        return self._find(f"tags.mlflow.parentRunId = '{self.id}' and {condition}")
+
+    def _find(self, condition: str) -> list[str]:
+        with self._store.explaining():
+            runs = self._client.search_runs(
+                [self._experiment_id], condition, order_by=["attributes.start_time ASC"]
+            )
+        return [run.info.run_id for run in runs]
 
     @contextmanager
     def ending(self, run_id: str) -> Iterator[None]:
@@ -51,6 +78,10 @@ class MlflowRun(Run):
         self._log_layout(self.id, entry, folder)
 
     def log_child(self, entry: Entry, folder: Path) -> None:
+        if self._study and self._children(
+            f"attributes.run_name = '{entry.name()}' and attributes.status = 'FINISHED'"
+        ):
+            return  # its worker was killed just after logging it
         child_id = self._begin(entry.name(), {"mlflow.parentRunId": self.id})
         with self.ending(child_id):
             self._log_layout(child_id, entry, folder)

@@ -31,7 +31,8 @@ all_reduce
 def line(op, size, time_ms=0.5, stamp="10:00:00,000", old=False):
     return (
         f"[2024-01-01 {stamp}] [INFO] [logging.py:96:log_dist] [Rank 0] {'rank=0 | ' * old}comm op: {op}"
-        f" | time (ms): {time_ms:.2f} | msg size: {size} | algbw (Gbps): 10.84{' ' * old} | busbw (Gbps): 10.16\n"
+        f" | time (ms): {time_ms:.2f} | msg size: {size} | algbw (Gbps): 10.84{' ' * old}"
+        " | busbw (Gbps): 10.16\n"
     )
 
 
@@ -125,7 +126,13 @@ def test_totals_and_medians_survive_small_blocks_and_full_stores(read, monkeypat
 
 @pytest.mark.parametrize("prefix", ["", "[default0]:"])
 def test_the_last_summary_counts_and_its_stragglers_are_the_same_calls(read, prefix):
-    text = SUMMARY.replace(" 10 ", " 5  ") + "step 2\n" + SUMMARY + STRAGGLERS + "wandb: done\n"
+    text = (
+        SUMMARY.replace(" 10 ", " 5  ")
+        + "step 2\n"
+        + SUMMARY
+        + STRAGGLERS.replace(" ", "\xa0")
+        + "wandb: done\n"
+    )
     log = read("".join(prefix + each for each in text.splitlines(keepends=True)))
     assert {call.op: n for call, n in log.counts().items()} == {"all_reduce": 40, "log_summary_barrier": 1}
     timing = next(iter(log.timings.values()))
