@@ -107,6 +107,8 @@ def _row(table: Table, record: Record) -> _Row:
     op, group = (cells.get(name, "").lower().rpartition(".")[2] for name in ("comm_type", "comm_group"))
     if not op:
         raise InputError(f"{where} has no comm_type: name the operation")
+    if not group and op not in (*KINDS, COMPUTATION, EPOCH_END):
+        raise InputError(f"{where}: {op:.40} is no operation of AICB's, and has no group: remove the row")
     group = "all" if group in ("", "all_nodes") else group
     if group not in GROUPS:
         raise InputError(f"{where}: {group:.40} is no group of AICB's; {nearest_name(group[:40], GROUPS)}")
