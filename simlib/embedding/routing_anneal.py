@@ -21,6 +21,8 @@ SMALL_BATCH, MOST_RUNS = 256, 16
 # (first, last) of a run, chosen on Criteo Kaggle rows and power-law traces. Temperatures are in rows.
 # Stiffness is in rows too: first for a whole share too many, and last for each example too many.
 TEMPERATURE, SOFTNESS, STIFFNESS = (1.3, 0.1), (2.0, 0.0), (8.0, 0.3)
+TYPICAL_USES = 20
+"""Those figures suit examples that share this many rows with others."""
 PRICE_STEP = 0.3
 CLOSING_SWEEPS = 12
 NOISE = 1 << 14
@@ -44,7 +46,7 @@ def anneal(uses: Uses, missing: Flags, rng: np.random.Generator) -> Ints:
     rows = (np.cumsum(matters) - 1)[uses.row[kept]].astype(np.uint32)
     charge = missing[matters].astype(np.float32)
     sweeps = int(np.clip(MOST_WORK / (len(rows) * max(trainers, 8)), LEAST_SWEEPS, SWEEPS))
-    plan = _plan(sweeps, share)
+    plan = _plan(sweeps, share, len(rows) / uses.examples / TYPICAL_USES)
     noise = rng.gumbel(size=NOISE + trainers).astype(np.float32)
 
     found = [best]
@@ -59,15 +61,18 @@ def anneal(uses: Uses, missing: Flags, rng: np.random.Generator) -> Ints:
     return min(found, key=lambda one: np.count_nonzero(uses.needed(one, trainers) & missing))
 
 
-def _plan(sweeps: int, share: int) -> Singles:
+def _plan(sweeps: int, share: int, scale: float) -> Singles:
     """Return [sweep, (temperature, softness, stiffness, cost of a full trainer)]."""
     plan = np.zeros((sweeps + CLOSING_SWEEPS, 4), np.float32)
     plan[:sweeps, 0] = np.linspace(*TEMPERATURE, sweeps)
     plan[:sweeps, 1] = np.linspace(*SOFTNESS, sweeps)
-    stiffness = min(STIFFNESS[0] / share, 1.0)
+    stiffness = STIFFNESS[0] / share
     plan[:sweeps, 2] = np.geomspace(stiffness, max(stiffness, STIFFNESS[1]), sweeps)
     plan[sweeps:, :3] = plan[sweeps - 1, :3]
     plan[sweeps:, 3] = np.geomspace(0.1, 4, CLOSING_SWEEPS)
+    # A crowd's pull on an example grows with the example's rows, and its scatter with their square root.
+    plan[:, 0] *= np.sqrt(scale)
+    plan[:, 2:] *= scale
     # In the last sweep nothing joins a full trainer, so the shares end equal.
     plan[-1, 3] = np.inf
     plan[:, 1] = np.maximum(plan[:, 1], 1e-6)

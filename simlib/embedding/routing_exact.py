@@ -20,7 +20,7 @@ from simlib.spec.errors import InputError
 if TYPE_CHECKING:
     from highspy import Highs
 
-MOST_CONSTRAINTS = 100_000
+MOST_CONSTRAINTS = 50_000
 """HiGHS overruns its time limit on a larger program before it has any bound, so only counting bounds it."""
 TOLERANCE_ROWS = 1e-4
 

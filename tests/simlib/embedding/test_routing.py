@@ -91,6 +91,11 @@ def test_hidden_groups_are_found():
     assert Router(8, "optimized").route(*csr(rows.tolist())).fetched == len(np.unique(rows))
 
 
+def test_examples_of_many_popular_rows_do_not_all_crowd_one_trainer():
+    batch = csr((np.random.default_rng(0).zipf(1.2, (128, 200)) % 100_000 * 200 + np.arange(200)).tolist())
+    assert Router(8, "optimized").route(*batch).fetched < 0.98 * Router(8).route(*batch).fetched
+
+
 def test_examples_follow_their_rows_to_warm_caches():
     router, examples = Router(4, "optimized", lookahead=2, warm=True), [[row] for row in range(32)]
     first, second = router.route(*csr(examples)), router.route(*csr(examples[::-1]))
