@@ -82,7 +82,7 @@ def _last_tables(path: Path) -> tuple[list[_Row], list[_Row]]:
         if header := _HEADER.search(line):
             prefix, op = line[: header.start()].rstrip(), None  # such as a launcher's label of the rank
             table = straggler_rows = []
-            if STRAGGLER_HEADING.lower() not in " ".join(line.lower().split()):
+            if STRAGGLER_HEADING.lower() not in line.lower():
                 table = rows = []
         elif table is not None:
             line = line.removeprefix(prefix)
@@ -99,7 +99,10 @@ def _last_tables(path: Path) -> tuple[list[_Row], list[_Row]]:
 
 
 def _filled_lines(path: Path) -> Iterator[tuple[int, str]]:
-    return ((number, deepspeed.without_colours(line)) for number, line in read_lines(path) if line.strip())
+    """Yield the lines that hold anything, with each run of white space as one space."""
+    for number, line in read_lines(path):
+        if words := deepspeed.without_colours(line).split():
+            yield number, " ".join(words) + " "
 
 
 def _recognises(head: bytes) -> bool:

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from simlib.formats import deepspeed
-from simlib.formats.deepspeed import NUMBER, SIZE
+from simlib.formats.deepspeed import NUMBER
 from simlib.formats.deepspeed_summary import STRAGGLER_HEADING, stragglers_s
 from simlib.formats.trace import Target, TraceFormat
 from simlib.graph.boundaries import Batch, Stepper
@@ -23,14 +23,15 @@ MARK = "comm op:"
 RISING_CALLS = 20
 """So many times of one name that never fall are no chance."""
 _CALL = re.compile(
-    rf"{MARK} ([^|\n]{{1,200}}+(?:\| (?:\[Caller|comm group)[^|\n]{{1,200}}+)?)\| time \(ms\): ({NUMBER})"
-    rf" \| msg size: ({SIZE})(.*)\n?"
+    rf"{MARK} ([^|\n]{{1,200}}+(?:\| (?:\[Caller|comm group)[^|\n]{{1,200}}+|))\| time \(ms\): "
+    r"(-?+[0-9]{1,12}+\.?+[0-9]{0,20}+) \| msg size: ([0-9]{1,12}+\.?+[0-9]{0,20}+ ?+[KMGTP]?+B)(.*+)\n?+"
 )
 _BANDWIDTHS = re.compile(rf"algbw \(Gbps\): ({NUMBER}) *\| busbw \(Gbps\): (\d{{1,12}}\.\d\d)")
 _STEP_END = re.compile(r"time \(ms\) \| (?:forward|fwd): ")
 _STATED_WORLD = re.compile(r"world_size \.{3,} ([1-9]\d{0,5})\b")
 _DIGIT_S = np.array([36000, 3600, 0, 600, 60, 0, 10, 1, 0, 0.1, 0.01, 0.001])
 """What each character of ``14:37:35,318`` is worth."""
+_NO_STAMP = "--:--:--,---"
 _DAY_S, _HOUR_S = 86400, 3600
 
 
@@ -50,10 +51,13 @@ class _Clock:
         self.last_s: float | None = None
         self._owed_s = 0.0
 
-    def gaps_s(self, prefixes: list[str], times_s: Floats) -> Floats:
+    def gaps_s(self, text: str, prefixes: list[str], times_s: Floats) -> Floats:
         """Stamps are whole ms, so a call may seem to outlast its interval: later gaps make up for that."""
-        stamps = np.array([text[(at := text.rfind(",")) - 8 : at + 4] for text in prefixes], "U12")
-        digits = stamps.view(np.uint32).reshape(-1, 12) - np.uint32(ord("0"))
+        codes = np.frombuffer(f"{_NO_STAMP}{text}   ".encode("ascii", "replace"), np.uint8)
+        commas = np.flatnonzero(codes == ord(","))
+        ends = len(_NO_STAMP) + np.cumsum(np.fromiter(map(len, prefixes), np.int64, len(prefixes)))
+        last_commas = commas[np.searchsorted(commas, ends) - 1]
+        digits = codes[last_commas[:, None] + np.arange(-8, 4)] - np.uint8(ord("0"))
         stamped = np.flatnonzero((digits[:, _DIGIT_S > 0] < 10).all(axis=1) & (digits[:, 2] == 10))
         spare_s = np.zeros(len(times_s))
         if len(stamped):
@@ -88,7 +92,8 @@ class _Reader:
         pieces = _CALL.split(block)
         others, heads, times, sizes, tails = (pieces[first::5] for first in range(5))
         marks = [at for at, text in enumerate(others) if "\n" in text and _STEP_END.search(text)]
-        self._skim(block, others)
+        between = "".join(others)
+        self._skim(block, between)
         places = self._places(heads, sizes)
         numbers, names, telling_bytes = self.table[places].T
         times_s = np.fromiter(map(float, times), float, len(times)) / 1e3
@@ -96,20 +101,18 @@ class _Reader:
         if heads:
             self._follow(names, times_s)
             self._note_bandwidths(telling_bytes / np.maximum(times_s, 1e-5), names, tails)
-            gaps_s = self.clock.gaps_s(others[:-1], times_s)
+            gaps_s = self.clock.gaps_s(between, others[:-1], times_s)
+        self.lines += len(heads) + between.count("\n")
         self.stepper.add(Batch(numbers.copy(), times_s, gaps_s, marks))
 
-    def _skim(self, block: str, others: list[str]) -> None:
+    def _skim(self, block: str, text: str) -> None:
         """Look through the text that is no call."""
-        text = "".join(others)
         if unread := text.count(MARK):
             if not self.unread:
                 lines = enumerate(block.split("\n"), self.lines + 1)
                 self.first_unread = next(at for at, line in lines if MARK in _CALL.sub("", line))
             self.unread += unread
-        if not self.unread:
-            self.lines += block.count("\n")
-        if not self.stated_world and (stated := _STATED_WORLD.search(text)):
+        if not self.stated_world and "_size ." in text and (stated := _STATED_WORLD.search(text)):
             self.stated_world = int(stated[1])
         self.has_stragglers |= STRAGGLER_HEADING in text
 
