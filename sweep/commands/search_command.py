@@ -7,6 +7,7 @@ Examples:
     shardsweep search -m model=llama3_70b devices=128 hardware=a100,ascend_910b
 """
 
+import hashlib
 import warnings
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -57,6 +58,8 @@ def run(arguments: Arguments) -> None:
         print_ranking([_entry(request, result) for result in _shown(found)], job_title(request.job))
         note_experts(_entry(request, found.best), request.job, found.contiguous)
         proof = "no layout is faster than the first" if found.proved else "a faster layout may exist"
+        if request.job.backend.name != "analytical":
+            proof += f", since the floor is no proof under backend={request.job.backend.name}"
         note(f"Trials: {len(found.history)}. Layouts covered: {found.screened:,}; {proof}. To repeat it:")
         print_command(_entry(request, found.best))
         if found.best_rc:
@@ -72,10 +75,10 @@ def _search(request: Request[Keys], folder: Path) -> tuple[SearchResult, Run]:
     """Search under a parent run, leaving each trial and then the ranking in the folder."""
     keys = request.keys
     params = run_params(request) | prefixed("search", asdict(keys.search))
-    if (folder / "trials").exists():
+    if (folder / "trials").exists() and not keys.search.study:
         raise InputError(f"{folder} holds another search's trials: choose another output_dir")
     write_text(folder / "job.yaml", request.job_yaml())
-    with open_run(keys.tracking, f"search {job_title(request.job)}", params) as tracked:
+    with open_run(keys.tracking, f"search {job_title(request.job)}", params, _study_key(request)) as tracked:
 
         def keep_trial(number: int, result: Result) -> None:
             entry, trial_folder = _entry(request, result), folder / "trials" / f"{number:03}"
@@ -106,6 +109,17 @@ def _search(request: Request[Keys], folder: Path) -> tuple[SearchResult, Run]:
         tracked.log_metrics(prefixed("best", best.figures()) | {"screened": found.screened})
         tracked.log_files(folder)
     return found, tracked
+
+
+def _study_key(request: Request[Keys]) -> str | None:
+    """Return what all runs and workers of one study have in common."""
+    name = request.keys.search.study
+    return (
+        name
+        and hashlib.sha256(
+            repr((name, request.job.train, request.job.devices, job_title(request.job))).encode()
+        ).hexdigest()[:32]
+    )
 
 
 def _to_launch(request: Request[Keys], found: SearchResult) -> Result | None:
@@ -174,6 +188,9 @@ def _note_launch(request: Request[Keys], found: SearchResult, folder: Path) -> N
 
 
 def _grid_point(request: Request[Keys], varied: dict[str, str], folder: Path) -> Outcome:
+    if study := request.keys.search.study:  # each job of a grid has its own
+        settings = replace(request.keys.search, study=" ".join([study, *varied.values()]))
+        request = replace(request, keys=replace(request.keys, search=settings))
     found, tracked = _search(request, folder)
     best, *others = (
         replace(_entry(request, result), varied=varied) for result in _shown(found, SHOWN_IN_A_GRID)
@@ -208,6 +225,7 @@ def _record(request: Request[Keys], found: SearchResult) -> dict[str, Any]:
         "best": record(found.best),
         "top": [record(result) for result in found.top],
         "contiguous": found.contiguous and record(found.contiguous),
+        "pareto": [record(result) for result in found.pareto],
         "best_rc": found.best_rc and record(found.best_rc),
         "baseline": baseline and record(baseline),
         "speedup": _speedup(baseline, found.best),

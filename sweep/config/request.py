@@ -52,7 +52,8 @@ class Request(Generic[K]):
         sections = {name: tree[name] for name in JOB_SECTIONS}
         sections["parallelism"] = dump(layout) if layout else self.knobs
         if "search" in tree and not layout:
-            sections["search"] = tree["search"]
+            # A repeat starts afresh, and the storage's URL may hold a password.
+            sections["search"] = tree["search"] | {"study": None, "storage": None}
         seed = tree.get("search", {}).get("seed", 0)
         return job_text(sections, seed=seed, presets=self.presets, sha256=self.sha256)
 

@@ -1,6 +1,6 @@
 """One search, from the space of layouts to a proved answer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from heapq import merge
 from itertools import islice
@@ -25,51 +25,68 @@ def search(
 ) -> SearchResult:
     """Find the fastest layout of a job that fits in memory and that its framework can launch.
 
-    Knobs in ``job.pinned`` are held. ``on_trial`` gets each trial's number and result as it ends, and
+    Knobs in ``job.pinned`` are held. ``on_trial`` gets each new trial's number and result as it ends, and
     ``on_progress`` a phase with its steps done and to do. Raises ``NothingFitsError`` if no layout fits.
     """
     check_job(job)
-    progress = on_progress or (lambda phase, done, total: None)
-    history: list[Result] = []
-
-    def record(result: Result) -> None:
-        if on_trial:
-            on_trial(len(history), result)
-        history.append(result)
-
+    settings.check()
+    progress, keep = on_progress or (lambda *_: None), on_trial or (lambda *_: None)
     progress("listing shapes", 0, 1)
     space = Space(job)
-    tuner, untried = Tuner(space, settings.headroom_gib), space.shapes
-    exhaustive = settings.sampler == "exhaustive"
-    if not exhaustive:
-        from sweep.study.proposer import Proposer  # Optuna is slow to import
-
-        proposer = Proposer(space.shapes, settings)
-        while len(history) < settings.trials and (result := proposer.run_trial(tuner.tune)):
-            record(result)
-            progress("trials", len(history), settings.trials)
-        untried = proposer.untried()
-    top = sorted(history, key=_time_s)[:TOP]
-    if exhaustive or settings.prove:
+    tuner = Tuner(space, settings.headroom_gib)
+    if settings.sampler == "exhaustive":
         progress("proving", 0, 1)
-        top = _with_untried(top, tuner, untried)
-        for result in top if exhaustive else [best for best in top[:1] if best not in history]:
-            record(result)
+        top = history = _with_untried([], tuner, space.shapes)
         untried = []
-    if not history:
+        for number, result in enumerate(history):
+            keep(number, result)
+    else:
+        from sweep.study.trials import Trials  # Optuna is slow to import
+
+        trials = Trials(tuner, settings, keep)
+        trials.run(lambda done: progress("trials", done, settings.trials))
+        history, is_capped = trials.history(), settings.sampler == "nsga2"
+        # A shape that was tuned under a memory cap may have a faster layout still.
+        top, untried = sorted(history, key=_time_s)[:TOP], space.shapes if is_capped else trials.untried()
+        if settings.prove:
+            progress("proving", 0, 1)
+            top, untried = _with_untried([] if is_capped else top, tuner, untried), []
+            if top and _time_s(top[0]) < min(map(_time_s, history), default=inf):
+                trials.add_winner(top[0])
+                history.append(top[0])
+    if not top:
         raise nothing_fits(space, tuner.limit_gib)
-    screened = sum(map(space.count, space.shapes)) - sum(map(space.count, untried))
     return SearchResult(
         best=top[0],
         top=tuple(top),
         history=tuple(history),
-        screened=screened,
+        screened=sum(map(space.count, space.shapes)) - sum(map(space.count, untried)),
         proved=not untried and tuner.is_exact,
+        pareto=_pareto_front([*history, *top]),
         best_rc=_close_rc(tuner, settings, top),
         contiguous=_best_with(tuner, settings, top, placement="contiguous", redundant_experts=0)
         if job.model.experts
         else None,
     )
+
+
+def _with_untried(top: list[Result], tuner: Tuner, untried: list[Parallelism]) -> list[Result]:
+    """Merge in the untried shapes' best layouts, as far as they make the list."""
+    if not tuner.is_exact:  # the formulas' ten best are only candidates
+        return sorted(
+            [*top, *map(tuner.under_backend, islice(tuner.best_of_each(untried), TOP))], key=_time_s
+        )[:TOP]
+    fastest_first = tuner.best_of_each(untried, _time_s(top[-1]) if len(top) == TOP else inf)
+    return list(islice(merge(top, fastest_first, key=_time_s), TOP))
+
+
+def _pareto_front(results: Iterable[Result]) -> tuple[Result, ...]:
+    """Return, fastest first, the layouts that need less memory than every faster one."""
+    front: list[Result] = []
+    for result in sorted(results, key=lambda result: (_time_s(result), result.peak_memory_gib)):
+        if not front or (result.peak_memory_gib or inf) < (front[-1].peak_memory_gib or inf):
+            front.append(result)
+    return tuple(front)
 
 
 def _close_rc(tuner: Tuner, settings: SearchSettings, top: list[Result]) -> Result | None:
@@ -88,17 +105,9 @@ def _best_with(tuner: Tuner, settings: SearchSettings, top: list[Result], **knob
     choices = dict(job.choices) | {knob: (value,) for knob, value in knobs.items()}
     try:
         shapes = Space(replace(job, choices=tuple(choices.items()))).shapes
-        return next(tuner.best_of_each(shapes), None)
     except InputError:
         return None
-
-
-def _with_untried(top: list[Result], tuner: Tuner, untried: list[Parallelism]) -> list[Result]:
-    """Merge in the untried shapes' best layouts, as far as they make the list."""
-    if not tuner.is_exact:  # the formulas' ten best are only candidates
-        return sorted([*top, *islice(tuner.best_of_each(untried), TOP)], key=_time_s)[:TOP]
-    fastest_first = tuner.best_of_each(untried, _time_s(top[-1]) if len(top) == TOP else inf)
-    return list(islice(merge(top, fastest_first, key=_time_s), TOP))
+    return next(map(tuner.under_backend, tuner.best_of_each(shapes)), None)
 
 
 def _time_s(result: Result) -> float:

@@ -1,8 +1,9 @@
 """What a search is told, and what it answers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
+from simlib.spec.errors import InputError
 from simlib.spec.fields import Count, CountOrZero, NonNegative
 from simlib.spec.result import Result
 
@@ -13,12 +14,24 @@ class SearchSettings:
 
     sampler: Literal["tpe", "gp", "nsga2", "random", "exhaustive"] = "tpe"
     trials: Count = 40
-    """How many shapes Optuna tries."""
+    """How many shapes Optuna tries, over all runs and workers of a study."""
     seed: CountOrZero = 0
     prove: bool = True
     """Afterwards, tune every untried shape that could still win."""
     headroom_gib: NonNegative | None = None
     """Memory that a layout must leave free; None for the error in predicted peaks."""
+    study: str | None = None
+    """A name under which the trials are kept, to be resumed or shared."""
+    storage: str | None = field(default=None, repr=False)
+    """The URL of the study's database; None for outputs/studies.db. It may hold a password."""
+    heartbeat_s: Count = 3
+    """How often a worker says that it is alive."""
+
+    def check(self) -> None:
+        if self.storage and not self.study:
+            raise InputError("search.storage needs a name for the study: set search.study")
+        if self.study and self.sampler == "exhaustive":
+            raise InputError("search=exhaustive has no trials to keep: leave search.study unset")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +47,8 @@ class SearchResult:
     """Valid layouts covered, by the floor or by simulation."""
     proved: bool
     """Whether no layout in the search space is faster than ``best``."""
+    pareto: tuple[Result, ...] = ()
+    """Of the layouts found, those that no other beats in both step time and memory; fastest first."""
     contiguous: Result | None = None
     """For a model with experts, the best layout that leaves them in order."""
     best_rc: Result | None = None

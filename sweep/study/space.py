@@ -44,6 +44,7 @@ LOOKAHEADS = tuple(2**power for power in range(9))
 shape_of = attrgetter(*SHAPE_KNOBS)
 
 Knobs = dict[str, Any]
+Shape = tuple[Any, ...]
 
 
 class Space:

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from heapq import heapify, heappop, heappush
@@ -40,7 +41,7 @@ class Tuner:
         self._analytical = replace(space.job, backend=BackendSpec())
         if headroom_gib is None:
             headroom_gib = default_headroom_gib(space.job)
-        self.limit_gib = usable_gib(space.job) - headroom_gib
+        self.limit_gib = self._full_limit_gib = usable_gib(space.job) - headroom_gib
         if self.limit_gib <= 0:
             raise InputError(
                 f"search.headroom_gib={headroom_gib:g} leaves nothing of {usable_gib(space.job):.1f} GiB"
@@ -48,9 +49,14 @@ class Tuner:
         self._variant_lists: dict[tuple[object, ...], list[tuple[float, Knobs]]] = {}
         self._work_floors: dict[tuple[object, ...], tuple[float, float]] = {}
 
-    def tune(self, shape: Parallelism) -> Result | None:
-        """Return a shape's fastest layout that fits, if any does."""
-        return next(self.best_of_each([shape]), None)
+    def capped(self, share: float) -> "Tuner":
+        """Return a tuner for a share of the memory. It keeps this one's floors."""
+        tuner = copy(self)
+        tuner.limit_gib = share * self.limit_gib
+        return tuner
+
+    def under_backend(self, result: Result) -> Result:
+        return result if self.is_exact else simulate(self.space.job.with_layout(result.parallelism))
 
     def best_of_each(self, shapes: list[Parallelism], below_s: float = inf) -> Iterator[Result]:
         """Yield each shape's best layout, fastest first, as long as they take less than ``below_s``.
@@ -71,7 +77,7 @@ class Tuner:
                 continue
             if isinstance(branch, Result):
                 settled.add(index)
-                yield branch if self.is_exact else simulate(self.space.job.with_layout(branch.parallelism))
+                yield branch
                 continue
             for floor_s, child in branch():
                 if floor_s < below_s:
@@ -99,7 +105,7 @@ class Tuner:
                 if (key := (layers_key, knobs["micro_batch"], kind)) not in self._work_floors:
                     self._work_floors[key] = work_floor(self._job(shape.but(**knobs)))
                 floor_s, block_gib = self._work_floors[key]
-                if block_gib > self.limit_gib:
+                if block_gib > self._full_limit_gib:
                     overflowing.add(kind)
                 else:
                     floors.append((floor_s, knobs))

@@ -17,18 +17,25 @@ os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")  # its own 7 wait 
 
 
 @contextmanager
-def open_run(settings: TrackingSettings, default_name: str, params: Mapping[str, object]) -> Iterator[Run]:
-    """Yield a new run. It ends FINISHED, KILLED on Ctrl-C, or FAILED on any other exception."""
+def open_run(
+    settings: TrackingSettings, default_name: str, params: Mapping[str, object], study: str | None = None
+) -> Iterator[Run]:
+    """Yield a new run. It ends FINISHED, KILLED on Ctrl-C, or FAILED on any other exception.
+
+    All runs and workers of one ``study`` share a run.
+    """
     if settings.name == "none":
         yield Run()
         return
     settings.check()
     from sweep.tracking.mlflow_run import MlflowRun
 
-    run = MlflowRun(settings, default_name)
+    run = MlflowRun(settings, default_name, study)
     with run.ending(run.id):
-        run.log_params(params)
+        if run.is_new:
+            run.log_params(params)
         yield run
+        run.close_stale_children()
 
 
 def compare_link(settings: TrackingSettings, run_ids: Iterable[str | None]) -> str | None:

@@ -1,0 +1,109 @@
+"""An Optuna study that outlives its process, and that several workers can share."""
+
+import hashlib
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+import optuna
+from optuna.exceptions import StorageInternalError
+from optuna.storages import RDBStorage
+from sqlalchemy.exc import SQLAlchemyError
+
+from simlib import InputError, Job
+from sweep.config.tree import flatten
+from sweep.study.settings import SearchSettings
+
+FORMAT_VERSION = 1
+DEFAULT_STORAGE = Path("outputs/studies.db")
+MISSED_HEARTBEATS = 4
+"""After so many, a worker is taken for dead."""
+ATTEMPTS = 4
+LONGEST_VALUE = 80
+
+
+def open_study(job: Job, settings: SearchSettings) -> optuna.Study:
+    """Return the named study, new or as it was left; without a name, one in memory."""
+    optuna.logging.set_verbosity(optuna.logging.CRITICAL)
+    directions = ["minimize"] * (2 if settings.sampler == "nsga2" else 1)
+    if settings.study is None:
+        return optuna.create_study(directions=directions)
+    with explaining(settings):
+        study = optuna.create_study(
+            storage=_connect(settings), study_name=settings.study, directions=directions, load_if_exists=True
+        )
+        ours = _description(job, settings)
+        if "job" not in study.user_attrs:
+            study.set_user_attr("format_version", FORMAT_VERSION)
+            study.set_user_attr("job", ours)
+        stored = study.user_attrs
+    if stored["format_version"] != FORMAT_VERSION:
+        raise InputError(
+            f"search.study={settings.study} has format_version {stored['format_version']}: upgrade"
+        )
+    # A key that a later version adds is no difference, and a knob that is newly held is one.
+    for key in (*stored["job"], *(key for key in ours if key.startswith("parallelism."))):
+        if (before := stored["job"].get(key, "free")) != (now := ours.get(key, "free")):
+            raise InputError(
+                f"search.study={settings.study} searches another job: its {key} is {before}, not {now}. "
+                "Give that, or the job.yaml of its first run, or another name"
+            )
+    return study
+
+
+@contextmanager
+def explaining(settings: SearchSettings) -> Iterator[None]:
+    try:
+        yield
+    except (SQLAlchemyError, StorageInternalError, ImportError) as error:
+        cause = str(error.__cause__ or error).strip().partition("\n")[0][:300]
+        place = "search.storage" if settings.storage else DEFAULT_STORAGE
+        mend = (
+            "install the extra [postgres]"
+            if isinstance(error, ImportError)
+            else "its finished trials are kept"
+        )
+        raise InputError(f"cannot use the study in {place}: {cause}; {mend}") from None
+
+
+def _connect(settings: SearchSettings) -> RDBStorage:
+    """Workers that start together race to create the tables. Doing so again is harmless, so the loser retries."""
+    if settings.storage is None:
+        DEFAULT_STORAGE.parent.mkdir(exist_ok=True)
+    url = settings.storage or f"sqlite:///{DEFAULT_STORAGE.absolute()}"
+    url = url.replace("postgresql://", "postgresql+psycopg://", 1)
+
+    def connect() -> RDBStorage:
+        return RDBStorage(
+            url,
+            {"connect_args": {"timeout": 60}} if url.startswith("sqlite") else None,
+            heartbeat_interval=settings.heartbeat_s,
+            grace_period=MISSED_HEARTBEATS * settings.heartbeat_s,
+        )
+
+    for _ in range(ATTEMPTS - 1):
+        try:
+            return connect()
+        except (SQLAlchemyError, StorageInternalError):
+            time.sleep(0.3)
+    return connect()
+
+
+def _description(job: Job, settings: SearchSettings) -> dict[str, str]:
+    """Return all that a trial's result depends on, by key."""
+    parts = ("model", "train", "hardware", "framework", "backend", "routing")
+    tree = {"devices": job.devices} | {part: asdict(getattr(job, part)) for part in parts}
+    held = {knob: (getattr(job.parallelism, knob),) for knob in job.pinned} | dict(job.choices)
+    tree["parallelism"] = {knob: " or ".join(map(str, values)) for knob, values in held.items()}
+    tree["search"] = {"headroom_gib": settings.headroom_gib}
+    values = flatten(tree) | {
+        "search": "nsga2" if settings.sampler == "nsga2" else "a sampler of one objective"
+    }
+    names_first = sorted(values.items(), key=lambda item: not item[0].endswith(".name"))
+    return {key: _short(str(value)) for key, value in names_first if key != "parallelism"}
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= LONGEST_VALUE else f"sha256:{hashlib.sha256(text.encode()).hexdigest()[:16]}"

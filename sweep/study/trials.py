@@ -1,0 +1,171 @@
+"""A study's trials: none lost and none repeated, whoever stops and however many work at once.
+
+A trial claims its layout in the storage before it does the slow part. The claim of a trial that fails,
+or whose worker falls silent, is taken up again by the next worker that is free.
+"""
+
+import random
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import asdict
+from importlib.util import find_spec
+from math import inf, log
+from typing import Any
+
+import optuna
+from optuna.distributions import BaseDistribution, IntDistribution
+from optuna.exceptions import ExperimentalWarning, UpdateFinishedTrialError
+from optuna.samplers import BaseSampler, GPSampler, NSGAIISampler, RandomSampler, TPESampler
+from optuna.trial import FrozenTrial, TrialState
+
+from simlib import InputError, Parallelism, Result, simulate
+from sweep.study.neighbours import Neighbours
+from sweep.study.settings import SearchSettings
+from sweep.study.space import Shape, shape_of
+from sweep.study.storage import explaining, open_study
+from sweep.study.tuner import Tuner
+
+SAMPLERS: dict[str, Callable[[int], BaseSampler]] = {
+    "tpe": lambda seed: TPESampler(seed=seed),
+    "gp": lambda seed: GPSampler(seed=seed),
+    "nsga2": lambda seed: NSGAIISampler(population_size=10, seed=seed),
+    "random": lambda seed: RandomSampler(seed=seed),
+}
+LEAST_CAP_SHARE = 0.1
+POLL_S = 0.3
+
+OnTrial = Callable[[int, Result], None]
+
+
+class _NothingToClaimError(Exception):
+    pass
+
+
+class Trials:
+    def __init__(self, tuner: Tuner, settings: SearchSettings, on_trial: OnTrial) -> None:
+        if settings.sampler == "gp" and not find_spec("torch"):
+            raise InputError("search=gp needs torch: install the extra [torch], or use search=tpe")
+        self._tuner, self._settings, self._on_trial = tuner, settings, on_trial
+        self._neighbours = Neighbours(tuner, settings.trials)
+        self._results: dict[int, Result] = {}
+        self._shapes_left = True
+        with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
+            self._study = open_study(tuner.space.job, settings)
+        # With the same seed, a resumed study would propose its first points again.
+        self._study.sampler = SAMPLERS[settings.sampler]((settings.seed + 7919 * len(self._all())) % 2**32)
+
+    def run(self, on_progress: Callable[[int], None]) -> None:
+        """Work until the study has its total, or no shape is left. Wait for others' trials, in case they fail."""
+        with (
+            explaining(self._settings),
+            warnings.catch_warnings(action="ignore", category=ExperimentalWarning),
+        ):
+            while True:
+                optuna.storages.fail_stale_trials(self._study)
+                claims = self._claims()
+                on_progress(sum(trial.state == TrialState.COMPLETE for trial in claims))
+                orphan = self._orphan()
+                if len(claims) < self._settings.trials and (orphan or self._shapes_left):
+                    if orphan:
+                        self._study.enqueue_trial(orphan.params, {"retry": orphan.user_attrs["layout"]})
+                    self._optimize_once()
+                elif any(trial.state == TrialState.RUNNING for trial in claims):
+                    time.sleep(POLL_S)
+                else:
+                    return
+
+    def history(self) -> list[Result]:
+        """Return every worker's finished trials in order, a layout only once."""
+        finished = {
+            _layout(trial): trial.number for trial in self._all() if trial.state == TrialState.COMPLETE
+        }
+        job = self._tuner.space.job
+        for layout, number in finished.items():
+            if number not in self._results:
+                self._results[number] = simulate(job.with_layout(layout))
+        return [self._results[number] for number in finished.values()]
+
+    def untried(self) -> list[Parallelism]:
+        return self._neighbours.untried({shape_of(result.parallelism) for result in self.history()})
+
+    def add_winner(self, result: Result) -> None:
+        """Keep the proof's winner as one last trial, which does not count towards the total."""
+        self._on_trial(len(self._all()), result)
+        axes: dict[str, BaseDistribution] = {
+            knob: IntDistribution(0, last) for knob, last in self._neighbours.axes.items()
+        }
+        trial = optuna.trial.create_trial(
+            values=self._objectives(result),
+            params=self._neighbours.point_of(result.parallelism),
+            distributions=axes,
+            user_attrs={"layout": asdict(result.parallelism), "from_proof": True},
+        )
+        with explaining(self._settings):
+            self._study.add_trial(trial)
+
+    def _optimize_once(self) -> None:
+        try:
+            self._study.optimize(self._run_trial, n_trials=1, catch=_NothingToClaimError)
+        except UpdateFinishedTrialError:
+            warnings.warn("a trial outlasted its heartbeat, and was given to another worker", stacklevel=1)
+
+    def _run_trial(self, trial: optuna.Trial) -> list[float]:
+        point = {knob: trial.suggest_int(knob, 0, last) for knob, last in self._neighbours.axes.items()}
+        has_cap = self._settings.sampler == "nsga2"
+        cap_share = trial.suggest_float("memory_cap_share", LEAST_CAP_SHARE, 1.0) if has_cap else 1.0
+        retry = trial.user_attrs.get("retry")
+        layout = _from_json(retry) if retry else None
+        while not (layout and self._claim(trial, layout)):
+            if len(self._claims()) >= self._settings.trials:
+                raise _NothingToClaimError
+            best = self._neighbours.best_near(point, self._taken(trial), cap_share)
+            if best is None:
+                self._shapes_left = False
+                raise _NothingToClaimError
+            layout = best.parallelism
+        result = self._results[trial.number] = simulate(self._tuner.space.job.with_layout(layout))
+        self._on_trial(trial.number, result)
+        return self._objectives(result)
+
+    def _claim(self, trial: optuna.Trial, layout: Parallelism) -> bool:
+        """Write the claim and then look for a rival. Of two at once, at least one sees the other and yields."""
+        trial.set_user_attr("layout", asdict(layout))
+        if shape_of(layout) not in self._taken(trial) and len(self._claims()) <= self._settings.trials:
+            return True
+        trial.set_user_attr("layout", None)
+        time.sleep(random.uniform(0, POLL_S))
+        return False
+
+    def _objectives(self, result: Result) -> list[float]:
+        return [log(result.step_time_s or inf), result.peak_memory_gib or inf][: len(self._study.directions)]
+
+    def _all(self) -> list[FrozenTrial]:
+        return self._study.get_trials(deepcopy=False)
+
+    def _live(self) -> list[FrozenTrial]:
+        states = TrialState.COMPLETE, TrialState.RUNNING
+        return [trial for trial in self._all() if trial.state in states and trial.user_attrs.get("layout")]
+
+    def _claims(self) -> list[FrozenTrial]:
+        return [trial for trial in self._live() if "from_proof" not in trial.user_attrs]
+
+    def _taken(self, own: optuna.Trial) -> set[Shape]:
+        return {shape_of(_layout(trial)) for trial in self._live() if trial.number != own.number}
+
+    def _orphan(self) -> FrozenTrial | None:
+        taken = {shape_of(_layout(trial)) for trial in self._live()}
+        failed = (
+            trial
+            for trial in self._all()
+            if trial.state == TrialState.FAIL and trial.user_attrs.get("layout")
+        )
+        return next((trial for trial in failed if shape_of(_layout(trial)) not in taken), None)
+
+
+def _layout(trial: FrozenTrial) -> Parallelism:
+    return _from_json(trial.user_attrs["layout"])
+
+
+def _from_json(knobs: dict[str, Any]) -> Parallelism:
+    return Parallelism().but(**knobs | {"stages": tuple(knobs["stages"])})

@@ -1,0 +1,109 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import sweep
+from simlib import InputError
+from sweep import SearchSettings
+from sweep.study.space import shape_of
+from tests.jobs import changed, job_of
+
+JOB = {"framework": "megatron", "model__layers": 8}
+
+
+def settings(**changes):
+    return SearchSettings(**{"sampler": "random", "trials": 6, "prove": False, "study": "mine"} | changes)
+
+
+@pytest.fixture(autouse=True)
+def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def shapes(found):
+    return [shape_of(result.parallelism) for result in found.history]
+
+
+@pytest.mark.parametrize("stop", [KeyboardInterrupt(), OSError(28, "No space left on device")])
+def test_a_stopped_study_resumes_with_the_trial_that_it_lost(stop):
+    seen, again = [], []
+
+    def until_the_fourth(number, result):
+        seen.append(result)
+        if number == 3:
+            raise stop
+
+    with pytest.raises(type(stop)):
+        sweep.search(job_of(**JOB), settings(), until_the_fourth)
+    found = sweep.search(job_of(**JOB), settings(), lambda _, result: again.append(result))
+    assert list(found.history) == seen[:3] + again and again[0] == seen[3] and len(set(shapes(found))) == 6
+    longer = sweep.search(job_of(**JOB), settings(trials=8))
+    assert longer.history[:6] == found.history and len(set(shapes(longer))) == 8
+
+
+def test_the_proofs_winner_is_kept_once():
+    first, second = (
+        sweep.search(job_of(**JOB, devices=64), settings(trials=1, prove=True)) for _ in range(2)
+    )
+    assert first == second and first.history[-1] == first.best
+
+
+def test_another_job_is_refused_by_its_key():
+    job = job_of(**JOB)
+    sweep.search(job, settings(trials=1))
+    others = {
+        "train.global_batch is 64, not 128": changed(job, train__global_batch=128),
+        "hardware.name is a100, not h100": job_of(**JOB, hardware="h100"),
+        "parallelism.pp is free, not 2": changed(job, choices=(("pp", (2,)),)),
+    }
+    for words, other in others.items():
+        with pytest.raises(InputError, match=words):
+            sweep.search(other, settings())
+
+
+def test_workers_that_start_together_share_the_total_and_repeat_nothing():
+    tried = []
+    with ThreadPoolExecutor(3) as pool:
+        runs = [
+            pool.submit(sweep.search, job_of(**JOB), settings(trials=9), lambda _, r: tried.append(r))
+            for _ in range(3)
+        ]
+    one, *others = (run.result() for run in runs)
+    assert len(tried) == len(set(shapes(one))) == 9 and all(other.history == one.history for other in others)
+
+
+def test_after_kill_9_mlflow_has_each_trial_once_and_nothing_running(store, run_cli):
+    words = [
+        "search",
+        "model.layers=8",
+        "devices=16",
+        "search=random",
+        "search.trials=8",
+        "search.prove=false",
+    ]
+    words += ["search.study=killed", "search.heartbeat_s=1", "tracking=mlflow", "plots=false"]
+    experiment = [store.experiment_id("shardsweep")]
+    with subprocess.Popen([sys.executable, "-m", "sweep", *words], stdout=subprocess.DEVNULL) as first:
+        while first.poll() is None and len(store.client.search_runs(experiment)) < 4:
+            time.sleep(0.02)
+        os.kill(first.pid, signal.SIGKILL)
+    assert len(run_cli(*words).result["history"]) == 8
+    runs = store.client.search_runs(experiment)
+    finished = [run.info.run_name for run in runs if run.info.status == "FINISHED"]
+    assert len(finished) == len(set(finished)) == 1 + 8 and "RUNNING" not in {run.info.status for run in runs}
+
+
+def test_nsga2_trades_time_for_memory_and_still_proves_its_best():
+    job = job_of(**JOB)
+    found = sweep.search(job, SearchSettings(sampler="nsga2", trials=16))
+    times_s, peaks_gib = zip(
+        *((result.step_time_s, result.peak_memory_gib) for result in found.pareto), strict=True
+    )
+    assert list(times_s) == sorted(times_s) and list(peaks_gib) == sorted(set(peaks_gib), reverse=True)
+    assert len(found.pareto) >= 3 and peaks_gib[-1] < 0.6 * peaks_gib[0]
+    assert found.best == sweep.search(job, SearchSettings(sampler="exhaustive")).best
