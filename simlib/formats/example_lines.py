@@ -95,21 +95,19 @@ def delimited_examples(
 ) -> Iterator[list[int]]:
     """Read columns C1, C2, ... below a header, or Criteo's 40 without one. ``sample`` is the first lines."""
     separator = max("\t;,", key="".join(text for _, text in sample).count)
-    number = sample[0][0]
     try:
         top = []
         for number, text in sample:  # noqa: B007 (the handler names the line)
             top.append(_cells(text, separator))
+        number = sample[0][0]
         names, start = _header(top)
         number = sample[max(start - 1, 0)][0]
         columns = _columns(names)
         values = [cells[at] for cells in top[start:] for at in columns.categories if cells[at:] and cells[at]]
         # All but 2% of 8-digit hashes have a letter, so neither they nor a mistyped index sway the vote.
         is_hashed = 2 * sum(bool(_HASH.fullmatch(value)) for value in values) > len(values)
-        if values:
+        if top[start:]:
             tables.expect(len(columns.categories), is_hashed)
-        elif top[start:]:
-            tables.expect(len(columns.categories))
         for number, text in chain(sample[start:], rest):  # noqa: B007
             yield _delimited_rows(_cells(text, separator), columns, is_hashed, tables)
     except _LineError as error:
@@ -131,10 +129,12 @@ def _header(top: list[list[str]]) -> tuple[list[str], int]:
         names = [column_name(cell) for cell in cells]
         if any(map(_CATEGORY.fullmatch, names)) and not any(map(is_number, cells)):
             return names, at + 1
-    if any(len(cells) == len(CRITEO_COLUMNS) for cells in top):
-        return CRITEO_COLUMNS, next((at for at, cells in enumerate(top) if is_number(cells[0])), 0)
-    if len(top[0]) == len(CRITEO_COLUMNS) - 1:  # Kaggle's test set has no label
-        return CRITEO_COLUMNS[1:], 0
+    start = next((at for at, cells in enumerate(top) if sum(map(is_number, cells)) > 1), 0)
+    full, widths = len(CRITEO_COLUMNS), {len(cells) for cells in top[start:]}
+    if full in widths or (min(widths) > full and not any(any(cells[full:]) for cells in top)):
+        return CRITEO_COLUMNS, start
+    if widths == {full - 1}:  # Kaggle's test set has no label
+        return CRITEO_COLUMNS[1:], start
     raise _LineError(
         f"there are {len(top[0])} cells and no header; give a header that names C1, C2, ..., "
         f"raw Criteo's {len(CRITEO_COLUMNS)} cells, or JSON Lines"
@@ -156,6 +156,8 @@ def _delimited_rows(cells: list[str], columns: _Columns, is_hashed: bool, tables
     width = len(columns.names)
     if len(cells) < width or any(cells[width:]):
         raise _LineError(f"there are {len(cells)} cells, not {width}; mend the row or remove it")
+    if cells[0].lower() in ("total", "totals", "sum"):
+        raise _LineError("a row of totals is no example; remove it")
     for at in columns.numbers:
         if (cell := cells[at]) and not cell.isdigit() and not is_number(cell):
             raise _LineError(f"{columns.names[at]} is {cell!r:.40}; give a number, or leave it empty")

@@ -37,6 +37,13 @@ def test_raw_criteo_has_no_header_and_may_end_in_empty_cells(tmp_path, label):
     assert examples(saved(tmp_path, line)) == [[*((t, 0x68FD1E64) for t in range(25)), (25, EMPTY_INDEX)]]
 
 
+def test_raw_criteo_may_have_a_title_but_a_bad_first_row_is_no_title(tmp_path):
+    cells = "\t1" * 13 + "\tab" * 26 + "\t\n"
+    assert len(examples(saved(tmp_path, f"Day 0\n0{cells}1{cells}"))) == 2
+    with pytest.raises(InputError, match="line 1: Label is 'n/a'"):
+        examples(saved(tmp_path, f"n/a{cells}1{cells}"))
+
+
 def test_ragged_examples_make_batches_and_the_rest_is_counted(tmp_path):
     text = "\n".join(json.dumps({"sparse": s}) for s in ([[1, 2], [3]], [[], []], [4, 5]))
     reader = ExampleReader(saved(tmp_path, text), 2)
@@ -72,6 +79,7 @@ def test_parts_are_read_in_numeric_order(tmp_path):
         ('{"sparse": [1, [2, 5]]}', "line 1: sparse[1] is 5, past"),
         ('{"sparse": [true, 2]}', "line 1: sparse[0] is True"),
         ('{"dense": []}', 'line 1: there is no "sparse"'),
+        ("Id,C1,C2\n1,1,2\nTotal,1,2\n", "line 3: a row of totals"),
         ("C1,C2\n", "holds 0 examples"),
     ],
 )
