@@ -1,4 +1,4 @@
-"""Our DLRM step times beside published ones, all on Terabyte with sharded tables. Nothing was fitted to these.
+"""Our DLRM step times beside published ones, all on Terabyte with sharded tables. We fitted nothing to them.
 
 Usage: python benchmarks/dlrm_steps.py
 """

@@ -17,7 +17,7 @@ def shape_obstacle(job: Job) -> str | None:
         )
     if layout.kp1 > 1 and rules.cp_needs_flash and not job.framework.flash_attention:
         return "kp1 > 1 needs framework.flash_attention"
-    if max(layout.kp1, layout.pp) > 1 and not rules.split_mtp and getattr(job.model, "mtp_layers", 0):
+    if getattr(job.model, "mtp_layers", 0) > 0 and max(layout.kp1, layout.pp) > 1 and not rules.split_mtp:
         return "model.mtp_layers needs kp1=1 and pp=1"
     if layout.kp2 > 1 and not rules.tensor_parallel:
         return "it has no tensor parallelism (kp2)"
@@ -107,8 +107,9 @@ def _is_even(job: Job) -> bool:
 
 def state_obstacle(job: Job) -> str | None:
     layout, rules = job.parallelism, job.framework.launch
-    if layout.zero not in (rules.zero_with_pipeline if layout.pp > 1 else rules.zero):
-        return f"it has no zero={layout.zero} {'with' if layout.pp > 1 else 'without'} a pipeline"
+    if layout.zero not in (stages := rules.zero_with_pipeline if layout.pp > 1 else rules.zero):
+        pipeline, allowed = "with" if layout.pp > 1 else "without", " or ".join(map(str, stages))
+        return f"it has no zero={layout.zero} {pipeline} a pipeline, only {allowed}"
     if layout.recompute == "full" and _overlaps_experts(job):
         return "framework.ep_overlap excludes recompute=full"
     if layout.recompute == "selective" and "experts" in job.framework.selective and _overlaps_experts(job):

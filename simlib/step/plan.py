@@ -55,7 +55,7 @@ class Plan:
         self.peak_memory_gib = peak_bytes / GIB
 
     def closing_s(self, finish_s: Floats) -> tuple[float, float, float, float]:
-        """Return the shares of the step: the pipeline, the gradient sync, the optimizer and the fixed cost."""
+        """Return the step's shares: the pipeline, the gradient sync, the optimizer and the fixed cost."""
         pipeline_s, sync_s, optimizer_s = closing_s(self.stages, finish_s, self.pipeline.runs)
         if twins := self.twin_sync():
             sync_s += self.stack.pricer.exchange_s(twins)

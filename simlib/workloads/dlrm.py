@@ -76,7 +76,7 @@ def _lookups(model: Dlrm, examples: int, updated_rows: float, table_rows: float)
 
 
 def _sharded(job: Job, model: Dlrm, bottom: Layer, rest: Layer) -> Layer:
-    """Each device holds an equal share of the tables. Its vectors travel by all-to-all, beside the bottom MLP."""
+    """Each device holds an equal share of the tables. Vectors go by all-to-all, beside the bottom MLP."""
     batch, everyone = job.train.global_batch, Group("embedding", job.devices)
     examples, distinct = (
         batch // job.devices,
@@ -108,7 +108,7 @@ def _cached(job: Job, model: Dlrm, bottom: Layer, rest: Layer) -> Layer:
     routed = layout.example_routing == "optimized"
     shared = 1 - routed * model.routing_saved_share
     own_rows = rows.distinct / trainers + shared * (own - rows.distinct / trainers)
-    # A trainer's rows are taken to miss as often as the batch's. Write-backs go the other way at the same time.
+    # A trainer's rows are taken to miss as often as the batch's. Write-backs go the other way meanwhile.
     fetched_rows = own_rows * rows.prefetch / rows.distinct
     server_s = fetched_rows * width * WEIGHT_BYTES / (job.hardware.inter_node_gbit_per_device * 1e9 / 8)
     background_s = max(server_s, routed * batch * model.routing_us_per_example * 1e-6 / trainers)

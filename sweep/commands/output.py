@@ -6,6 +6,7 @@ from pathlib import Path
 from secrets import token_hex
 from typing import Any
 
+from simlib.formats.launcher import SCRIPT
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job
 from sweep.config.keys import CommandKeys
@@ -18,7 +19,7 @@ def run_folder(keys: CommandKeys) -> Path:
     name = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{keys.primary}_{token_hex(2)}"
     folder = keys.output_dir or Path("outputs", name).absolute()
     job_file = getattr(keys, "job", None)
-    if job_file and job_file.resolve() in (folder.resolve(), (folder / "job.yaml").resolve()):
+    if job_file and job_file.resolve() in [(folder / name).resolve() for name in ("", "job.yaml", SCRIPT)]:
         raise InputError(f"output_dir={folder} would overwrite the job= file: choose another folder")
     try:
         folder.mkdir(parents=True, exist_ok=True)

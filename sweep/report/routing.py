@@ -58,9 +58,7 @@ def note_experts(entry: Entry, job: Job, contiguous: Result | None = None) -> No
         return
     if contiguous and contiguous.step_time_s and result.step_time_s:
         saved = 1 - result.step_time_s / contiguous.step_time_s
-        note(
-            f"Placing saves {saved:.1%} of the best contiguous layout's {contiguous.step_time_s:.4g} s."
-        )
+        note(f"Placing saves {saved:.1%} of the best contiguous layout's {contiguous.step_time_s:.4g} s.")
     if routing.loads:
         note(f"To apply {MAP_FILE}: {HOW_TO_APPLY}.")
     else:

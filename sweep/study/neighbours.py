@@ -43,7 +43,7 @@ class Neighbours:
     def best_near(
         self, point: dict[str, int], tried: Collection[Shape], cap_share: float = 1.0
     ) -> Result | None:
-        """Return the best layout near a point, within a share of the memory if any is; None if no shape is left."""
+        """Return the best layout near a point, within a share of the memory if any is; None at the end."""
         offsets = (self._points - [point[knob] for knob in self.axes]) / list(self.axes.values())
         nearest = np.argsort((offsets**2).sum(axis=1), kind="stable")
         nearest = nearest[self._is_open(tried)[nearest]]

@@ -95,7 +95,7 @@ class Space:
                     yield {"split": split, "kp1": kp1, "kp2": kp2, "pp": pp}
 
     def expert_layouts(self, shape: Parallelism) -> list[Knobs]:
-        """Return the choices of ep, etp and placement, with no spare slot or one on each device, and of tables."""
+        """Return the choices of tables, ep, etp and placement, with no spare slot or one on each device."""
         key = "experts", shape.pp
         if key not in self._lists:
             degrees = divisors(self.job.devices // shape.pp) if self.job.model.experts else [1]

@@ -91,7 +91,7 @@ class Tuner:
             yield floor_s, partial(self._zero_stages, shape, knobs)
 
     def _variant_floors(self, shape: Parallelism) -> list[tuple[float, Knobs]]:
-        """Return the variants by their floor, which most shapes share with others that differ in pp or placement.
+        """Return the variants by their floor, which shapes that differ in pp or placement mostly share.
 
         Once one block of a micro-batch overflows, larger micro-batches need not even be priced.
         """
