@@ -1,5 +1,6 @@
 """The ``shardsweep`` command: pick a subcommand, and turn its failures into an exit status."""
 
+import gc
 import io
 import os
 import sys
@@ -17,6 +18,7 @@ BAD_INPUT, NOTHING_FITS, INTERRUPTED, BROKEN_PIPE = 2, 3, 130, 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    gc.set_threshold(100_000)  # a search keeps millions of objects, and walking them took a sixth of its time
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

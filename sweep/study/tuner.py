@@ -117,10 +117,11 @@ class Tuner:
         for zero, group in groupby(self.space.states(shape), itemgetter("zero")):
             layout, states = shape.but(zero=zero, **knobs), list(group)
             floor_s, plain_gib = mean_floor(self._job(layout))
-            if plain_gib <= self.limit_gib or least_memory_gib(self._job(layout), states) <= self.limit_gib:
-                yield floor_s, partial(self._pipelines, layout, states)
+            yield floor_s, partial(self._pipelines, layout, states, plain_gib)
 
-    def _pipelines(self, sharded: Parallelism, states: list[Knobs]) -> Iterator[Branch]:
+    def _pipelines(self, sharded: Parallelism, states: list[Knobs], plain_gib: float) -> Iterator[Branch]:
+        if plain_gib > self.limit_gib and least_memory_gib(self._job(sharded), states) > self.limit_gib:
+            return
         if choices := self.space.pipelines(sharded):
             floors_s = pipeline_floors_s(self._job(sharded), choices, self.limit_gib).tolist()
             for floor_s, choice in zip(floors_s, choices, strict=True):
