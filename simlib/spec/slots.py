@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from math import gcd
 from typing import NamedTuple
 
+from simlib.spec.rules import divisors
+
 
 class Slots(NamedTuple):
     """Experts plus ``redundant`` slots a layer, shared equally by the devices.
@@ -80,8 +82,7 @@ def _copies_fault(experts: int, slots: Slots, apart: bool) -> str | None:
 
 
 def _divisors(number: int, multiple_of: int = 1) -> list[int]:
-    low = [divisor for divisor in range(1, int(number**0.5) + 1) if number % divisor == 0]
-    return [divisor for divisor in {*low, *(number // each for each in low)} if divisor % multiple_of == 0]
+    return [divisor for divisor in divisors(number) if divisor % multiple_of == 0]
 
 
 def _nearest(value: int, valid: Iterable[int]) -> str:
