@@ -10,20 +10,21 @@ from typing import Any, TypeVar
 from simlib.spec.errors import InputError, NothingFitsError
 from simlib.spec.result import Result
 from simlib.spec.rules import check_job
+from sweep.commands.budget_keys import BudgetKeys, budget_of
 from sweep.commands.output import note_whereabouts, print_json, run_folder, run_params
 from sweep.config.arguments import Arguments
 from sweep.config.grammar import literal
 from sweep.config.grid import launch, points_of
-from sweep.config.keys import JobKeys
 from sweep.config.request import Request, load_request
 from sweep.report.artifacts import write_entry, write_ranking
 from sweep.report.files import replacing
 from sweep.report.page import write_report
 from sweep.report.records import Entry, ranked
+from sweep.report.sizing import print_sizing, write_sizing
 from sweep.report.terminal import note, print_command, print_ranking
 from sweep.tracking import compare_link, open_run
 
-K = TypeVar("K", bound=JobKeys)
+K = TypeVar("K", bound=BudgetKeys)
 T = TypeVar("T")
 
 _OUTCOME_FILE = ".outcome.pickle"
@@ -52,6 +53,9 @@ def run_grid(schema: type[K], arguments: Arguments, work: Work[K]) -> list[Outco
     """Run, track and print a grid. A point that has no answer is a row that says why."""
     requests = [load_request(schema, arguments.at(point)) for point in points_of(arguments)]
     keys = requests[0].keys
+    budgets = [budget_of(request) for request in requests]
+    sweeps_clusters = any(key.partition(".")[0] in ("hardware", "devices") for key in arguments.axes)
+    is_sizing = any(budget.tokens for budget in budgets) or (schema.takes_choices and sweeps_clusters)
     folder = run_folder(keys)
     title, params = describe_grid(
         schema.primary, arguments, run_params(requests[0]), run_params(requests[-1])
@@ -63,9 +67,10 @@ def run_grid(schema: type[K], arguments: Arguments, work: Work[K]) -> list[Outco
         for number, entry in enumerate(entries):
             run.log_child(entry, folder / str(number))
         write_ranking(entries, folder, draw=keys.draws)
+        overview = write_sizing(entries, folder, keys.draws) if is_sizing else None
         shown = [*entries, *(entry for each in outcomes for entry in each.runners_up)]
         if keys.draws:
-            write_report(shown, folder, title)
+            write_report(shown, folder, title, overview=overview)
         run.log_files(folder)
         link = compare_link(keys.tracking, [outcome.run_id for outcome in outcomes]) or run.compare_link()
 
@@ -74,6 +79,8 @@ def run_grid(schema: type[K], arguments: Arguments, work: Work[K]) -> list[Outco
             print_json((outcome.record or outcome.entry.record()) | {"varied": outcome.entry.varied})
     else:
         print_ranking(shown, title)
+        if is_sizing:
+            print_sizing(entries)
         if (best := ranked(entries)[0]).result.status == "ok":
             note("To repeat the best:")
             print_command(best)
@@ -92,7 +99,9 @@ def _lay_out(
         layout = request.job.parallelism
         is_oom = isinstance(error, NothingFitsError)
         result = Result(status="oom" if is_oom else "invalid", reason=str(error), parallelism=layout)
-        outcome = Outcome(Entry(result, request.overrides(layout), request.job_yaml(), varied))
+        outcome = Outcome(
+            Entry(result, request.overrides(layout), request.job_yaml(), varied, budget_of(request))
+        )
         write_entry(outcome.entry, folder)
         return outcome
 

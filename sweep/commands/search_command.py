@@ -4,7 +4,7 @@ Examples:
     shardsweep search model=llama3_70b hardware=h100 devices=128 train.global_batch=512
     shardsweep search devices=32 'parallelism.tp=[2,4]' parallelism.zero=1 search=exhaustive
     shardsweep search job=examples/launch/llama3_70b.sh hardware=h100
-    shardsweep search -m model=llama3_70b devices=128 hardware=a100,ascend_910b
+    shardsweep search -m model=llama3_70b devices=128,256 hardware=a100,ascend_910b tokens=2e12
 """
 
 import hashlib
@@ -19,15 +19,17 @@ from simlib.formats.launcher import SCRIPT
 from simlib.spec.errors import InputError, NothingFitsError
 from simlib.spec.result import Result
 from simlib.spec.rules import check_job
+from sweep.commands.budget_keys import BudgetKeys, budget_of
 from sweep.commands.multirun import Outcome, run_grid
 from sweep.commands.output import job_title, note_whereabouts, print_json, run_folder, run_params
 from sweep.config.arguments import Arguments
-from sweep.config.keys import JobKeys
 from sweep.config.request import Request, load_request
 from sweep.report.artifacts import write_entry, write_ranking
 from sweep.report.files import write_json, write_text
+from sweep.report.pareto import draw_front, print_front
 from sweep.report.records import FORMAT_VERSION, Entry, is_too_close, layout_name, prefixed
 from sweep.report.routing import note_experts
+from sweep.report.sizing import print_run
 from sweep.report.terminal import note, print_command, print_ranking, progress
 from sweep.study.settings import SearchResult, SearchSettings
 from sweep.tracking import Run, open_run
@@ -36,7 +38,7 @@ SHOWN_IN_A_GRID = 3
 
 
 @dataclass(frozen=True, kw_only=True)
-class Keys(JobKeys):
+class Keys(BudgetKeys):
     primary = "search"
     takes_choices = True
 
@@ -49,6 +51,7 @@ def run(arguments: Arguments) -> None:
         return
     request = load_request(Keys, arguments)
     check_job(request.job)
+    budget_of(request)  # a bad price is refused before the search starts
     folder = run_folder(request.keys)
     found, tracked = _search(request, folder)
 
@@ -56,6 +59,9 @@ def run(arguments: Arguments) -> None:
         print_json(_record(request, found))
     else:
         print_ranking([_entry(request, result) for result in _shown(found)], job_title(request.job))
+        if request.keys.search.sampler == "nsga2":
+            print_front(found.pareto)
+        print_run(_entry(request, found.best))
         note_experts(_entry(request, found.best), request.job, found.contiguous)
         proof = "no layout is faster than the first" if found.proved else "a faster layout may exist"
         if request.job.backend.name != "analytical":
@@ -154,6 +160,9 @@ def _write_page(request: Request[Keys], found: SearchResult, folder: Path, launc
     shown = _shown(found)
     results = shown + [trial for trial in found.history if trial not in shown]
     entries, baseline = [_entry(request, result) for result in results], _baseline(request)
+    front = folder / "pareto.png" if request.keys.search.sampler == "nsga2" else None
+    if front:
+        draw_front(found.pareto, found.history, front)
     write_report(
         entries,
         folder,
@@ -161,6 +170,7 @@ def _write_page(request: Request[Keys], found: SearchResult, folder: Path, launc
         launch=launch,
         recommended=entries[results.index(_to_launch(request, found) or found.best)],
         baseline=_entry(request, baseline) if baseline and baseline.step_time_s else None,
+        overview=front,
     )
 
 
@@ -212,12 +222,15 @@ def _require_an_answer(outcomes: list[Outcome]) -> None:
 
 
 def _entry(request: Request[Keys], result: Result) -> Entry:
-    return Entry(result, request.overrides(result.parallelism), request.job_yaml(result.parallelism))
+    layout = result.parallelism
+    return Entry(result, request.overrides(layout), request.job_yaml(layout), budget=budget_of(request))
 
 
 def _record(request: Request[Keys], found: SearchResult) -> dict[str, Any]:
     def record(result: Result) -> dict[str, Any]:
-        return Entry(result, request.overrides(result.parallelism), job_yaml="").record()
+        return Entry(
+            result, request.overrides(result.parallelism), job_yaml="", budget=budget_of(request)
+        ).record()
 
     history, baseline = map(record, found.history), _baseline(request)
     return {

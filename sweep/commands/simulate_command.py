@@ -11,18 +11,19 @@ from pathlib import Path
 import simlib
 from simlib.spec.errors import InputError
 from simlib.spec.rules import check_job
+from sweep.commands.budget_keys import BudgetKeys, budget_of
 from sweep.commands.multirun import Outcome, run_grid
 from sweep.commands.output import job_title, note_whereabouts, print_json, run_folder
 from sweep.config.arguments import Arguments
-from sweep.config.keys import JobKeys
 from sweep.config.request import Request, load_request
 from sweep.report.artifacts import write_entry, write_step
 from sweep.report.records import Entry
 from sweep.report.routing import note_experts
+from sweep.report.sizing import print_run
 from sweep.report.terminal import print_entry
 from sweep.tracking import open_run
 
-Keys = JobKeys
+Keys = BudgetKeys
 
 
 def run(arguments: Arguments) -> None:
@@ -46,6 +47,7 @@ def run(arguments: Arguments) -> None:
         print_json(entry.record())
     else:
         print_entry(entry)
+        print_run(entry)
         note_experts(entry, request.job)
     note_whereabouts(folder)
 
@@ -66,4 +68,6 @@ def _by_binary(request: Request[Keys], entry: Entry, folder: Path) -> Entry:
 
 def _simulate(request: Request[Keys], varied: dict[str, str]) -> Entry:
     result = simlib.simulate(request.job)
-    return Entry(result, request.overrides(result.parallelism), request.job_yaml(), varied)
+    return Entry(
+        result, request.overrides(result.parallelism), request.job_yaml(), varied, budget_of(request)
+    )

@@ -48,7 +48,11 @@ def write_ranking(
     if draw:
         from sweep.report import ranking_plots  # matplotlib takes half a second to import
 
-        ranking_plots.draw_all(order, history, folder)
+        ranking_plots.draw_all(order, folder)
+        if history:
+            from sweep.report.study_plots import draw_study  # and Optuna as long
+
+            draw_study(history, folder)
         for rank, entry in enumerate(order[:STEPS_DRAWN], 1):
             write_step(entry, folder, f"pipeline_{rank}")
 

@@ -35,11 +35,13 @@ def write_report(
     launch: str | None = None,
     recommended: Entry | None = None,
     baseline: Entry | None = None,
+    overview: Path | None = None,
 ) -> None:
     """Write report.html, with the plots that ``write_ranking`` has left in the folder.
 
     ``launch`` is the text of the launch file, ``recommended`` its layout if that is not the fastest,
     and ``baseline`` the layout that the user runs today. An entry that comes twice is shown once.
+    ``overview`` is a plot to show under the ranking.
     """
     from jinja2 import Environment, PackageLoader, StrictUndefined  # only a run that draws pays for it
 
@@ -81,6 +83,7 @@ def write_report(
         maps_left_out=len(maps[MOST_MAPS:]),
         palest_at=PALEST_AT,
         plots={name: _inlined(folder / name) for name in _ranking_plots(order)},
+        overview=overview and _inlined(overview),
         timeline=winner and _timeline(winner, ranked(entries)[0], folder),
         with_experts=with_experts,
         balance=with_experts and _balance(with_experts, folder),

@@ -3,11 +3,9 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
 from pathlib import Path
 
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
 from simlib.spec.result import Result
 from sweep.report.files import column_names
@@ -19,15 +17,13 @@ MOST_LINES = 20
 """There are no more colours than this to tell lines apart."""
 
 
-def draw_all(order: Sequence[Entry], history: Sequence[Result], folder: Path) -> None:
+def draw_all(order: Sequence[Entry], folder: Path) -> None:
     """Draw what there is to draw of entries that are in ranked order."""
     timed = [entry for entry in order if entry.result.step_time_s is not None]
     if best := timed[:MOST_BARS]:
         times, memories = [e.result.breakdown_s for e in best], [e.result.memory_gib for e in best]
         _draw_parts(best, times, folder / "time_by_part.png", "Where a step goes", "Step time (s)")
         _draw_parts(best, memories, folder / "memory_by_part.png", "The fullest device", "Peak memory (GiB)")
-    if history:
-        _draw_history(history, folder / "history.png")
     if key := swept_number(timed):
         _draw_sweep(timed, key, folder / "step_time.png")
 
@@ -40,19 +36,6 @@ def _draw_parts(
         axes = drawn.subplots()
         stacked_bars(axes, labels, parts)
         axes.set_xlabel(unit)
-
-
-def _draw_history(history: Sequence[Result], path: Path) -> None:
-    trials = range(1, len(history) + 1)
-    times_s = [r.step_time_s if r.status == "ok" and r.step_time_s else math.inf for r in history]
-    with figure(path, "The search, trial by trial") as drawn:
-        axes = drawn.subplots()
-        axes.plot(trials, times_s, "o", label="trial")
-        axes.step(trials, list(accumulate(times_s, min)), where="post", label="best so far")
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        axes.set(xlabel="Trial", ylabel="Step time (s)")
-        axes.set_ylim(bottom=0)
-        legend(axes)
 
 
 def swept_number(entries: Sequence[Entry]) -> str | None:
@@ -81,13 +64,13 @@ def _draw_sweep(entries: Sequence[Entry], key: str, path: Path) -> None:
             axes.plot(*zip(*((x, r.step_time_s) for x, r in points), strict=True), "o-", label=label)
         if over := [(x, r.step_time_s) for _, points in shown for x, r in points if r.status == "oom"]:
             axes.plot(*zip(*over, strict=True), "kx", markersize=11, label="out of memory")
-        _mark_values(axes, sorted({x for _, points in shown for x, _ in points}))
+        mark_values(axes, sorted({x for _, points in shown for x, _ in points}))
         axes.set(xlabel=key, ylabel="Step time (s)")
         axes.set_ylim(bottom=0)
         legend(axes)
 
 
-def _mark_values(axes: Axes, values: Sequence[float]) -> None:
+def mark_values(axes: Axes, values: Sequence[float]) -> None:
     """Use a logarithmic axis for a sweep over a wide range, and put a tick at each of a few values."""
     if 0 < 8 * values[0] <= values[-1]:
         axes.set_xscale("log")

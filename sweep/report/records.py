@@ -8,6 +8,7 @@ from typing import Any
 
 from simlib.spec.parallelism import Parallelism
 from simlib.spec.result import Result
+from sweep.report.budget import Budget
 
 FORMAT_VERSION = 1
 _STATUS_ORDER = ("ok", "oom", "invalid")
@@ -24,6 +25,7 @@ class Entry:
     job_yaml: str
     varied: dict[str, str] = field(default_factory=dict)
     """The keys that a grid sweeps, with their values here."""
+    budget: Budget | None = None
 
     def record(self) -> dict[str, Any]:
         """Return the JSON object that ``simulate`` prints."""
@@ -62,7 +64,11 @@ class Entry:
     def figures(self) -> dict[str, float | None]:
         """Return the numbers by which layouts are compared."""
         names = ("step_time_s", "tokens_per_s", "mfu", "peak_memory_gib", "expert_imbalance")
-        return {name: getattr(self.result, name) for name in names}
+        return {name: getattr(self.result, name) for name in names} | self.run_figures()
+
+    def run_figures(self) -> dict[str, float | None]:
+        """Return the days, device-hours and cost of the whole run, as far as they were asked for."""
+        return self.budget.figures(self.result) if self.budget else {}
 
     def knobs(self) -> dict[str, Any]:
         """Return every knob, and ``dp``, as JSON values."""
