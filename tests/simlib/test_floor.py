@@ -1,8 +1,10 @@
+from pathlib import Path
+
 import pytest
 
 import simlib
 from simlib.floor import PipelineChoice, mean_floor, pipeline_floors_s, stage_floor, work_floor
-from tests.jobs import job_of, random_layouts
+from tests.jobs import changed, job_of, preset, random_layouts
 
 JOBS = {
     "llama": {"devices": 64, "batch": 128},
@@ -26,7 +28,15 @@ JOBS = {
 
 @pytest.mark.parametrize("changes", JOBS.values(), ids=JOBS)
 def test_no_floor_exceeds_the_step_time_or_the_memory(changes):
-    base = job_of(**changes)
+    assert_floors_hold(job_of(**changes))
+
+
+def test_the_floors_hold_for_a_list_of_gemms():
+    path = Path(__file__).parents[2] / "examples/gemms/mat_dims.txt"
+    assert_floors_hold(changed(preset("model=gemms", f"model.path={path}"), devices=16))
+
+
+def assert_floors_hold(base):
     for layout in random_layouts(base, 250):
         job = base.with_layout(layout)
         result, mean, close = simlib.simulate(job), mean_floor(job), stage_floor(job)
