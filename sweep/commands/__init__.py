@@ -14,5 +14,6 @@ COMMANDS = {
     "replay": "time a recorded trace or workload on a cluster",
     "validate": "compare predictions with measured runs, kernels or collectives",
     "calibrate": "fit a hardware or framework file to your own measurements",
+    "log": "log the runs that were kept while MLflow was away",
     "ui": "serve the MLflow UI on loopback",
 }

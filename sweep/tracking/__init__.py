@@ -11,9 +11,10 @@ __all__ = ["Run", "TrackingSettings", "compare_link", "open_run"]
 
 # MLflow reads these when it is imported, and the UI's process inherits them.
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
-os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
+os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")  # it prints a traceback for each error it raises
 os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")  # its own 7 wait four minutes for a dead server
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")  # seconds, for a server that has fallen silent
 
 
 @contextmanager
@@ -30,12 +31,9 @@ def open_run(
     settings.check()
     from sweep.tracking.mlflow_run import MlflowRun
 
-    run = MlflowRun(settings, default_name, study)
-    with run.ending(run.id):
-        if run.is_new:
-            run.log_params(params)
+    run = MlflowRun(settings, default_name, params, study)
+    with run.running():
         yield run
-        run.close_stale_children()
 
 
 def compare_link(settings: TrackingSettings, run_ids: Iterable[str | None]) -> str | None:

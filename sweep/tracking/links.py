@@ -3,12 +3,13 @@
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from urllib.parse import quote, urlencode
 
 from mlflow.entities import Run
 
 from sweep.tracking.settings import UI_PORT
-from sweep.tracking.store import Store
+from sweep.tracking.store import Store, StoreError
 
 COMPARED_RUNS = 10
 
@@ -21,7 +22,7 @@ def runs_table(store: Store, experiment_id: str, port: int = UI_PORT) -> str:
 def comparison(store: Store, parent_ids: Sequence[str], metric: str = "step_time_s") -> str | None:
     """Return the page that compares each parent's fastest children that fit in memory."""
     best: list[Run] = []
-    with store.explaining():
+    with suppress(StoreError), store.explaining():  # the results matter more than a link to them
         for parent_id in parent_ids:
             best += store.client.search_runs(
                 [store.client.get_run(parent_id).info.experiment_id],

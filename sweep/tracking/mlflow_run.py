@@ -1,90 +1,72 @@
-"""A run in MLflow, written through the client so that no global "active run" is involved."""
+"""A run in MLflow that outlives its store: after the first failure, it goes to a backlog on disk."""
 
 import math
 import re
-import time
+import shlex
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-
-from mlflow.entities import Metric, Param, RunTag
+from uuid import uuid4
 
 from simlib.spec.errors import InputError
 from sweep.report.records import Entry
+from sweep.tracking.backlog import BACKLOGS, Batch, Head, Status, write_batch, write_head
 from sweep.tracking.columns import metrics_of, params_of, tags_of
 from sweep.tracking.links import comparison
 from sweep.tracking.run import Run
-from sweep.tracking.settings import MAX_KEY_LENGTH, MAX_NAME_LENGTH, TrackingSettings, without_passwords
-from sweep.tracking.store import Store
+from sweep.tracking.settings import MAX_KEY_LENGTH, TrackingSettings, without_passwords
+from sweep.tracking.store import Store, StoreError
+from sweep.tracking.writer import Writer
 
 
 class MlflowRun(Run):
-    """A run that has begun. Use it inside ``ending``."""
+    """Use it inside ``running``."""
 
-    id: str
-
-    def __init__(self, settings: TrackingSettings, default_name: str, study: str | None = None) -> None:
+    def __init__(
+        self, settings: TrackingSettings, default_name: str, params: Mapping[str, object], study: str | None
+    ) -> None:
         self._store = Store(settings)
-        self._client = self._store.client
-        self._experiment_id = self._store.experiment_id(settings.experiment)
-        self._tags = settings.tags
-        self._study, name = study, settings.run_name or default_name
-        if study is None:
-            self.id, self.is_new = self._begin(name, {}), True
-            return
-        of_study = f"tags.study = '{study}'"
-        created = None if self._find(of_study) else self._begin(name, {"study": study})
-        self.id = self._find(of_study)[0]  # of two workers that start together, the first
-        self.is_new = self.id == created
-        with self._store.explaining():
-            if created and not self.is_new:
-                self._client.set_terminated(created, "KILLED")
-                self._client.delete_run(created)
-            self._client.update_run(self.id, "RUNNING")
-
-    def close_stale_children(self) -> None:
-        """Once a study has all its trials, a child that still runs belongs to a worker that was killed."""
-        for child_id in self._children("attributes.status = 'RUNNING'") if self._study else ():
-            self._end(child_id, "KILLED")
-
-    def _children(self, condition: str) -> list[str]:
-        return self._find(f"tags.mlflow.parentRunId = '{self.id}' and {condition}")
-
-    def _find(self, condition: str) -> list[str]:
-        with self._store.explaining():
-            runs = self._client.search_runs(
-                [self._experiment_id], condition, order_by=["attributes.start_time ASC"]
-            )
-        return [run.info.run_id for run in runs]
+        self._head = Head(
+            experiment=settings.experiment,
+            name=settings.run_name or default_name,
+            params=_texts(params),
+            tags={key: without_passwords(value) for key, value in settings.tags.items()},
+            study=study,
+        )
+        self._batches: list[Batch] = []
+        self._backlog = BACKLOGS.absolute() / uuid4().hex
+        self._writer: Writer | None = None
+        try:
+            self._writer = Writer(self._store, self._head)
+            self.id = self._head.run_id = self._writer.id
+        except StoreError as error:
+            if not self._store.is_server:  # a server may have left since the grid began, and may come back
+                raise
+            self._start_backlog(error)
 
     @contextmanager
-    def ending(self, run_id: str) -> Iterator[None]:
-        """End this run, or a child of it, with the status that the block earns."""
+    def running(self) -> Iterator[None]:
+        """End the run with the status that the block earns."""
         try:
+            if self._writer:
+                with self._or_backlog():
+                    self._writer.send_params()
             yield
         except BaseException as error:
-            with suppress(InputError):  # the store's failure must not hide the first one
-                self._end(run_id, "KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED")
+            with suppress(InputError):  # a full disk must not hide the first failure
+                self._end("KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED")
             raise
-        self._end(run_id, "FINISHED")
-
-    def log_params(self, params: Mapping[str, object]) -> None:
-        self._log(self.id, params=params)
+        self._end("FINISHED")
 
     def log_metrics(self, metrics: Mapping[str, float | None]) -> None:
-        self._log(self.id, metrics=metrics)
+        self._send(Batch(metrics=_finite(metrics)))
 
     def log_entry(self, entry: Entry, folder: Path) -> None:
-        self._log_layout(self.id, entry, folder)
+        self._send(_batch(None, params_of(entry), metrics_of(entry), tags_of(entry), folder))
 
     def log_child(self, entry: Entry, folder: Path) -> None:
-        if self._study and self._children(
-            f"attributes.run_name = '{entry.name()}' and attributes.status = 'FINISHED'"
-        ):
-            return  # its worker was killed just after logging it
-        child_id = self._begin(entry.name(), {"mlflow.parentRunId": self.id})
-        with self.ending(child_id):
-            self._log_layout(child_id, entry, folder)
+        self._send(_batch(entry.name(), params_of(entry), metrics_of(entry), tags_of(entry), folder))
 
     def log_point(
         self,
@@ -94,57 +76,71 @@ class MlflowRun(Run):
         metrics: Mapping[str, float | None],
         folder: Path,
     ) -> None:
-        child_id = self._begin(name, {"mlflow.parentRunId": self.id, "status": status})
-        with self.ending(child_id):
-            self._log(child_id, params=params, metrics=metrics)
-            self._upload(child_id, _files_in(folder))
+        self._send(_batch(name, params, metrics, {"status": status}, folder))
 
     def log_files(self, files: Path | Iterable[Path]) -> None:
         if isinstance(files, Path):
             files = _files_in(files) if files.is_dir() else [files]
-        self._upload(self.id, files)
+        self._send(Batch(files=_names(files)))
 
     def compare_link(self, metric: str = "step_time_s") -> str | None:
-        return comparison(self._store, [self.id], metric)
+        return comparison(self._store, [self._writer.id], metric) if self._writer else None
 
-    def _begin(self, name: str, tags: dict[str, str]) -> str:
-        with self._store.explaining():
-            run = self._client.create_run(
-                self._experiment_id, tags=self._tags | tags, run_name=name[:MAX_NAME_LENGTH]
-            )
-        return str(run.info.run_id)
+    def _send(self, batch: Batch) -> None:
+        self._batches.append(batch)
+        if self._writer is None:
+            write_batch(self._backlog, len(self._batches) - 1, batch)
+            return
+        with self._or_backlog():
+            self._writer.send(batch)
 
-    def _end(self, run_id: str, status: str) -> None:
-        with self._store.explaining():
-            self._client.set_terminated(run_id, status)
+    def _end(self, status: Status) -> None:
+        self._head.status = status
+        if self._writer is None:
+            write_head(self._backlog, self._head)
+            return
+        with self._or_backlog():
+            self._writer.end(status, tidy=bool(self._head.study) or status != "FINISHED")
 
-    def _log_layout(self, run_id: str, entry: Entry, folder: Path) -> None:
-        self._log(run_id, params=params_of(entry), metrics=metrics_of(entry), tags=tags_of(entry))
-        self._upload(run_id, _files_in(folder))
+    @contextmanager
+    def _or_backlog(self) -> Iterator[None]:
+        try:
+            yield
+        except StoreError as error:
+            self._start_backlog(error)
 
-    def _log(
-        self,
-        run_id: str,
-        *,
-        params: Mapping[str, object] = {},
-        metrics: Mapping[str, float | None] = {},
-        tags: Mapping[str, str] = {},
-    ) -> None:
-        """Send everything in one batch, which is several times faster than value by value."""
-        now_ms = int(time.time() * 1000)
-        finite = {key: value for key, value in metrics.items() if value is not None and math.isfinite(value)}
-        with self._store.explaining():
-            self._client.log_batch(
-                run_id,
-                [Metric(_key(key), value, now_ms, 0) for key, value in finite.items()],
-                [Param(_key(key), without_passwords(str(value))) for key, value in params.items()],
-                [RunTag(key, without_passwords(value)) for key, value in tags.items()],
-            )
+    def _start_backlog(self, error: StoreError) -> None:
+        """Keep the whole run, so that it can also go to another store."""
+        for number, batch in enumerate(self._batches):
+            write_batch(self._backlog, number, batch)
+        write_head(self._backlog, self._head)
+        self._writer = self.id = None
+        command = shlex.join(["shardsweep", "log", f"tracking.uri={without_passwords(self._store.uri)}"])
+        cause = str(error).partition("\n")[0]
+        warnings.warn(f"{cause}\nThe run is kept in {BACKLOGS}. To log it later: {command}", stacklevel=1)
 
-    def _upload(self, run_id: str, files: Iterable[Path]) -> None:
-        with self._store.explaining():
-            for path in files:
-                self._client.log_artifact(run_id, str(path))
+
+def _batch(
+    child: str | None,
+    params: Mapping[str, object],
+    metrics: Mapping[str, float | None],
+    tags: Mapping[str, str],
+    folder: Path,
+) -> Batch:
+    files = _names(_files_in(folder))
+    return Batch(child=child, params=_texts(params), metrics=_finite(metrics), tags=_texts(tags), files=files)
+
+
+def _texts(values: Mapping[str, object]) -> dict[str, str]:
+    return {_key(key): without_passwords(str(value)) for key, value in values.items()}
+
+
+def _finite(metrics: Mapping[str, float | None]) -> dict[str, float]:
+    return {_key(key): float(n) for key, n in metrics.items() if n is not None and math.isfinite(n)}
+
+
+def _names(files: Iterable[Path]) -> tuple[str, ...]:
+    return tuple(str(path.absolute()) for path in files)
 
 
 def _files_in(folder: Path) -> list[Path]:

@@ -48,5 +48,5 @@ def without_passwords(text: str) -> str:
     >>> without_passwords("cannot reach postgresql://me:p@ss@localhost/runs?password=x&a=1")
     'cannot reach postgresql://me:***@localhost/runs?password=***&a=1'
     """
-    text = re.sub(r"(://[^\s:/]*:)\S*@", r"\1***@", text)
+    text = re.sub(r"(://[^\s:/]*:)(?:\S*|.*?)@", r"\1***@", text)
     return re.sub(r"(?i)([?&;](?:password|pwd|token)=)[^\s&;]*", r"\1***", text)

@@ -18,6 +18,10 @@ from sweep.tracking.settings import TrackingSettings, without_passwords
 _SQLITE = "sqlite:///"
 
 
+class StoreError(InputError):
+    """The store cannot be reached, read or written."""
+
+
 class Store:
     """An open store. Its paths are absolute, so a change of working folder does no harm."""
 
@@ -61,7 +65,7 @@ class Store:
         except (MlflowException, SQLAlchemyError, OSError, ImportError) as error:
             cause = str(error).strip().partition("\n")[0][:300]
             message = f"cannot use the MLflow store {self.uri}: {cause}"
-            raise InputError(
+            raise StoreError(
                 f"{without_passwords(message)}\nSet another tracking.uri, or tracking=none"
             ) from None
 

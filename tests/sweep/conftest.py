@@ -1,4 +1,5 @@
 import shutil
+import threading
 from dataclasses import dataclass
 
 import numpy as np
@@ -90,3 +91,36 @@ def store(empty_database, tmp_path, monkeypatch):
     (tmp_path / "outputs").mkdir(exist_ok=True)
     shutil.copy(empty_database, tmp_path / "outputs")
     return Store(TrackingSettings())
+
+
+@pytest.fixture
+def tracking_server(store, monkeypatch):
+    """Return a function that serves ``store`` with MLflow's own server on loopback, and returns its address.
+
+    The function's argument sees each request's path first, and hangs up on it by returning True.
+    """
+    from mlflow.server import app, handlers
+    from werkzeug.serving import WSGIRequestHandler, make_server
+
+    monkeypatch.setattr(handlers, "_tracking_store", store.client._tracking_client.store)
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    store.experiment_id("shardsweep")
+    servers = []
+
+    def serve(hangs_up=lambda path: False):
+        class Handler(WSGIRequestHandler):
+            def run_wsgi(self):
+                self.close_connection = True
+                if not hangs_up(self.path):
+                    super().run_wsgi()
+
+            def log(self, *_):
+                pass
+
+        servers.append(server := make_server("127.0.0.1", 0, app, threaded=True, request_handler=Handler))
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        return f"http://127.0.0.1:{server.port}"
+
+    yield serve
+    for server in servers:
+        server.shutdown()

@@ -1,0 +1,126 @@
+"""Write one run and its children through MLflow's client, so that no global "active run" is involved."""
+
+import time
+import warnings
+from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from mlflow.entities import Metric, Param, RunInfo, RunTag
+
+from sweep.tracking.backlog import Batch, Head, Status, read_backlog, remove_backlog
+from sweep.tracking.settings import MAX_NAME_LENGTH
+from sweep.tracking.store import Store, StoreError
+
+MAX_RUNS = 50_000
+"""The most that MLflow returns from one search."""
+
+
+class Writer:
+    """A run that has begun: the one that the head names, its study's, or else a new one."""
+
+    def __init__(self, store: Store, head: Head, backlog: str | None = None) -> None:
+        self._store, self._client, self._head = store, store.client, head
+        self._experiment_id = store.experiment_id(head.experiment)
+        with store.explaining():
+            if head.run_id and self._find(f"attributes.run_id = '{head.run_id}'"):
+                self.id = head.run_id
+            elif head.study:
+                self.id = self._shared("study", head.study)
+            else:
+                self.id = self._shared("backlog", backlog) if backlog else self._begin(head.name, {})
+
+    def send_params(self) -> None:
+        """A param cannot change, so a study keeps those of its first command."""
+        with self._store.explaining():
+            if not self._client.get_run(self.id).data.params:
+                with suppress(*([StoreError] if self._head.study else [])):  # another worker was faster
+                    self.send(Batch(params=self._head.params))
+
+    def send(self, batch: Batch) -> None:
+        with self._store.explaining():
+            if batch.child is None:
+                self._fill(self.id, batch)
+                return
+            child_id = self._begin(batch.child, {"mlflow.parentRunId": self.id})
+            self._fill(child_id, batch)
+            self._client.set_terminated(child_id, "FINISHED")
+            if self._head.study:  # a worker died just after logging this trial, or two proved one winner
+                for twin in self._children("FINISHED", f" and attributes.run_name = '{batch.child}'")[1:]:
+                    self._client.delete_run(twin.run_id)
+
+    def end(self, status: Status, tidy: bool) -> None:
+        """If ``tidy``, first end the children that were cut short."""
+        with self._store.explaining():
+            for child in self._children("RUNNING") if tidy else ():
+                self._client.set_terminated(child.run_id, "KILLED")
+            self._client.set_terminated(self.id, status)
+
+    def finished_children(self) -> Counter[str | None]:
+        with self._store.explaining():
+            return Counter(child.run_name for child in self._children("FINISHED"))
+
+    def _shared(self, tag: str, value: str) -> str:
+        """Return the run with this tag. Of two that were begun at once, the first counts."""
+        condition = f"tags.{tag} = '{value}'"
+        created = None if self._find(condition) else self._begin(self._head.name, {tag: value})
+        first = str(self._find(condition)[0].run_id)
+        if created and created != first:
+            self._client.set_terminated(created, "KILLED")
+            self._client.delete_run(created)
+        self._client.update_run(first, "RUNNING")
+        return first
+
+    def _children(self, status: Status, more: str = "") -> list[RunInfo]:
+        return self._find(f"tags.mlflow.parentRunId = '{self.id}' and attributes.status = '{status}'{more}")
+
+    def _find(self, condition: str) -> list[RunInfo]:
+        runs = self._client.search_runs(
+            [self._experiment_id], condition, max_results=MAX_RUNS, order_by=["attributes.start_time ASC"]
+        )
+        return [run.info for run in runs]
+
+    def _begin(self, name: str, tags: dict[str, str]) -> str:
+        run = self._client.create_run(
+            self._experiment_id, tags=self._head.tags | tags, run_name=name[:MAX_NAME_LENGTH]
+        )
+        return str(run.info.run_id)
+
+    def _fill(self, run_id: str, batch: Batch) -> None:
+        """Send all values in one call, which is several times faster than one by one."""
+        now_ms = int(time.time() * 1000)
+        self._client.log_batch(
+            run_id,
+            [Metric(key, value, now_ms, 0) for key, value in batch.metrics.items()],
+            [Param(key, value) for key, value in batch.params.items()],
+            [RunTag(key, value) for key, value in batch.tags.items()],
+        )
+        for path in batch.files:
+            self._client.log_artifact(run_id, path)
+
+
+def send_backlog(store: Store, folder: Path, experiment: str | None = None) -> tuple[Head, int]:
+    """Complete a run from its backlog. Return its head, and how many children were added.
+
+    Doing so again repeats nothing, so the backlog of a command that may still be running is left in place.
+    """
+    head, batches = read_backlog(folder)
+    head.experiment = experiment or head.experiment
+    writer = Writer(store, head, backlog=folder.resolve().name)
+    head.run_id, added = writer.id, 0
+    writer.send_params()
+    there = writer.finished_children()
+    for batch in batches:
+        if batch.child and there[name := batch.child[:MAX_NAME_LENGTH]] > 0:
+            there[name] -= 1
+            continue
+        files = tuple(path for path in batch.files if Path(path).is_file())
+        if gone := sorted(set(batch.files) - set(files)):
+            warnings.warn(f"files in {Path(gone[0]).parent} are gone, and are not logged", stacklevel=1)
+        writer.send(replace(batch, files=files))
+        added += batch.child is not None
+    writer.end("KILLED" if head.status == "RUNNING" else head.status, tidy=True)
+    if head.status != "RUNNING":
+        remove_backlog(folder)
+    return head, added
