@@ -32,5 +32,5 @@ $(BIN)/python:
 .venv/dev.stamp: pyproject.toml | $(BIN)/python
 	@echo "Installing shardsweep, torch and the test tools into .venv; the first time takes a few minutes."
 	$(INSTALL) torch==2.13.0
-	$(INSTALL) -e '.[torch,dev]'
+	$(INSTALL) -e '.[torch,joblib,slurm,postgres,dev]'
 	@touch $@ .venv/product.stamp

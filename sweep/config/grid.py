@@ -15,6 +15,8 @@ from sweep.config.arguments import Arguments, with_keys
 from sweep.config.grammar import MAX_GRID_POINTS, literal
 from sweep.config.keys import CommandKeys
 from sweep.config.presets import GROUPS, compose, hydra_session, search_path
+from sweep.report.files import write_text
+from sweep.tracking.settings import without_passwords
 
 Point = dict[str, Any]
 """A value for each key that a grid sweeps."""
@@ -46,7 +48,7 @@ def points_of(arguments: Arguments) -> list[Point]:
     """Return a grid's points, in the order in which Hydra numbers its jobs."""
     if math.prod(map(len, arguments.axes.values())) > MAX_GRID_POINTS:
         raise InputError(f"a grid may have {MAX_GRID_POINTS:,} points: give `search` the knobs as lists")
-    for key in ("format", "tracking"):
+    for key in ("format", "tracking", "search.storage"):
         if key in arguments.axes:
             raise InputError(f"{key} is the same for a whole grid: give it one value")
     return [dict(zip(arguments.axes, values, strict=True)) for values in product(*arguments.axes.values())]
@@ -65,4 +67,17 @@ def launch(primary: str, arguments: Arguments, folder: Path, job: Callable[[int]
     with hydra_session():
         hydra = GlobalHydra.instance().hydra
         assert hydra is not None
-        hydra.multirun(primary, lambda _: job(HydraConfig.get().job.num), words, with_log_configuration=False)
+        try:
+            hydra.multirun(
+                primary, lambda _: job(HydraConfig.get().job.num), words, with_log_configuration=False
+            )
+        finally:
+            _forget_passwords(folder)
+
+
+def _forget_passwords(folder: Path) -> None:
+    """Hydra saves an experiment's keys, and submitit hands each job its arguments in a pickle."""
+    for path in folder.glob(".submitit/**/*.pkl"):
+        path.unlink()
+    for path in folder.glob("multirun.yaml"):
+        write_text(path, without_passwords(path.read_text(encoding="utf-8")))

@@ -1,16 +1,19 @@
 """An Optuna study that outlives its process, and that several workers can share."""
 
 import hashlib
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import optuna
 from optuna.exceptions import StorageInternalError
 from optuna.storages import RDBStorage
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy import make_url
+from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
 from simlib import InputError, Job
 from sweep.config.tree import flatten
@@ -24,10 +27,26 @@ ATTEMPTS = 4
 LONGEST_VALUE = 80
 
 
+class _Storage(RDBStorage):
+    """Optuna never finds a trial stale that has had no heartbeat, so a claim must not precede the first."""
+
+    _beating = threading.Lock()
+
+    def set_trial_user_attr(self, trial_id: int, key: str, value: Any) -> None:
+        with self._beating:
+            super().record_heartbeat(trial_id)
+        super().set_trial_user_attr(trial_id, key, value)
+
+    def record_heartbeat(self, trial_id: int) -> None:
+        """This runs in a thread. If the storage stays out of order, the trial itself says so."""
+        with self._beating, suppress(SQLAlchemyError, StorageInternalError):
+            super().record_heartbeat(trial_id)
+
+
 def open_study(job: Job, settings: SearchSettings) -> optuna.Study:
     """Return the named study, new or as it was left; without a name, one in memory."""
     optuna.logging.set_verbosity(optuna.logging.CRITICAL)
-    directions = ["minimize"] * (2 if settings.sampler == "nsga2" else 1)
+    directions = [optuna.study.StudyDirection.MINIMIZE] * (2 if settings.sampler == "nsga2" else 1)
     if settings.study is None:
         return optuna.create_study(directions=directions)
     with explaining(settings):
@@ -63,20 +82,21 @@ def explaining(settings: SearchSettings) -> Iterator[None]:
         mend = (
             "install the extra [postgres]"
             if isinstance(error, ImportError)
-            else "its finished trials are kept"
+            else "mend that, and repeat the command to resume"
         )
         raise InputError(f"cannot use the study in {place}: {cause}; {mend}") from None
 
 
 def _connect(settings: SearchSettings) -> RDBStorage:
-    """Workers that start together race to create the tables. Doing so again is harmless, so the loser retries."""
+    """Workers that start together race to create the tables. That can be repeated, so the loser retries."""
     if settings.storage is None:
         DEFAULT_STORAGE.parent.mkdir(exist_ok=True)
     url = settings.storage or f"sqlite:///{DEFAULT_STORAGE.absolute()}"
     url = url.replace("postgresql://", "postgresql+psycopg://", 1)
+    _check_url(url)
 
     def connect() -> RDBStorage:
-        return RDBStorage(
+        return _Storage(
             url,
             {"connect_args": {"timeout": 60}} if url.startswith("sqlite") else None,
             heartbeat_interval=settings.heartbeat_s,
@@ -89,6 +109,17 @@ def _connect(settings: SearchSettings) -> RDBStorage:
         except (SQLAlchemyError, StorageInternalError):
             time.sleep(0.3)
     return connect()
+
+
+def _check_url(url: str) -> None:
+    """Refuse a URL in which a part of the password would be taken for the host or port, and then be shown."""
+    with suppress(ArgumentError, ValueError):
+        if "@" not in (make_url(url).host or ""):
+            return
+    raise InputError(
+        "search.storage is no database URL: write postgresql://USER@HOST:PORT/DATABASE or sqlite:///FILE, "
+        "and an @ in a password as %40"
+    )
 
 
 def _description(job: Job, settings: SearchSettings) -> dict[str, str]:

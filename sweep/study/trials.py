@@ -56,7 +56,7 @@ class Trials:
         self._study.sampler = SAMPLERS[settings.sampler]((settings.seed + 7919 * len(self._all())) % 2**32)
 
     def run(self, on_progress: Callable[[int], None]) -> None:
-        """Work until the study has its total, or no shape is left. Wait for others' trials, in case they fail."""
+        """Work until the total is met or no shape is left. Wait for others' trials, which may fail."""
         with (
             explaining(self._settings),
             warnings.catch_warnings(action="ignore", category=ExperimentalWarning),
@@ -109,6 +109,12 @@ class Trials:
             self._study.optimize(self._run_trial, n_trials=1, catch=_NothingToClaimError)
         except UpdateFinishedTrialError:
             warnings.warn("a trial outlasted its heartbeat, and was given to another worker", stacklevel=1)
+        except (AssertionError, UnboundLocalError) as error:
+            # Optuna raises these in place of a Ctrl-C or a full disk that comes as it stores a result.
+            cause = error.__context__
+            if cause is None:
+                raise
+            raise cause from cause.__cause__
 
     def _run_trial(self, trial: optuna.Trial) -> list[float]:
         point = {knob: trial.suggest_int(knob, 0, last) for knob, last in self._neighbours.axes.items()}
@@ -129,7 +135,7 @@ class Trials:
         return self._objectives(result)
 
     def _claim(self, trial: optuna.Trial, layout: Parallelism) -> bool:
-        """Write the claim and then look for a rival. Of two at once, at least one sees the other and yields."""
+        """Write the claim, then look for a rival. Of two at once, one at least sees the other and yields."""
         trial.set_user_attr("layout", asdict(layout))
         if shape_of(layout) not in self._taken(trial) and len(self._claims()) <= self._settings.trials:
             return True

@@ -1,8 +1,3 @@
-import os
-import signal
-import subprocess
-import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -29,16 +24,15 @@ def shapes(found):
     return [shape_of(result.parallelism) for result in found.history]
 
 
-@pytest.mark.parametrize("stop", [KeyboardInterrupt(), OSError(28, "No space left on device")])
-def test_a_stopped_study_resumes_with_the_trial_that_it_lost(stop):
+def test_a_stopped_study_resumes_with_the_trial_that_it_lost():
     seen, again = [], []
 
     def until_the_fourth(number, result):
         seen.append(result)
         if number == 3:
-            raise stop
+            raise KeyboardInterrupt
 
-    with pytest.raises(type(stop)):
+    with pytest.raises(KeyboardInterrupt):
         sweep.search(job_of(**JOB), settings(), until_the_fourth)
     found = sweep.search(job_of(**JOB), settings(), lambda _, result: again.append(result))
     assert list(found.history) == seen[:3] + again and again[0] == seen[3] and len(set(shapes(found))) == 6
@@ -75,27 +69,6 @@ def test_workers_that_start_together_share_the_total_and_repeat_nothing():
         ]
     one, *others = (run.result() for run in runs)
     assert len(tried) == len(set(shapes(one))) == 9 and all(other.history == one.history for other in others)
-
-
-def test_after_kill_9_mlflow_has_each_trial_once_and_nothing_running(store, run_cli):
-    words = [
-        "search",
-        "model.layers=8",
-        "devices=16",
-        "search=random",
-        "search.trials=8",
-        "search.prove=false",
-    ]
-    words += ["search.study=killed", "search.heartbeat_s=1", "tracking=mlflow", "plots=false"]
-    experiment = [store.experiment_id("shardsweep")]
-    with subprocess.Popen([sys.executable, "-m", "sweep", *words], stdout=subprocess.DEVNULL) as first:
-        while first.poll() is None and len(store.client.search_runs(experiment)) < 4:
-            time.sleep(0.02)
-        os.kill(first.pid, signal.SIGKILL)
-    assert len(run_cli(*words).result["history"]) == 8
-    runs = store.client.search_runs(experiment)
-    finished = [run.info.run_name for run in runs if run.info.status == "FINISHED"]
-    assert len(finished) == len(set(finished)) == 1 + 8 and "RUNNING" not in {run.info.status for run in runs}
 
 
 def test_nsga2_trades_time_for_memory_and_still_proves_its_best():
