@@ -4,8 +4,10 @@ The search's own study knows shapes only as its sampler proposes them. These plo
 study, in memory, whose parameters are the knobs of each trial's tuned layout.
 """
 
+import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import cast
 
@@ -15,8 +17,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from optuna.distributions import BaseDistribution, CategoricalDistribution
-from optuna.importance import PedAnovaImportanceEvaluator
-from optuna.visualization import matplotlib as visualization
 
 from simlib.spec.result import Result
 from sweep.report.files import replacing
@@ -28,6 +28,23 @@ _FASTEST_SHARE = 0.25
 _TARGET = "Step time (s)"
 
 
+@contextmanager
+def _hiding(package: str) -> Iterator[None]:
+    """Make a package look uninstalled, unless it has been imported already."""
+    is_hidden = sys.modules.setdefault(package, None) is None  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        if is_hidden:
+            del sys.modules[package]
+
+
+# Optuna would spend two seconds importing scikit-learn, for evaluators that are optional and unused here.
+with _hiding("sklearn"):
+    from optuna.importance import PedAnovaImportanceEvaluator
+    from optuna.visualization import matplotlib as visualization
+
+
 def draw_study(history: Sequence[Result], folder: Path) -> None:
     """Write history.png and, if enough trials differ, importance.png and parallel_coordinates.png."""
     study = study_of(history)
@@ -37,7 +54,12 @@ def draw_study(history: Sequence[Result], folder: Path) -> None:
     with rc_context(), warnings.catch_warnings():  # Optuna sets a style for the whole process
         warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
         pyplot.rcParams.update({"figure.figsize": (10, 4.5), "figure.dpi": 110})
-        if len(study.trials) >= FEWEST_TRIALS and study.trials[0].params:
+        times_s = sorted(trial.values[0] for trial in study.trials)
+        if (
+            len(times_s) >= FEWEST_TRIALS
+            and study.trials[0].params
+            and times_s[len(times_s) // 4] < times_s[-1]
+        ):
             _draw_coordinates(study, folder / "parallel_coordinates.png")
             _draw_importance(study, folder / "importance.png")
         _draw_history(study, folder / "history.png")
@@ -75,7 +97,7 @@ def _draw_history(study: optuna.Study, path: Path) -> None:
     axes = visualization.plot_optimization_history(study, target_name=_TARGET)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.set_ylim(bottom=0)
-    _save(axes, path, "The search, trial by trial", left=0.08, right=0.8)
+    _save(axes, path, "The search, trial by trial", left=0.08, right=0.8, bottom=0.13)
 
 
 def _draw_importance(study: optuna.Study, path: Path) -> None:
@@ -84,7 +106,14 @@ def _draw_importance(study: optuna.Study, path: Path) -> None:
     axes.set(xlabel="Importance (PED-ANOVA)", ylabel="")
     axes.set_title("", loc="left")
     axes.legend().remove()
-    _save(axes, path, "The knobs that set the fastest quarter of the trials apart", left=0.17, right=0.96)
+    _save(
+        axes,
+        path,
+        "The knobs that set the fastest quarter of the trials apart",
+        left=0.17,
+        right=0.96,
+        bottom=0.13,
+    )
 
 
 def _draw_coordinates(study: optuna.Study, path: Path) -> None:
@@ -103,6 +132,7 @@ def _save(axes: Axes, path: Path, title: str, **margins: float) -> None:
     try:
         axes.set_title("")
         drawn.suptitle(title, fontweight="bold")
+        drawn.set_layout_engine(None)  # fixed margins save a second drawing
         drawn.subplots_adjust(**margins)
         with replacing(path) as draft:
             drawn.savefig(draft, format="png")

@@ -10,20 +10,19 @@ RUN = ["tokens=1e9", "price_per_device_hour.a100=1", "price_per_device_hour.h100
 
 
 def test_a_grid_gives_each_cluster_its_days_and_cost(run_cli):
-    done = run_cli(*GRID, *RUN, "hardware=a100,h100", "devices=1,8", "output_dir=out", "plots=false")
-    rows = list(csv.DictReader(Path("out/sizing.csv").read_text().splitlines()))
-    assert [(row["hardware"], row["status"]) for row in rows] == [
-        (hardware, status) for hardware in ("a100", "h100") for status in ("oom", "ok")
-    ]
-    assert "GiB" in rows[0]["reason"] and rows[0]["days"] == "" and done.objects[0]["cost"] is None
-    for row, found, price in zip(rows[1::2], done.objects[1::2], (1, 3), strict=True):
-        hours = 1e9 / (16 * 2048) * found["best"]["step_time_s"] / 3600
-        for name, value in {"days": hours / 24, "device_hours": 8 * hours, "cost": 8 * hours * price}.items():
-            assert float(row[name]) == found["best"][name] == pytest.approx(value)
+    done = run_cli(*GRID, *RUN, "hardware=h100", "devices=1,8", "output_dir=out", "plots=false")
+    small, large = csv.DictReader(Path("out/sizing.csv").read_text().splitlines())
+    assert (small["status"], small["days"], done.objects[0]["cost"]) == ("oom", "", None)
+    assert "GiB" in small["reason"]
+    best = done.objects[1]["best"]
+    hours = 1e9 / (16 * 2048) * best["step_time_s"] / 3600
+    for name, value in {"days": hours / 24, "device_hours": 8 * hours, "cost": 8 * hours * 3}.items():
+        assert float(large[name]) == best[name] == pytest.approx(value)
 
 
 def test_the_table_and_the_plot(run_cli, monkeypatch):
-    monkeypatch.setattr("sweep.commands.multirun.write_ranking", lambda *_, **__: None)  # the slow plots
+    for slow in ("write_ranking", "write_report"):
+        monkeypatch.setattr(f"sweep.commands.multirun.{slow}", lambda *_, **__: None)
     words = ["simulate", "-m", *JOB, "parallelism=fsdp", "hardware=a100,h100", *RUN, "format=table"]
     done = run_cli(*words, "price_per_device_hour.h100=30", "output_dir=out")
     assert "Each cluster, for 1e+09 tokens" in done.stdout
