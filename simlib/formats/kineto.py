@@ -100,7 +100,7 @@ def _if_wanted(value: dict[str, Any]) -> dict[str, Any] | None:
 
 def _event(raw: dict[str, Any], path: Path) -> _Event:
     name, start_us, args = str(raw["name"]), raw.get("ts"), raw.get("args")
-    where = f"{path}, event {name:.40} at ts {start_us!s:.24}"
+    where = f"{path}, event {name:.40} at ts {start_us!r:.24}"
     if not isinstance(start_us, int | float) or not abs(start_us) < 2**63:
         raise InputError(f"{where}: give ts as a number of microseconds")
     duration_us, category = quantity(raw.get("dur"), f"{where}: dur"), str(raw.get("cat")).lower()

@@ -26,6 +26,8 @@ _AMID_OTHER_OUTPUT = (deepspeed_verbose.FORMAT, deepspeed_summary.FORMAT)
 
 def format_of(path: Path, key: str | None = None) -> TraceFormat:
     """Return the format that has this key, or else the one that the file's content shows."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder: {_file_to_name(path)}")
     head = _head(path)
     if key is not None:
         if key not in FORMATS:
@@ -43,6 +45,12 @@ def format_of(path: Path, key: str | None = None) -> TraceFormat:
     fault = "holds no communication, or is in no known format" if head.strip() else "is empty"
     names = ", ".join(each.name for each in FORMATS.values())
     raise InputError(f"{path} {fault}. To log a run, {HOW_TO_LOG}. replay reads {names}")
+
+
+def _file_to_name(folder: Path) -> str:
+    if first_rank := min(folder.glob("*.0.et*"), default=None):
+        return f"name one of its Chakra traces, as in trace={first_rank}"
+    return "give trace= one file, such as one rank's log or profile"
 
 
 def _head(path: Path) -> bytes:

@@ -52,7 +52,8 @@ class Stepper:
             marks += [len(calls) + mark for mark in batch.marks]
             calls += batch.numbers.tolist()
         first_end = self._step_calls or next(filter(None, marks), 0)
-        startup = _unrepeated_start(calls, first_end) if first_end and not self._step_calls else 0
+        in_steps = calls[: marks[-1]] if marks and marks[-1] > first_end else calls
+        startup = _unrepeated_start(in_steps, first_end) if first_end and not self._step_calls else 0
         if not first_end:
             startup, self._step_calls = period_of(calls[self._startup_calls or 0 :])
             found = f"Steps are inferred from a pattern of {self._step_calls} calls that repeats"

@@ -1,6 +1,7 @@
 """A log as a graph: a chain of blocking calls, with the gaps between them as computation."""
 
 from collections.abc import Sequence
+from math import gcd
 
 from simlib.graph.log import CallKind, CommLog, Entry, LoggedCall, LoggedGroup, Stretch
 from simlib.graph.members import ranks_with
@@ -41,9 +42,11 @@ def group_on(group: LoggedGroup, world_size: int, devices: int) -> Group:
         ):  # the outermost group stays so
             stride = devices // size
     if left or not size:
+        logged = group.logged_size(world_size)
+        multiple = world_size // gcd(logged, world_size) if group.grows else logged
         raise InputError(
             f"devices={devices} cannot hold the group {group.name}, which has"
-            f" {group.logged_size(world_size)} of the log's {world_size} ranks: choose a multiple"
+            f" {logged} of the log's {world_size} ranks: choose a multiple of {multiple}"
         )
     while devices // size % stride:
         stride -= 1

@@ -69,6 +69,8 @@ class Stretch(NamedTuple):
     """The training steps in one repeat: 0 for start-up, and more than 1 where their order was not kept."""
     tail_s: float = 0.0
     """The computation after the last call."""
+    is_rest: bool = False
+    """It follows the last boundary and is shorter than the usual step, as where a job was stopped."""
 
 
 class Timing(NamedTuple):
@@ -94,6 +96,8 @@ class CommLog:
     """None if the log neither states nor implies it."""
     has_steps: bool = True
     """False if the boundaries are unknown, so that everything is counted as one step."""
+    rest_logged_s: float = 0.0
+    """The logged time of the calls in the stretch that ``is_rest``."""
     notes: tuple[str, ...] = ()
     """What was inferred or assumed, a sentence each."""
 

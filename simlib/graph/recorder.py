@@ -35,7 +35,7 @@ class Recorder:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._numbers: dict[LoggedCall, int] = {}
-        self._open, self._open_gaps_s = array("q"), array("d")
+        self._open, self._open_gaps_s, self._open_times_s = array("q"), array("d"), array("d")
         self._timed, self._times_s = array("q"), array("d")
         self._histograms: dict[int, Counter[float]] = defaultdict(Counter)
         self._totals_s: dict[int, float] = defaultdict(float)
@@ -60,6 +60,7 @@ class Recorder:
         number = self.number(call)
         self._open.append(number)
         self._open_gaps_s.append(gap_s)
+        self._open_times_s.append(time_s or 0.0)
         self._timed.append(number)
         self._times_s.append(nan if time_s is None else time_s)
         self._bound()
@@ -68,6 +69,7 @@ class Recorder:
         """Record many calls at once."""
         self._open.frombytes(numbers.tobytes())
         self._open_gaps_s.frombytes(gaps_s.tobytes())
+        self._open_times_s.frombytes(times_s.tobytes())
         self._timed.frombytes(numbers.tobytes())
         self._times_s.frombytes(times_s.tobytes())
         self._bound()
@@ -80,7 +82,7 @@ class Recorder:
         if entries or tail_s:
             self._startup.append(Stretch(entries, steps=0, tail_s=tail_s))
         self._loose, self._spilled = {}, False
-        del self._open[:], self._open_gaps_s[:]
+        del self._open[:], self._open_gaps_s[:], self._open_times_s[:]
 
     def end_step(self, tail_s: float = 0.0) -> None:
         """End a step, after ``tail_s`` more of computation. A step with nothing in it is none."""
@@ -99,12 +101,14 @@ class Recorder:
             self._loose_steps += 1
             self._loose_tail_s += tail_s
         self._spilled = False
-        del self._open[:], self._open_gaps_s[:]
+        del self._open[:], self._open_gaps_s[:], self._open_times_s[:]
 
     def finish(self, world_size: int | None = None, notes: tuple[str, ...] = ()) -> CommLog:
-        """Return the log. Calls after the last boundary are one more step."""
+        """Return the log. Calls after the last boundary are one more step, unless they are too few."""
         has_steps = self._has_steps or bool(self._startup)
-        self.end_step()
+        rest, rest_logged_s = self._rest()
+        if not rest:
+            self.end_step()
         self._tally_times()
         stretches = list(self._startup)
         for key, step in self._steps.items():
@@ -115,12 +119,22 @@ class Recorder:
             notes += (f"Past {MAX_KEPT_CALLS:,} calls that do not repeat, the order of calls is not kept.",)
         timings = {call: self._timing(at) for call, at in self._numbers.items() if at in self._histograms}
         return CommLog(
-            stretches=tuple(stretches),
+            stretches=(*stretches, *rest),
             timings=timings,
             world_size=world_size,
             has_steps=has_steps,
+            rest_logged_s=rest_logged_s,
             notes=notes,
         )
+
+    def _rest(self) -> tuple[tuple[Stretch, ...], float]:
+        """Return the calls after the last boundary and their logged time, if they are no whole step."""
+        usual = max(self._steps.values(), key=lambda step: step.repeats, default=None)
+        is_short = usual is not None and 0 < len(self._open) < len(usual.gaps_s)
+        if self._spilled or not is_short or self._open.tobytes() in self._steps:
+            return (), 0.0
+        entries = self._entries(self._open, np.array(self._open_gaps_s))
+        return (Stretch(entries, is_rest=True),), float(np.nansum(self._open_times_s))
 
     def _bound(self) -> None:
         if len(self._timed) > _BATCH:
@@ -133,7 +147,7 @@ class Recorder:
             count, total_s = self._loose.get(number, (0, 0.0))
             self._loose[number] = count + 1, total_s + gap_s
         self._spilled = True
-        del self._open[:], self._open_gaps_s[:]
+        del self._open[:], self._open_gaps_s[:], self._open_times_s[:]
 
     def _tally_times(self) -> None:
         """Count the times to 12 binary digits, or 0.01%, so that a median needs no list of them."""

@@ -165,7 +165,7 @@ def _ms(time_s: float | None) -> float | None:
 
 def _phase_row(name: str, phase: Mapping[str, Any]) -> Record:
     return {
-        "": "start-up" if name == "startup" else f"each of {phase['count']:,} steps",
+        "": {"startup": "start-up", "rest": "after them"}.get(name, f"each of {phase['count']:,} steps"),
         "calls": round(phase["calls"]),
         "compute ms": _ms(phase["compute_s"]),
         "logged\ncomm. ms": _ms(phase["logged_comm_s"]),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import repeat
 from typing import Any
 
-from simlib.graph.log import CommLog, LoggedCall, Timing
+from simlib.graph.log import CommLog, LoggedCall, Stretch, Timing
 from simlib.graph.nodes import Call
 from simlib.graph.runner import RankTimes
 
@@ -97,12 +97,13 @@ def op_totals(rows: Sequence[CallRow]) -> dict[str, dict[str, float | None]]:
 
 
 def phases(log: CommLog, predicted_s: Mapping[LoggedCall, float]) -> dict[str, dict[str, float | None]]:
-    """Return start-up and the mean step, each with its computation and its communication."""
+    """Return start-up, the mean step and any rest, each with its computation and its communication."""
     startup_s = sum(timing.startup_s for timing in log.timings.values())
-    steady_s = sum(timing.total_s for timing in log.timings.values()) - startup_s
+    steady_s = sum(timing.total_s for timing in log.timings.values()) - startup_s - log.rest_logged_s
     found = {}
-    for name, count, logged_s in (("startup", 1, startup_s), ("step", log.steps, steady_s)):
-        own = [stretch for stretch in log.stretches if bool(stretch.steps) == (name == "step")]
+    for name, logged_s in (("startup", startup_s), ("step", steady_s), ("rest", log.rest_logged_s)):
+        own = [stretch for stretch in log.stretches if _phase_of(stretch) == name]
+        count = sum(stretch.repeats * stretch.steps for stretch in own) or 1
         made = [(entry, entry.times * stretch.repeats) for stretch in own for entry in stretch.entries]
         if not (log.has_steps and own):
             continue
@@ -116,6 +117,10 @@ def phases(log: CommLog, predicted_s: Mapping[LoggedCall, float]) -> dict[str, d
             "predicted_comm_s": comm_s / count if predicted_s else None,
         }
     return found
+
+
+def _phase_of(stretch: Stretch) -> str:
+    return "rest" if stretch.is_rest else "step" if stretch.steps else "startup"
 
 
 def findings(log: CommLog, allowed_s: Mapping[LoggedCall, float], factor: float) -> list[dict[str, Any]]:

@@ -64,3 +64,26 @@ def test_a_grid_is_ranked_and_tracked_and_a_point_without_an_answer_says_why(run
         each.data.params["hardware"]: each.data.metrics["time_s"] for each in runs if each.data.metrics
     }
     assert (len(runs), times_s) == (5, {row["hardware"]: float(row["time_s"]) for row in rows[:2]})
+
+
+@pytest.mark.parametrize(("name", "mend"), [("workload.0.et", "export/workload.0.et"), ("a.log", "one file")])
+def test_a_folder_is_refused_with_the_file_to_name(run_cli, name, mend):
+    Path("export").mkdir()
+    Path("export", name).touch()
+    assert mend in run_cli("replay", "trace=export").stderr
+
+
+def test_calls_after_the_last_whole_step_stay_out_of_the_mean_step(run_cli):
+    last = "comm op: barrier | time (ms): 900.00 | msg size: 0B\n"
+    Path("stopped.log").write_text(LOG.read_text() + last)
+    whole, stopped = (run_cli("replay", f"trace={each}").result for each in (LOG, "stopped.log"))
+    assert stopped["phases"]["step"] == pytest.approx(whole["phases"]["step"])
+    rest = stopped["phases"]["rest"]
+    assert (rest["calls"], rest["logged_comm_s"]) == (1, pytest.approx(0.9))
+    assert stopped["time_s"] == pytest.approx(whole["time_s"] + rest["predicted_comm_s"])
+
+
+def test_a_device_count_that_splits_a_group_is_refused_with_one_that_does_not(run_cli):
+    rows = "comm_type,comm_group,comm_group_size,msg_size\nCommType.all_reduce,CommGroup.dp_group,4,64\n"
+    Path("dp.csv").write_text(rows)
+    assert "multiple of 2" in run_cli("replay", "trace=dp.csv", "world_size=8", "devices=3").stderr
