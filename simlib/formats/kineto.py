@@ -104,6 +104,8 @@ def _event(raw: dict[str, Any], path: Path) -> _Event:
     if not isinstance(start_us, int | float) or not abs(start_us) < 2**63:
         raise InputError(f"{where}: give ts as a number of microseconds")
     duration_us, category = quantity(raw.get("dur"), f"{where}: dur"), str(raw.get("cat")).lower()
+    if name.startswith(("ncclKernel", "ncclDevKernel")):
+        category = "kernel"
     return _Event(start_us, duration_us, name, category, args if isinstance(args, dict) else {}, where)
 
 

@@ -60,6 +60,12 @@ def test_an_old_all_gather_is_a_shard_and_is_timed_only_by_its_own_kernel(tmp_pa
     assert [each.total_s for each in log.timings.values()] == pytest.approx(logged_s)
 
 
+def test_a_kernel_is_known_by_its_name_whatever_its_category(tmp_path):
+    events = labelled(10) + labelled(100)
+    events[-1]["cat"] = " kernel."
+    assert sum(read(tmp_path, events).counts().values()) == 2
+
+
 def test_an_unknown_operation_is_kept(tmp_path):
     assert [(call.op, call.kind) for call in read(tmp_path, labelled(10, "mix")).counts()] == [("mix", None)]
 
