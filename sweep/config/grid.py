@@ -71,6 +71,12 @@ def launch(primary: str, arguments: Arguments, folder: Path, job: Callable[[int]
             hydra.multirun(
                 primary, lambda _: job(HydraConfig.get().job.num), words, with_log_configuration=False
             )
+        except RuntimeError as error:
+            if 'Could not detect "srun"' not in str(error):
+                raise
+            raise InputError(
+                "Slurm's srun is not on the PATH: start on a login node, or use hydra/launcher=joblib"
+            ) from None
         finally:
             _forget_passwords(folder)
 

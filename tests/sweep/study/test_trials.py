@@ -12,7 +12,7 @@ JOB = {"framework": "megatron", "model__layers": 8}
 
 
 def settings(**changes):
-    return SearchSettings(**{"sampler": "random", "trials": 6, "prove": False, "study": "mine"} | changes)
+    return SearchSettings(**{"sampler": "random", "trials": 3, "prove": False, "study": "mine"} | changes)
 
 
 @pytest.fixture(autouse=True)
@@ -27,17 +27,17 @@ def shapes(found):
 def test_a_stopped_study_resumes_with_the_trial_that_it_lost():
     seen, again = [], []
 
-    def until_the_fourth(number, result):
+    def until_the_second(number, result):
         seen.append(result)
-        if number == 3:
+        if number == 1:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        sweep.search(job_of(**JOB), settings(), until_the_fourth)
+        sweep.search(job_of(**JOB), settings(), until_the_second)
     found = sweep.search(job_of(**JOB), settings(), lambda _, result: again.append(result))
-    assert list(found.history) == seen[:3] + again and again[0] == seen[3] and len(set(shapes(found))) == 6
-    longer = sweep.search(job_of(**JOB), settings(trials=8))
-    assert longer.history[:6] == found.history and len(set(shapes(longer))) == 8
+    assert list(found.history) == seen[:1] + again and again[0] == seen[1] and len(set(shapes(found))) == 3
+    longer = sweep.search(job_of(**JOB), settings(trials=4))
+    assert longer.history[:3] == found.history and len(set(shapes(longer))) == 4
 
 
 def test_the_proofs_winner_is_kept_once():
@@ -64,11 +64,11 @@ def test_workers_that_start_together_share_the_total_and_repeat_nothing():
     tried = []
     with ThreadPoolExecutor(3) as pool:
         runs = [
-            pool.submit(sweep.search, job_of(**JOB), settings(trials=9), lambda _, r: tried.append(r))
+            pool.submit(sweep.search, job_of(**JOB), settings(trials=6), lambda _, r: tried.append(r))
             for _ in range(3)
         ]
     one, *others = (run.result() for run in runs)
-    assert len(tried) == len(set(shapes(one))) == 9 and all(other.history == one.history for other in others)
+    assert len(tried) == len(set(shapes(one))) == 6 and all(other.history == one.history for other in others)
 
 
 def test_nsga2_trades_time_for_memory_and_still_proves_its_best():

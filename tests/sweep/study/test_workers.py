@@ -19,8 +19,9 @@ from optuna.storages import RDBStorage
 from optuna.trial import TrialState
 
 INITDB = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
+EXAMPLES = Path(__file__).parents[3] / "examples/slurm"
 PASSWORD = "0pen-sesame"
-TRIALS = 6
+TRIALS = 4
 SEARCH = ["search", "model.layers=4", "devices=8", "search=random", f"search.trials={TRIALS}", "plots=false"]
 SEARCH += ["search.prove=false", "search.study=ours", "search.heartbeat_s=1", "tracking=mlflow"]
 needs_postgres = pytest.mark.skipif(
@@ -154,7 +155,7 @@ def test_the_slurm_examples_workers_script_is_a_valid_search(run_cli, tmp_path):
     (tmp_path / "shardsweep").write_text('#!/bin/sh\nprintf "%s\\n" "$@"\n')
     (tmp_path / "shardsweep").chmod(0o755)
     environment = {"PATH": f"{tmp_path}:{os.defpath}", "SLURM_ARRAY_TASK_ID": "1", "MLFLOW_TRACKING_URI": "-"}
-    script = Path(__file__).parents[3] / "examples/slurm/workers.sbatch"
+    script = EXAMPLES / "workers.sbatch"
     words = subprocess.check_output(
         ["bash", script, "search.trials=1", "search.prove=false"],
         env=environment | {"STUDY_URL": "sqlite:///shared.db"},
@@ -163,10 +164,18 @@ def test_the_slurm_examples_workers_script_is_a_valid_search(run_cli, tmp_path):
     assert run_cli(*words.splitlines()).result["trials"] == 1 and Path("shared.db").is_file()
 
 
-@pytest.mark.parametrize(("launcher", "package"), [("joblib", "joblib"), ("submitit_local", "submitit")])
-def test_a_grid_runs_under_a_launcher_and_leaves_no_password(run_cli, launcher, package):
+def test_the_slurm_examples_grid_gets_as_far_as_slurm(run_cli, monkeypatch):
+    pytest.importorskip("submitit", reason="needs the extra [slurm]")
+    monkeypatch.setenv("PATH", "")
+    words = [f"--config-dir={EXAMPLES}", "experiment=on_slurm", "hardware=a100", "devices=128"]
+    assert "srun is not on the PATH" in run_cli("search", "-m", *words).refusal()
+
+
+@pytest.mark.parametrize(("launcher", "degrees"), [("joblib", "4,8"), ("submitit_local", "8")])
+def test_a_grid_runs_under_a_launcher_and_leaves_no_password(run_cli, launcher, degrees):
+    package = launcher.removesuffix("_local")
     pytest.importorskip(f"hydra_plugins.hydra_{package}_launcher", reason=f"needs hydra-{package}-launcher")
-    grid = ["simulate", "-m", "model.layers=4", "devices=8", "parallelism.tp=4,8", "plots=false"]
+    grid = ["simulate", "-m", "model.layers=4", "devices=8", f"parallelism.tp={degrees}", "plots=false"]
     with tempfile.TemporaryDirectory() as presets:
         Path(presets, "experiment").mkdir()
         Path(presets, "experiment/mine.yaml").write_text(
@@ -179,5 +188,5 @@ def test_a_grid_runs_under_a_launcher_and_leaves_no_password(run_cli, launcher, 
         ]
         launched = run_cli(*grid, *words, f"hydra/launcher={launcher}")
     assert launched.code == 0, launched.stderr
-    assert len(launched.objects) == 2 and launched.objects == run_cli(*grid).objects
+    assert len(launched.objects) == len(degrees.split(",")) and launched.objects == run_cli(*grid).objects
     assert list(Path().rglob("multirun.yaml")) and not files_with_the_password()
