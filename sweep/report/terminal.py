@@ -163,6 +163,7 @@ def _figures(entry: Entry) -> dict[str, object]:
 
 def _part_rows(parts: Mapping[str, float], unit: str, decimals: int) -> list[Row]:
     total = sum(parts.values())
+    decimals += 3 * (total < 0.1)  # a recommender's step takes milliseconds
     return [
         {"part": name.replace("_", " "), unit: f"{value:.{decimals}f}", "share": _percent(value / total)}
         for name, value in parts.items()

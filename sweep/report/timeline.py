@@ -76,6 +76,7 @@ def _draw(record: StepRecord, events: list[Event], path: Path, time_unit: str, m
             steps = zip((0.0, record.static_memory[stage]), *own, strict=True)
             memory.step(*steps, where="post", linewidth=1, label=f"stage {stage}")
         memory.set(xlabel=f"time ({time_unit})", ylabel=f"memory ({memory_unit})")
+        memory.ticklabel_format(axis="y", useOffset=False)
         legend(memory)
 
 

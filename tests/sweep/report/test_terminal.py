@@ -14,6 +14,12 @@ def test_an_entry_shows_its_parts_and_what_cannot_be_launched(make_entry, capsys
     assert "expert" not in out
 
 
+def test_a_step_of_milliseconds_keeps_its_digits(make_entry, capsys):
+    entry = make_entry()
+    terminal.print_entry(replace(entry, result=replace(entry.result, breakdown_s={"compute": 0.00025})))
+    assert "0.000250" in capsys.readouterr().out
+
+
 def test_a_ranking_is_in_order_and_fits_80_columns(make_entry, capsys):
     def entry(hardware, *args, **knobs):
         return make_entry(*args, varied={"hardware": hardware}, zero=1, **knobs)
