@@ -11,7 +11,7 @@ from simlib.spec.errors import InputError, NothingFitsError
 from simlib.spec.result import Result
 from simlib.spec.rules import check_job
 from sweep.commands.budget_keys import BudgetKeys, budget_of
-from sweep.commands.output import note_whereabouts, print_json, run_folder, run_params
+from sweep.commands.output import note_whereabouts, print_json, run_folder, run_params, study_key
 from sweep.config.arguments import Arguments
 from sweep.config.grammar import literal
 from sweep.config.grid import launch, points_of
@@ -22,7 +22,9 @@ from sweep.report.page import write_report
 from sweep.report.records import Entry, ranked
 from sweep.report.sizing import print_sizing, write_sizing
 from sweep.report.terminal import note, print_command, print_ranking
+from sweep.study.settings import StudyError
 from sweep.tracking import compare_link, open_run
+from sweep.tracking.settings import StoreError
 
 K = TypeVar("K", bound=BudgetKeys)
 T = TypeVar("T")
@@ -61,7 +63,8 @@ def run_grid(schema: type[K], arguments: Arguments, work: Work[K]) -> list[Outco
         schema.primary, arguments, run_params(requests[0]), run_params(requests[-1])
     )
 
-    with open_run(keys.tracking, title, params) as run:
+    study = getattr(getattr(keys, "search", None), "study", None)
+    with open_run(keys.tracking, title, params, study and study_key(study, arguments.axes)) as run:
         outcomes = run_points(schema.primary, arguments, folder, partial(_lay_out, schema, work))
         entries = [outcome.entry for outcome in outcomes]
         for number, entry in enumerate(entries):
@@ -95,6 +98,8 @@ def _lay_out(
     try:
         check_job(request.job)
         return work(request, varied, folder)
+    except (StudyError, StoreError):
+        raise
     except (InputError, NothingFitsError) as error:
         layout = request.job.parallelism
         is_oom = isinstance(error, NothingFitsError)

@@ -1,5 +1,6 @@
 """Where a command's files go, what its run is called, and how it prints JSON."""
 
+import hashlib
 import json
 from datetime import datetime
 from pathlib import Path
@@ -37,6 +38,11 @@ def run_params(request: Request[Any]) -> dict[str, object]:
     pairs = (word.partition("=") for word in request.job_words)
     knobs = {f"parallelism.{knob}": value for knob, value in request.knobs.items()}
     return {key.lstrip("-"): value for key, _, value in pairs} | knobs
+
+
+def study_key(name: str, *job: object) -> str:
+    """Return what marks the one parent run of all of a study's commands and workers."""
+    return hashlib.sha256(repr((name, *job)).encode()).hexdigest()[:32]
 
 
 def print_json(record: dict[str, Any]) -> None:

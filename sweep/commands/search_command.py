@@ -7,7 +7,6 @@ Examples:
     shardsweep search -m model=llama3_70b devices=128,256 hardware=a100,ascend_910b tokens=2e12
 """
 
-import hashlib
 import warnings
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -21,7 +20,7 @@ from simlib.spec.result import Result
 from simlib.spec.rules import check_job
 from sweep.commands.budget_keys import BudgetKeys, budget_of
 from sweep.commands.multirun import Outcome, run_grid
-from sweep.commands.output import job_title, note_whereabouts, print_json, run_folder, run_params
+from sweep.commands.output import job_title, note_whereabouts, print_json, run_folder, run_params, study_key
 from sweep.config.arguments import Arguments
 from sweep.config.request import Request, load_request
 from sweep.report.artifacts import write_entry, write_ranking
@@ -63,7 +62,7 @@ def run(arguments: Arguments) -> None:
             print_front(found.pareto)
         print_run(_entry(request, found.best))
         note_experts(_entry(request, found.best), request.job, found.contiguous)
-        proof = "no layout is faster than the first" if found.proved else "a faster layout may exist"
+        proof = "none is faster than the first" if found.proved else "a faster layout may exist"
         if request.job.backend.name != "analytical":
             proof += f", since the floor is no proof under backend={request.job.backend.name}"
         note(f"Trials: {len(found.history)}. Layouts covered: {found.screened:,}; {proof}. To repeat it:")
@@ -83,8 +82,15 @@ def _search(request: Request[Keys], folder: Path) -> tuple[SearchResult, Run]:
     params = run_params(request) | prefixed("search", asdict(keys.search))
     if (folder / "trials").exists() and not keys.search.study:
         raise InputError(f"{folder} holds another search's trials: choose another output_dir")
+    title, study = job_title(request.job), keys.search.study
+    if study:  # another job is refused before it touches the study's files or its run
+        from sweep.study.storage import open_study
+
+        keys.search.check()
+        open_study(request.job, keys.search)
+        study = study_key(study, request.job.train, title)
     write_text(folder / "job.yaml", request.job_yaml())
-    with open_run(keys.tracking, f"search {job_title(request.job)}", params, _study_key(request)) as tracked:
+    with open_run(keys.tracking, f"search {title}", params, study) as tracked:
 
         def keep_trial(number: int, result: Result) -> None:
             entry, trial_folder = _entry(request, result), folder / "trials" / f"{number:03}"
@@ -115,17 +121,6 @@ def _search(request: Request[Keys], folder: Path) -> tuple[SearchResult, Run]:
         tracked.log_metrics(prefixed("best", best.figures()) | {"screened": found.screened})
         tracked.log_files(folder)
     return found, tracked
-
-
-def _study_key(request: Request[Keys]) -> str | None:
-    """Return what all runs and workers of one study have in common."""
-    name = request.keys.search.study
-    return (
-        name
-        and hashlib.sha256(
-            repr((name, request.job.train, request.job.devices, job_title(request.job))).encode()
-        ).hexdigest()[:32]
-    )
 
 
 def _to_launch(request: Request[Keys], found: SearchResult) -> Result | None:
@@ -232,7 +227,7 @@ def _record(request: Request[Keys], found: SearchResult) -> dict[str, Any]:
             result, request.overrides(result.parallelism), job_yaml="", budget=budget_of(request)
         ).record()
 
-    history, baseline = map(record, found.history), _baseline(request)
+    baseline = _baseline(request)
     return {
         "format_version": FORMAT_VERSION,
         "best": record(found.best),
@@ -247,5 +242,8 @@ def _record(request: Request[Keys], found: SearchResult) -> dict[str, Any]:
         "screened": found.screened,
         "proved": found.proved,
         "trials": len(found.history),
-        "history": [{key: trial[key] for key in ("parallelism", "step_time_s")} for trial in history],
+        "history": [
+            {"parallelism": Entry(trial, (), job_yaml="").knobs(), "step_time_s": trial.step_time_s}
+            for trial in found.history
+        ],
     }

@@ -10,7 +10,7 @@ from simlib import InputError, Job, Parallelism, Result
 from simlib.spec.rules import check_job
 from sweep.study.settings import SearchResult, SearchSettings
 from sweep.study.shortfall import nothing_fits
-from sweep.study.space import Space
+from sweep.study.space import Shape, Space, shape_of
 from sweep.study.tuner import Tuner
 
 TOP = 10
@@ -37,7 +37,7 @@ def search(
     if settings.sampler == "exhaustive":
         progress("proving", 0, 1)
         top = history = _with_untried([], tuner, space.shapes)
-        untried = []
+        untried, is_capped = [], False
         for number, result in enumerate(history):
             keep(number, result)
     else:
@@ -46,11 +46,12 @@ def search(
         trials = Trials(tuner, settings, keep)
         trials.run(lambda done: progress("trials", done, settings.trials))
         history, is_capped = trials.history(), settings.sampler == "nsga2"
-        # A shape that was tuned under a memory cap may have a faster layout still.
-        top, untried = sorted(history, key=_time_s)[:TOP], space.shapes if is_capped else trials.untried()
+        # A shape that was tuned under a memory cap may have a faster layout still, so it is tuned again.
+        top, untried = sorted(history, key=_time_s)[:TOP], trials.untried()
         if settings.prove:
             progress("proving", 0, 1)
-            top, untried = _with_untried([] if is_capped else top, tuner, untried), []
+            top = _with_untried(top, tuner, space.shapes if is_capped else untried)
+            untried, is_capped = [], False
             if top and _time_s(top[0]) < min(map(_time_s, history), default=inf):
                 trials.add_winner(top[0])
                 history.append(top[0])
@@ -61,7 +62,7 @@ def search(
         top=tuple(top),
         history=tuple(history),
         screened=sum(map(space.count, space.shapes)) - sum(map(space.count, untried)),
-        proved=not untried and tuner.is_exact,
+        proved=not untried and not is_capped and tuner.is_exact,
         pareto=_pareto_front([*history, *top]),
         best_rc=_close_rc(tuner, settings, top),
         contiguous=_best_with(tuner, settings, top, placement="contiguous", redundant_experts=0)
@@ -72,12 +73,17 @@ def search(
 
 def _with_untried(top: list[Result], tuner: Tuner, untried: list[Parallelism]) -> list[Result]:
     """Merge in the untried shapes' best layouts, as far as they make the list."""
-    if not tuner.is_exact:  # the formulas' ten best are only candidates
-        return sorted(
-            [*top, *map(tuner.under_backend, islice(tuner.best_of_each(untried), TOP))], key=_time_s
-        )[:TOP]
-    fastest_first = tuner.best_of_each(untried, _time_s(top[-1]) if len(top) == TOP else inf)
-    return list(islice(merge(top, fastest_first, key=_time_s), TOP))
+    if tuner.is_exact:
+        found = tuner.best_of_each(untried, _time_s(top[-1]) if len(top) == TOP else inf)
+    else:  # the formulas' ten best are only candidates
+        candidates = map(tuner.under_backend, islice(tuner.best_of_each(untried), TOP))
+        found = iter(sorted(candidates, key=_time_s))
+    best: dict[Shape, Result] = {}
+    for result in merge(top, found, key=_time_s):
+        best.setdefault(shape_of(result.parallelism), result)
+        if len(best) == TOP:
+            break
+    return list(best.values())
 
 
 def _pareto_front(results: Iterable[Result]) -> tuple[Result, ...]:

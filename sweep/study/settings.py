@@ -1,11 +1,17 @@
 """What a search is told, and what it answers."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Annotated, Literal
+
+from annotated_types import Ge, Le
 
 from simlib.spec.errors import InputError
 from simlib.spec.fields import Count, CountOrZero, NonNegative
 from simlib.spec.result import Result
+
+
+class StudyError(InputError):
+    """A stored study cannot be used. That is no fault of one job of a grid."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +30,7 @@ class SearchSettings:
     """A name under which the trials are kept, to be resumed or shared."""
     storage: str | None = field(default=None, repr=False)
     """The URL of the study's database; None for outputs/studies.db. It may hold a password."""
-    heartbeat_s: Count = 3
+    heartbeat_s: Annotated[int, Ge(1), Le(3600)] = 3
     """How often a worker says that it is alive."""
 
     def check(self) -> None:

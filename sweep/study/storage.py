@@ -15,9 +15,10 @@ from optuna.storages import RDBStorage
 from sqlalchemy import make_url
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
-from simlib import InputError, Job
+from simlib import Job
 from sweep.config.tree import flatten
-from sweep.study.settings import SearchSettings
+from sweep.study.settings import SearchSettings, StudyError
+from sweep.tracking.settings import without_passwords
 
 FORMAT_VERSION = 1
 DEFAULT_STORAGE = Path("outputs/studies.db")
@@ -25,6 +26,7 @@ MISSED_HEARTBEATS = 4
 """After so many, a worker is taken for dead."""
 ATTEMPTS = 4
 LONGEST_VALUE = 80
+NO_PART_OF_A_RESULT = ("parallelism", "backend.timeout_s", "backend.binary", "backend.ns3_config")
 
 
 class _Storage(RDBStorage):
@@ -59,13 +61,13 @@ def open_study(job: Job, settings: SearchSettings) -> optuna.Study:
             study.set_user_attr("job", ours)
         stored = study.user_attrs
     if stored["format_version"] != FORMAT_VERSION:
-        raise InputError(
+        raise StudyError(
             f"search.study={settings.study} has format_version {stored['format_version']}: upgrade"
         )
     # A key that a later version adds is no difference, and a knob that is newly held is one.
     for key in (*stored["job"], *(key for key in ours if key.startswith("parallelism."))):
         if (before := stored["job"].get(key, "free")) != (now := ours.get(key, "free")):
-            raise InputError(
+            raise StudyError(
                 f"search.study={settings.study} searches another job: its {key} is {before}, not {now}. "
                 "Give that, or the job.yaml of its first run, or another name"
             )
@@ -77,14 +79,14 @@ def explaining(settings: SearchSettings) -> Iterator[None]:
     try:
         yield
     except (SQLAlchemyError, StorageInternalError, ImportError) as error:
-        cause = str(error.__cause__ or error).strip().partition("\n")[0][:300]
+        cause = without_passwords(str(error.__cause__ or error)).strip().partition("\n")[0][:300]
         place = "search.storage" if settings.storage else DEFAULT_STORAGE
         mend = (
             "install the extra [postgres]"
             if isinstance(error, ImportError)
             else "mend that, and repeat the command to resume"
         )
-        raise InputError(f"cannot use the study in {place}: {cause}; {mend}") from None
+        raise StudyError(f"cannot use the study in {place}: {cause}; {mend}") from None
 
 
 def _connect(settings: SearchSettings) -> RDBStorage:
@@ -116,7 +118,7 @@ def _check_url(url: str) -> None:
     with suppress(ArgumentError, ValueError):
         if "@" not in (make_url(url).host or ""):
             return
-    raise InputError(
+    raise StudyError(
         "search.storage is no database URL: write postgresql://USER@HOST:PORT/DATABASE or sqlite:///FILE, "
         "and an @ in a password as %40"
     )
@@ -133,7 +135,7 @@ def _description(job: Job, settings: SearchSettings) -> dict[str, str]:
         "search": "nsga2" if settings.sampler == "nsga2" else "a sampler of one objective"
     }
     names_first = sorted(values.items(), key=lambda item: not item[0].endswith(".name"))
-    return {key: _short(str(value)) for key, value in names_first if key != "parallelism"}
+    return {key: _short(str(value)) for key, value in names_first if key not in NO_PART_OF_A_RESULT}
 
 
 def _short(text: str) -> str:

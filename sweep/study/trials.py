@@ -8,18 +8,19 @@ import random
 import time
 import warnings
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib.util import find_spec
 from math import inf, log
 from typing import Any
 
 import optuna
-from optuna.distributions import BaseDistribution, IntDistribution
+from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
 from optuna.exceptions import ExperimentalWarning, UpdateFinishedTrialError
 from optuna.samplers import BaseSampler, GPSampler, NSGAIISampler, RandomSampler, TPESampler
 from optuna.trial import FrozenTrial, TrialState
 
-from simlib import InputError, Parallelism, Result, simulate
+from simlib import InputError, Job, Parallelism, Result, simulate
+from simlib.step.detail import StepDetail
 from sweep.study.neighbours import Neighbours
 from sweep.study.settings import SearchSettings
 from sweep.study.space import Shape, shape_of
@@ -32,6 +33,7 @@ SAMPLERS: dict[str, Callable[[int], BaseSampler]] = {
     "nsga2": lambda seed: NSGAIISampler(population_size=10, seed=seed),
     "random": lambda seed: RandomSampler(seed=seed),
 }
+CAP = "memory_cap_share"
 LEAST_CAP_SHARE = 0.1
 POLL_S = 0.3
 
@@ -49,7 +51,7 @@ class Trials:
         self._tuner, self._settings, self._on_trial = tuner, settings, on_trial
         self._neighbours = Neighbours(tuner, settings.trials)
         self._results: dict[int, Result] = {}
-        self._shapes_left = True
+        self._shapes_left, self._has_cap = True, settings.sampler == "nsga2"
         with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
             self._study = open_study(tuner.space.job, settings)
         # With the same seed, a resumed study would propose its first points again.
@@ -69,6 +71,8 @@ class Trials:
                 if len(claims) < self._settings.trials and (orphan or self._shapes_left):
                     if orphan:
                         self._study.enqueue_trial(orphan.params, {"retry": orphan.user_attrs["layout"]})
+                    elif not self._all():  # the best shape is often the least split one that fits
+                        self._study.enqueue_trial(self._params_of(self._tuner.space.shapes[0]))
                     self._optimize_once()
                 elif any(trial.state == TrialState.RUNNING for trial in claims):
                     time.sleep(POLL_S)
@@ -77,14 +81,13 @@ class Trials:
 
     def history(self) -> list[Result]:
         """Return every worker's finished trials in order, a layout only once."""
-        finished = {
-            _layout(trial): trial.number for trial in self._all() if trial.state == TrialState.COMPLETE
-        }
+        finished = {_layout(trial): trial for trial in self._all() if trial.state == TrialState.COMPLETE}
         job = self._tuner.space.job
-        for layout, number in finished.items():
-            if number not in self._results:
-                self._results[number] = simulate(job.with_layout(layout))
-        return [self._results[number] for number in finished.values()]
+        for layout, trial in finished.items():
+            if trial.number not in self._results:
+                stored, laid_out = trial.user_attrs.get("result"), job.with_layout(layout)
+                self._results[trial.number] = _restored(stored, laid_out) if stored else simulate(laid_out)
+        return [self._results[trial.number] for trial in finished.values()]
 
     def untried(self) -> list[Parallelism]:
         return self._neighbours.untried({shape_of(result.parallelism) for result in self.history()})
@@ -95,14 +98,19 @@ class Trials:
         axes: dict[str, BaseDistribution] = {
             knob: IntDistribution(0, last) for knob, last in self._neighbours.axes.items()
         }
+        if self._has_cap:
+            axes[CAP] = FloatDistribution(LEAST_CAP_SHARE, 1.0)
         trial = optuna.trial.create_trial(
             values=self._objectives(result),
-            params=self._neighbours.point_of(result.parallelism),
+            params=self._params_of(result.parallelism),
             distributions=axes,
             user_attrs={"layout": asdict(result.parallelism), "from_proof": True},
         )
         with explaining(self._settings):
             self._study.add_trial(trial)
+
+    def _params_of(self, layout: Parallelism) -> dict[str, float]:
+        return {**self._neighbours.point_of(layout), **({CAP: 1.0} if self._has_cap else {})}
 
     def _optimize_once(self) -> None:
         try:
@@ -118,8 +126,7 @@ class Trials:
 
     def _run_trial(self, trial: optuna.Trial) -> list[float]:
         point = {knob: trial.suggest_int(knob, 0, last) for knob, last in self._neighbours.axes.items()}
-        has_cap = self._settings.sampler == "nsga2"
-        cap_share = trial.suggest_float("memory_cap_share", LEAST_CAP_SHARE, 1.0) if has_cap else 1.0
+        cap_share = trial.suggest_float(CAP, LEAST_CAP_SHARE, 1.0) if self._has_cap else 1.0
         retry = trial.user_attrs.get("retry")
         layout = _from_json(retry) if retry else None
         while not (layout and self._claim(trial, layout)):
@@ -131,6 +138,8 @@ class Trials:
                 raise _NothingToClaimError
             layout = best.parallelism
         result = self._results[trial.number] = simulate(self._tuner.space.job.with_layout(layout))
+        if not self._tuner.is_exact:  # too slow to simulate again
+            trial.set_user_attr("result", asdict(replace(result, detail=None)))
         self._on_trial(trial.number, result)
         return self._objectives(result)
 
@@ -171,6 +180,15 @@ class Trials:
 
 def _layout(trial: FrozenTrial) -> Parallelism:
     return _from_json(trial.user_attrs["layout"])
+
+
+def _restored(fields: dict[str, Any], job: Job) -> Result:
+    rebuilt: dict[str, Any] = {
+        "parallelism": job.parallelism,
+        "warnings": tuple(fields["warnings"]),
+        "detail": StepDetail(job),
+    }
+    return Result(**fields | rebuilt)
 
 
 def _from_json(knobs: dict[str, Any]) -> Parallelism:

@@ -15,8 +15,8 @@ from sweep.tracking.backlog import BACKLOGS, Batch, Head, Status, write_batch, w
 from sweep.tracking.columns import metrics_of, params_of, tags_of
 from sweep.tracking.links import comparison
 from sweep.tracking.run import Run
-from sweep.tracking.settings import MAX_KEY_LENGTH, TrackingSettings, without_passwords
-from sweep.tracking.store import Store, StoreError
+from sweep.tracking.settings import MAX_KEY_LENGTH, StoreError, TrackingSettings, without_passwords
+from sweep.tracking.store import Store
 from sweep.tracking.writer import Writer
 
 

@@ -14,6 +14,10 @@ KEY_WORD = r"\w[\w\-. ]*"
 """MLflow's keys are words like this, joined by slashes."""
 
 
+class StoreError(InputError):
+    """The store cannot be reached, read or written."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class TrackingSettings:
     """Where runs are recorded, and under what names."""
@@ -49,4 +53,4 @@ def without_passwords(text: str) -> str:
     'cannot reach postgresql://me:***@localhost/runs?password=***&a=1'
     """
     text = re.sub(r"(://[^\s:/]*:)(?:\S*|.*?)@", r"\1***@", text)
-    return re.sub(r"(?i)([?&;](?:password|pwd|token)=)[^\s&;]*", r"\1***", text)
+    return re.sub(r"(?i)([?&;]\w*(?:password|passwd|pwd|token)=)[^\s&;]*", r"\1***", text)

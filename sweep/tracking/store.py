@@ -13,13 +13,9 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from simlib.spec.errors import InputError
 from sweep.report.files import replacing
-from sweep.tracking.settings import TrackingSettings, without_passwords
+from sweep.tracking.settings import StoreError, TrackingSettings, without_passwords
 
 _SQLITE = "sqlite:///"
-
-
-class StoreError(InputError):
-    """The store cannot be reached, read or written."""
 
 
 class Store:
@@ -63,7 +59,7 @@ class Store:
         try:
             yield
         except (MlflowException, SQLAlchemyError, OSError, ImportError) as error:
-            cause = str(error).strip().partition("\n")[0][:300]
+            cause = without_passwords(str(error)).strip().partition("\n")[0][:300]
             message = f"cannot use the MLflow store {self.uri}: {cause}"
             raise StoreError(
                 f"{without_passwords(message)}\nSet another tracking.uri, or tracking=none"

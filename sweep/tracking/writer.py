@@ -10,8 +10,8 @@ from pathlib import Path
 from mlflow.entities import Metric, Param, RunInfo, RunTag
 
 from sweep.tracking.backlog import Batch, Head, Status, read_backlog, remove_backlog
-from sweep.tracking.settings import MAX_NAME_LENGTH
-from sweep.tracking.store import Store, StoreError
+from sweep.tracking.settings import MAX_NAME_LENGTH, StoreError
+from sweep.tracking.store import Store
 
 MAX_RUNS = 50_000
 """The most that MLflow returns from one search."""
@@ -24,6 +24,9 @@ class Writer:
         self._store, self._client, self._head = store, store.client, head
         self._experiment_id = store.experiment_id(head.experiment)
         with store.explaining():
+            finished = f"tags.study = '{head.study}' and attributes.status = 'FINISHED'"
+            self.was_finished = bool(head.study and self._find(finished))
+            """Whether another command has already brought the run's study to its end."""
             if head.run_id and self._find(f"attributes.run_id = '{head.run_id}'"):
                 self.id = head.run_id
             elif head.study:
@@ -120,7 +123,10 @@ def send_backlog(store: Store, folder: Path, experiment: str | None = None) -> t
             warnings.warn(f"files in {Path(gone[0]).parent} are gone, and are not logged", stacklevel=1)
         writer.send(replace(batch, files=files))
         added += batch.child is not None
-    writer.end("KILLED" if head.status == "RUNNING" else head.status, tidy=True)
+    writer.end(
+        "FINISHED" if writer.was_finished else "KILLED" if head.status == "RUNNING" else head.status,
+        tidy=True,
+    )
     if head.status != "RUNNING":
         remove_backlog(folder)
     return head, added

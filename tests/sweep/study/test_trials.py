@@ -6,7 +6,7 @@ import sweep
 from simlib import InputError
 from sweep import SearchSettings
 from sweep.study.space import shape_of
-from tests.jobs import changed, job_of
+from tests.jobs import changed, job_of, preset
 
 JOB = {"framework": "megatron", "model__layers": 8}
 
@@ -80,3 +80,19 @@ def test_nsga2_trades_time_for_memory_and_still_proves_its_best():
     assert list(times_s) == sorted(times_s) and list(peaks_gib) == sorted(set(peaks_gib), reverse=True)
     assert len(found.pareto) >= 3 and peaks_gib[-1] < 0.6 * peaks_gib[0]
     assert found.best == sweep.search(job, SearchSettings(sampler="exhaustive")).best
+
+
+def test_a_slow_backends_trials_are_read_back_and_its_timeout_may_change(monkeypatch):
+    job = job_of(**JOB, devices=8, backend=preset("backend=astra").backend)
+    first = sweep.search(job, settings(trials=2))
+    monkeypatch.delattr("sweep.study.trials.simulate")
+    again = sweep.search(changed(job, backend__timeout_s=999.0), settings(trials=2))
+    assert again.history == first.history and again.best.detail.stages() == first.best.detail.stages()
+
+
+def test_a_refused_resume_leaves_the_first_runs_job_file(run_cli, tmp_path):
+    words = "search", "devices=8", "search.trials=1", "search.study=one", f"output_dir={tmp_path / 'run'}"
+    assert run_cli(*words, "train.global_batch=8", "plots=false").result["trials"]
+    before = (tmp_path / "run/job.yaml").read_text()
+    assert "train.global_batch is 8, not 16" in run_cli(*words, "train.global_batch=16").refusal()
+    assert (tmp_path / "run/job.yaml").read_text() == before
