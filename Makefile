@@ -12,7 +12,7 @@ demo: .venv/product.stamp
 	$(BIN)/shardsweep search experiment=demo_moe
 
 test: .venv/dev.stamp
-	$(BIN)/pytest -n 2 $(PYTEST_ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal $(PYTEST_ARGS)
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .

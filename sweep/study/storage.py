@@ -3,6 +3,7 @@
 import hashlib
 import threading
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import optuna
-from optuna.exceptions import StorageInternalError
+from optuna.exceptions import ExperimentalWarning, StorageInternalError
 from optuna.storages import RDBStorage
 from sqlalchemy import make_url
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
@@ -51,7 +52,7 @@ def open_study(job: Job, settings: SearchSettings) -> optuna.Study:
     directions = [optuna.study.StudyDirection.MINIMIZE] * (2 if settings.sampler == "nsga2" else 1)
     if settings.study is None:
         return optuna.create_study(directions=directions)
-    with explaining(settings):
+    with explaining(settings), warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
         study = optuna.create_study(
             storage=_connect(settings), study_name=settings.study, directions=directions, load_if_exists=True
         )

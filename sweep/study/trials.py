@@ -52,8 +52,7 @@ class Trials:
         self._neighbours = Neighbours(tuner, settings.trials)
         self._results: dict[int, Result] = {}
         self._shapes_left, self._has_cap = True, settings.sampler == "nsga2"
-        with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
-            self._study = open_study(tuner.space.job, settings)
+        self._study = open_study(tuner.space.job, settings)
         # With the same seed, a resumed study would propose its first points again.
         self._study.sampler = SAMPLERS[settings.sampler]((settings.seed + 7919 * len(self._all())) % 2**32)
 

@@ -53,7 +53,7 @@ def test_a_faster_layout_that_was_passed_over_gets_the_reason():
 
 
 def test_every_part_of_a_step_has_plain_words():
-    assert set(breakdown_s([1.0] * len(TIME_PARTS), (9.0, 1.0, 1.0))) == set(PARTS)
+    assert set(breakdown_s([1.0] * len(TIME_PARTS), (9.0, 1.0, 1.0, 1.0))) == set(PARTS)
 
 
 steps = st.fixed_dictionaries(dict.fromkeys(PARTS, st.integers(1, 50)))
