@@ -28,6 +28,8 @@ class Layered:
     """Of each of the user's files that went into the values."""
     baseline: Tree = field(default_factory=dict)
     """The knobs of a trainer's flags, where a search is free to change them."""
+    preset_values: Tree | None = None
+    """By key, what the presets alone give; None if an experiment has changed them."""
 
 
 def load_keys(schema: type[K], arguments: Arguments) -> K:
@@ -53,6 +55,7 @@ def layer(schema: type[CommandKeys], arguments: Arguments) -> Layered:
         else:
             warnings.warn(f"{path} is ignored: another preset has its name, so rename it", stacklevel=1)
 
+    preset_values = None if "experiment" in presets else flatten(composed.tree)
     tree = composed.tree | {name: value for name, value in saved.items() if name not in arguments.presets}
     # An experiment or a job file may also hold the section of another command.
     tree = {name: value for name, value in tree.items() if name in key_types(schema) or name not in GROUPS}
@@ -72,7 +75,7 @@ def layer(schema: type[CommandKeys], arguments: Arguments) -> Layered:
     for key, value in flatten(tree).items():
         if Path in key_types(schema).get(key, ()) and isinstance(value, str):
             assign(tree, key, str(Path(value).expanduser().absolute()))
-    return Layered(tree, composed.presets, sha256, baseline)
+    return Layered(tree, composed.presets, sha256, baseline, preset_values)
 
 
 def _merge_flags(tree: Tree, flags: Flags, arguments: Arguments, schema: type[CommandKeys]) -> Tree:

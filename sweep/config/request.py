@@ -97,7 +97,7 @@ def load_request(schema: type[K], arguments: Arguments) -> Request[K]:
         choices=tuple(({knob: (value,) for knob, value in pinned.items()} | choices).items()),
     )
     presets = {group: layered.presets[group] for group in JOB_GROUPS}
-    words = _job_words(keys, presets, arguments.config_dirs)
+    words = _job_words(keys, presets, arguments.config_dirs, layered.preset_values)
     inputs = {
         str(path): sha256_of(path)
         for path in [keys.routing.loads, *loaded.files, *keys.backend.files]
@@ -173,11 +173,13 @@ def _choices(schema: type[JobKeys], knob: str, values: list[Any]) -> tuple[Any, 
     return tuple(dict.fromkeys(getattr(layout, knob) for layout in layouts))
 
 
-def _job_words(keys: JobKeys, presets: dict[str, str], config_dirs: tuple[Path, ...]) -> tuple[str, ...]:
+def _job_words(
+    keys: JobKeys, presets: dict[str, str], config_dirs: tuple[Path, ...], known: Tree | None
+) -> tuple[str, ...]:
     """Name a job's presets and each value that differs from them, wherever it was set."""
     is_own = any(own_files(presets, config_dirs).values())
     config_dirs = config_dirs if is_own else ()
-    preset_values = flatten(compose(keys.primary, presets, config_dirs).tree)
+    preset_values = known or flatten(compose(keys.primary, presets, config_dirs).tree)
     unusual = flatten(dump(keys, defaults=False))
     words = [f"--config-dir={folder}" for folder in config_dirs]
     words += [f"{group}={literal(name)}" for group, name in presets.items()]

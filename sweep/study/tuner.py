@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from heapq import heapify, heappop, heappush
 from itertools import count, groupby
 from math import inf
@@ -28,6 +28,8 @@ from sweep.study.space import Knobs, Space
 Branch = tuple[float, "Result | Callable[[], Iterable[Branch]]"]
 """A floor in seconds, with the layouts under it: one result, or the way to open them."""
 
+MAX_FLOORS = 2**16
+
 layer_degrees_of = attrgetter(
     "split", "kp1", "kp2", "ep", "etp", "redundant_experts", "embedding", "lookahead", "example_routing"
 )
@@ -48,6 +50,13 @@ class Tuner:
             )
         self._variant_lists: dict[tuple[object, ...], list[tuple[float, Knobs]]] = {}
         self._work_floors: dict[tuple[object, ...], tuple[float, float]] = {}
+        # Trials near each other, the proof and the search for a contiguous layout open the same branches.
+        remembered = lru_cache(MAX_FLOORS)
+        self._mean_floor = remembered(lambda layout: mean_floor(self._job(layout)))
+        self._stage_floor = remembered(lambda layout: stage_floor(self._job(layout)))
+        self._pipeline_floors_s = remembered(
+            lambda layout, choices, limit_gib: pipeline_floors_s(self._job(layout), choices, limit_gib)
+        )
 
     def capped(self, share: float) -> "Tuner":
         """Return a tuner for a share of the memory. It keeps this one's floors."""
@@ -116,14 +125,15 @@ class Tuner:
         """Recomputation only adds time, so a floor without it holds for every mode."""
         for zero, group in groupby(self.space.states(shape), itemgetter("zero")):
             layout, states = shape.but(zero=zero, **knobs), list(group)
-            floor_s, plain_gib = mean_floor(self._job(layout))
+            floor_s, plain_gib = self._mean_floor(layout)
             yield floor_s, partial(self._pipelines, layout, states, plain_gib)
 
     def _pipelines(self, sharded: Parallelism, states: list[Knobs], plain_gib: float) -> Iterator[Branch]:
-        if plain_gib > self.limit_gib and least_memory_gib(self._job(sharded), states) > self.limit_gib:
+        lean = sharded.but(**leanest(states))
+        if plain_gib > self.limit_gib and self._mean_floor(lean).peak_memory_gib > self.limit_gib:
             return
         if choices := self.space.pipelines(sharded):
-            floors_s = pipeline_floors_s(self._job(sharded), choices, self.limit_gib).tolist()
+            floors_s = self._pipeline_floors_s(sharded, choices, self.limit_gib).tolist()
             for floor_s, choice in zip(floors_s, choices, strict=True):
                 yield floor_s, partial(self._without_recomputation, sharded, choice, states)
 
@@ -131,34 +141,34 @@ class Tuner:
         self, sharded: Parallelism, choice: PipelineChoice, states: list[Knobs]
     ) -> Iterator[Branch]:
         layout = sharded.but(**choice._asdict())
-        floor_s, peak_gib = stage_floor(self._job(layout))
+        floor_s, peak_gib = self._stage_floor(layout)
         if peak_gib <= self.limit_gib and any(state["recompute"] == "none" for state in states):
             yield floor_s, partial(self._simulate, layout)
         else:
             yield floor_s, partial(self._recomputations, layout, states)
 
     def _recomputations(self, plain: Parallelism, states: list[Knobs]) -> Iterator[Branch]:
+        """A mode's ladder comes first, and where a rung fits, recomputing whole cells can only be slower."""
+        settled = {"none"}
         for state in states:
-            layout = (
-                self._lowest_rung(plain.but(**state)) if self.space.is_ladder(state) else plain.but(**state)
-            )
-            if layout is not None and layout.recompute != "none":
-                floor = stage_floor(self._job(layout))
-                if floor.peak_memory_gib <= self.limit_gib:
-                    yield floor.step_time_s, partial(self._simulate, layout)
+            if state["recompute"] in settled:
+                continue
+            layout: Parallelism | None = plain.but(**state)
+            if self.space.is_ladder(state) and (layout := self._lowest_rung(plain.but(**state))):
+                settled.add(state["recompute"])
+            if layout and self._fits(layout):
+                yield self._stage_floor(layout).step_time_s, partial(self._simulate, layout)
+
+    def _fits(self, layout: Parallelism) -> bool:
+        return self._stage_floor(layout).peak_memory_gib <= self.limit_gib
 
     def _lowest_rung(self, layout: Parallelism) -> Parallelism | None:
         """Each further recomputed layer costs time and frees memory, so the fewest that fit are best."""
-
-        def fits(layers: int) -> bool:
-            return (
-                stage_floor(self._job(layout.but(recompute_layers=layers))).peak_memory_gib <= self.limit_gib
-            )
-
         rungs = range(1, largest_cell(self._job(layout)))
-        if not rungs or not fits(rungs[-1]):
+        if not rungs or not self._fits(layout.but(recompute_layers=None)):
             return None
-        return layout.but(recompute_layers=rungs[bisect_left(rungs[:-1], True, key=fits)])
+        lowest = bisect_left(rungs, True, key=lambda layers: self._fits(layout.but(recompute_layers=layers)))
+        return layout.but(recompute_layers=rungs[lowest]) if lowest < len(rungs) else None
 
     def _simulate(self, layout: Parallelism) -> Iterator[Branch]:
         result = simulate(self._job(layout))
