@@ -1,5 +1,6 @@
 """The ``shardsweep`` command: pick a subcommand, and turn its failures into an exit status."""
 
+import atexit
 import gc
 import io
 import os
@@ -19,6 +20,8 @@ BAD_INPUT, NOTHING_FITS, INTERRUPTED, BROKEN_PIPE = 2, 3, 130, 141
 
 def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(100_000)  # a search keeps millions of objects, and walking them took a sixth of its time
+    atexit.register(gc.freeze)  # nor need they be walked on the way out
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our matrices are small, and idle threads spin
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
