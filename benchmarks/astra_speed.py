@@ -15,8 +15,8 @@ from tempfile import TemporaryDirectory
 
 import sweep
 from simlib.formats.astra_cluster import read_network, read_system
-from simlib.formats.astra_text import read_trace
-from simlib.formats.trace import Target
+from simlib.formats.traces.astra_text import read_trace
+from simlib.formats.traces.trace import Target
 from simlib.graph.runner import run_graph
 from simlib.network.astra import AstraBackend
 from simlib.spec.job import BackendSpec

@@ -15,7 +15,7 @@ import numpy as np
 from simlib.embedding.batches import first_rows
 from simlib.embedding.lookahead import LookaheadCache
 from simlib.embedding.power_law import power_law_batches
-from simlib.formats.examples import ExampleReader, read_table_sizes
+from simlib.formats.embedding.examples import ExampleReader, read_table_sizes
 from simlib.formats.text import read_yaml
 
 CASES = [(256, 10), (256, 200), (64, 200), (2048, 4)]

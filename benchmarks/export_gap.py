@@ -14,9 +14,9 @@ from tempfile import TemporaryDirectory
 
 import simlib
 import sweep
-from simlib.formats.astra_export import job_files
-from simlib.formats.chakra import read_trace
-from simlib.formats.trace import Target
+from simlib.formats.launch.astra_export import job_files
+from simlib.formats.traces.chakra import read_trace
+from simlib.formats.traces.trace import Target
 from simlib.graph.runner import run_graph
 from simlib.network import backend_for, dimensions_of
 from sweep.commands.launch_files import write_files

@@ -15,8 +15,8 @@ from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from simlib.formats.trace import Target
-from simlib.formats.traces import format_of
+from simlib.formats.traces.registry import format_of
+from simlib.formats.traces.trace import Target
 
 STEP = [("reduce", f"{20 + layer % 4}.32 MB") for layer in range(19)]
 STEP += [("all_reduce", "1.0 B"), ("all_reduce", "4.0 B"), ("all_gather_into_tensor", "25.5 MB")]

@@ -6,8 +6,8 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import get_args
 
-from simlib.formats.kernels import CollectiveCall, KernelCall
-from simlib.formats.nccl import Curve
+from simlib.formats.measured.kernels import CollectiveCall, KernelCall
+from simlib.formats.measured.nccl import Curve
 from simlib.graph.log import CommLog
 from simlib.spec.errors import InputError
 from simlib.spec.framework import Framework

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from simlib.formats.kernels import CollectiveCall
+from simlib.formats.measured.kernels import CollectiveCall
 from simlib.spec.framework import Framework
 from simlib.spec.hardware import Hardware
 from simlib.spec.operations import Gemm, Stream

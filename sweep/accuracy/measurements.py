@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 import simlib
-from simlib.formats import kernels, runs
-from simlib.formats.kernels import Call
-from simlib.formats.runs import Cells
+from simlib.formats.measured import kernels, runs
+from simlib.formats.measured.kernels import Call
+from simlib.formats.measured.runs import Cells
 from simlib.formats.table import SAMPLE_LINES, Record, Row, Table, column_name, read_table
 from simlib.spec.errors import InputError, nearest_name
 from simlib.spec.framework import Framework

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from simlib.formats.kernels import CollectiveCall
+from simlib.formats.measured.kernels import CollectiveCall
 from simlib.spec.errors import InputError
 from sweep.accuracy.calls import call_observations, keys_of, needs_nics
 from sweep.accuracy.fit import Factors, Parameter, Problem, constant, fitted

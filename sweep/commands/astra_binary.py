@@ -10,9 +10,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from simlib.formats.astra_export import LOGICAL_FILE, MEMORY_FILE, PREFIX, SYSTEM_FILE, AstraFiles, job_files
-from simlib.formats.chakra_groups import GROUPS_FILE, NETWORK_FILE
-from simlib.formats.trace import Trace
+from simlib.formats.launch.astra_export import (
+    LOGICAL_FILE,
+    MEMORY_FILE,
+    PREFIX,
+    SYSTEM_FILE,
+    AstraFiles,
+    job_files,
+)
+from simlib.formats.traces.chakra_groups import GROUPS_FILE, NETWORK_FILE
+from simlib.formats.traces.trace import Trace
 from simlib.graph.nodes import Compute
 from simlib.graph.runner import RankTimes
 from simlib.spec.errors import InputError
@@ -20,7 +27,7 @@ from simlib.spec.hardware import Hardware
 from simlib.spec.job import BackendSpec, Job
 from simlib.spec.result import Result
 from sweep.commands.launch_files import write_files
-from sweep.report.files import write_csv
+from sweep.files import write_csv
 
 FOLDER, LOG_FILE, RANKS_FILE = "astra-sim", "astra-sim.log", "ranks.csv"
 MAX_NAMED = 8

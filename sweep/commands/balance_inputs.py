@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from simlib.balance.job_layers import layers_of
 from simlib.balance.problem import Layers, Problem
-from simlib.formats import assignment, mindformers, sapp
+from simlib.formats.stages import assignment, mindformers, sapp
 from simlib.pipeline.timeline import pipeline_named
 from simlib.spec.arrays import Ints
 from simlib.spec.errors import InputError

@@ -15,7 +15,7 @@ from simlib.embedding.power_law import power_law_batches
 from simlib.embedding.routing import Routed, Router
 from simlib.embedding.routing_exact import solve_exactly
 from simlib.embedding.shares import Shares
-from simlib.formats.examples import ExampleReader, read_table_sizes
+from simlib.formats.embedding.examples import ExampleReader, read_table_sizes
 from simlib.formats.text import read_yaml
 from simlib.spec.arrays import Ints
 from simlib.spec.errors import InputError, NothingFitsError
@@ -23,8 +23,8 @@ from simlib.spec.fields import GIB
 from sweep.commands.cache_command import Keys
 from sweep.commands.output import run_folder
 from sweep.config.presets import preset_files
+from sweep.files import replacing
 from sweep.report.cache import ASSIGNMENT, BATCHES, FILES, CacheReport
-from sweep.report.files import replacing
 from sweep.report.terminal import note
 
 TRACE_MODEL = "dlrm_kaggle"

@@ -9,9 +9,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from simlib.formats.nccl import read_log
-from simlib.formats.trace import Target
-from simlib.formats.traces import format_of
+from simlib.formats.measured.nccl import read_log
+from simlib.formats.traces.registry import format_of
+from simlib.formats.traces.trace import Target
 from simlib.graph.log import CommLog
 from simlib.spec.errors import InputError
 from simlib.spec.framework import Framework
@@ -29,8 +29,8 @@ from sweep.config.grammar import literal, read_paths
 from sweep.config.presets import preset_files
 from sweep.config.schema import dump
 from sweep.config.tree import flatten
+from sweep.files import write_csv
 from sweep.report.calibration import CalibrationReport, Change, Move
-from sweep.report.files import write_csv
 from sweep.report.terminal import note
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ import warnings
 from dataclasses import dataclass
 
 import simlib
-from simlib.formats.targets import TARGETS, target_named
+from simlib.formats.launch.targets import TARGETS, target_named
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job
 from simlib.spec.result import Result

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from simlib.formats.launcher import Export
-from simlib.formats.targets import export, target_named
+from simlib.formats.launch.launcher import Export
+from simlib.formats.launch.targets import export, target_named
 from simlib.spec.job import Job
 from simlib.spec.result import Result
 from sweep.config.request import load_job
-from sweep.report.files import replacing
+from sweep.files import replacing
 from sweep.report.routing import MAP_FILE, write_expert_map
 
 

@@ -16,8 +16,8 @@ from sweep.config.arguments import Arguments
 from sweep.config.grammar import literal
 from sweep.config.grid import launch, points_of
 from sweep.config.request import Request, load_request
+from sweep.files import replacing
 from sweep.report.artifacts import write_entry, write_ranking
-from sweep.report.files import replacing
 from sweep.report.page import write_report
 from sweep.report.records import Entry, ranked
 from sweep.report.sizing import print_sizing, write_sizing

@@ -7,7 +7,7 @@ from pathlib import Path
 from secrets import token_hex
 from typing import Any
 
-from simlib.formats.launcher import SCRIPT
+from simlib.formats.launch.launcher import SCRIPT
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job
 from sweep.config.keys import CommandKeys

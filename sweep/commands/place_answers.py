@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from simlib.experts import Slots, duplicates, place, slots_fault
-from simlib.formats.expert_map import ExpertMap, read_map
+from simlib.formats.experts.expert_map import ExpertMap, read_map
 from simlib.spec.errors import InputError
 from sweep.commands.place_inputs import read_recorded, slots_of
 from sweep.report.placement import Answer, Recorded

@@ -16,8 +16,8 @@ from typing import Annotated, Literal
 
 from annotated_types import Ge, Le
 
-from simlib.formats.counts import MAX_EXPERTS, MAX_LAYERS, Axes
-from simlib.formats.megatron_counts import RunLayout
+from simlib.formats.experts.counts import MAX_EXPERTS, MAX_LAYERS, Axes
+from simlib.formats.experts.megatron_counts import RunLayout
 from simlib.spec.errors import InputError
 from simlib.spec.fields import CountOrZero
 from sweep.commands.output import note_whereabouts, print_json, run_folder

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from simlib.formats.loads import Window, read_windows
+from simlib.formats.experts.loads import Window, read_windows
 from simlib.spec.arrays import Floats, Ints
 from simlib.spec.errors import InputError
 from simlib.spec.slots import Slots

@@ -17,8 +17,8 @@ from typing import Annotated
 
 from annotated_types import Ge, Le
 
-from simlib.formats.trace import Target, Trace
-from simlib.formats.traces import format_of
+from simlib.formats.traces.registry import format_of
+from simlib.formats.traces.trace import Target, Trace
 from simlib.graph.chain import call_times_s
 from simlib.graph.runner import run_graph
 from simlib.network import Backend, backend_for, dimensions_of

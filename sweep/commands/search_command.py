@@ -14,7 +14,7 @@ from typing import Any
 
 import simlib
 import sweep
-from simlib.formats.launcher import SCRIPT
+from simlib.formats.launch.launcher import SCRIPT
 from simlib.spec.errors import InputError, NothingFitsError
 from simlib.spec.result import Result
 from simlib.spec.rules import check_job
@@ -23,8 +23,8 @@ from sweep.commands.multirun import Outcome, run_grid
 from sweep.commands.output import job_title, note_whereabouts, print_json, run_folder, run_params, study_key
 from sweep.config.arguments import Arguments
 from sweep.config.request import Request, load_request
+from sweep.files import write_json, write_text
 from sweep.report.artifacts import write_entry, write_ranking
-from sweep.report.files import write_json, write_text
 from sweep.report.pareto import draw_front, print_front
 from sweep.report.records import FORMAT_VERSION, Entry, is_too_close, layout_name, prefixed
 from sweep.report.routing import note_experts
@@ -132,7 +132,7 @@ def _to_launch(request: Request[Keys], found: SearchResult) -> Result | None:
 
 def _write_launch(request: Request[Keys], found: SearchResult, folder: Path) -> str | None:
     """Write the launch files and return their text, if the job's framework is a target."""
-    from simlib.formats.targets import TARGETS  # these import the simulator, which --help must not
+    from simlib.formats.launch.targets import TARGETS  # these import the simulator, which --help must not
     from sweep.commands.launch_files import export_result, write_export
 
     name, result = request.job.framework.name, _to_launch(request, found)

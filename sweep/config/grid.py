@@ -15,7 +15,7 @@ from sweep.config.arguments import Arguments, with_keys
 from sweep.config.grammar import MAX_GRID_POINTS, literal
 from sweep.config.keys import CommandKeys
 from sweep.config.presets import GROUPS, compose, hydra_session, search_path
-from sweep.report.files import write_text
+from sweep.files import write_text
 from sweep.tracking.settings import without_passwords
 
 Point = dict[str, Any]

@@ -12,9 +12,9 @@ from typing import Any
 
 import yaml
 
-from simlib.formats.megatron_args import MAX_LOG_BYTES, Flags, parse_flags
-from simlib.formats.megatron_flags import COUNTS
-from simlib.formats.megatron_job import REQUIRED, job_keys
+from simlib.formats.launch.megatron_args import MAX_LOG_BYTES, Flags, parse_flags
+from simlib.formats.launch.megatron_flags import COUNTS
+from simlib.formats.launch.megatron_job import REQUIRED, job_keys
 from simlib.formats.text import read_text
 from simlib.spec.errors import InputError
 from sweep.config.schema import validate

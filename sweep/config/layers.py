@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from simlib.formats.deepflow import read_hardware
-from simlib.formats.megatron_args import Flags
+from simlib.formats.launch.megatron_args import Flags
+from simlib.formats.models.deepflow import read_hardware
 from simlib.spec.errors import InputError
 from sweep.config.arguments import Arguments
 from sweep.config.job_file import flag_sections, read_flags, read_job, sha256_of

@@ -15,8 +15,8 @@ from typing import Annotated, Any, Literal, NamedTuple
 from annotated_types import Ge, Le
 from pydantic import Discriminator
 
-from simlib.formats.deepflow import Order, read_gemms
-from simlib.formats.hugging_face import read_config
+from simlib.formats.models.deepflow import Order, read_gemms
+from simlib.formats.models.hugging_face import read_config
 from simlib.spec.dlrm import Dlrm
 from simlib.spec.errors import InputError
 from simlib.spec.gemm_list import GemmList
@@ -71,7 +71,7 @@ class TorchKeys:
 
     def load(self, seq_len: int | None) -> Loaded:
         try:
-            from simlib.formats.torch_trace import trace_step
+            from simlib.formats.models.torch_trace import trace_step
         except ImportError:
             raise InputError("model=torch needs torch: install the extra [torch]") from None
         place, _, name = self.factory.rpartition(":")

@@ -109,7 +109,7 @@ def load_request(schema: type[K], arguments: Arguments) -> Request[K]:
 def _routing(keys: RoutingKeys) -> Routing:
     if keys.loads is None:
         return Routing(skew=keys.skew, seed=keys.seed)
-    from simlib.formats.loads import read_loads  # numpy is slow to import
+    from simlib.formats.experts.loads import read_loads  # numpy is slow to import
 
     return Routing(seed=keys.seed, loads=tuple(map(tuple, read_loads(keys.loads).tolist())))
 

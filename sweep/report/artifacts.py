@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from simlib.spec.result import Result
-from sweep.report.files import write_csv, write_json, write_text
+from sweep.files import write_csv, write_json, write_text
 from sweep.report.records import Entry, layout_name, prefixed, ranked
 from sweep.report.routing import write_placement
 from sweep.report.timeline import write_timeline

@@ -8,13 +8,13 @@ import numpy as np
 
 from simlib.balance.problem import RECOMPUTE_KINDS, REDONE, SAVED, Problem
 from simlib.balance.solver import Balanced, even_split
-from simlib.formats import mindformers
-from simlib.formats.assignment import FORMAT_VERSION, named
+from simlib.formats.stages import mindformers
+from simlib.formats.stages.assignment import FORMAT_VERSION, named
 from simlib.pipeline.record import record_step
 from simlib.spec.arrays import Ints
 from simlib.spec.errors import InputError
 from simlib.spec.step_record import StepRecord
-from sweep.report.files import write_json, write_text
+from sweep.files import write_json, write_text
 from sweep.report.terminal import print_table
 
 FILES = ("result.json", "mindformers.yaml", "pipeline.png", "pipeline.trace.json")

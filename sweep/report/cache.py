@@ -11,7 +11,7 @@ import numpy as np
 from simlib.embedding.shares import Shares
 from simlib.spec.arrays import Ints
 from simlib.spec.fields import GIB
-from sweep.report.files import write_csv, write_json
+from sweep.files import write_csv, write_json
 from sweep.report.terminal import print_table
 
 FORMAT_VERSION = 1

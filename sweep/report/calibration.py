@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from sweep.report.files import write_json, write_text
+from sweep.files import write_json, write_text
 from sweep.report.terminal import print_table
 
 

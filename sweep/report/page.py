@@ -7,11 +7,11 @@ from itertools import dropwhile
 from pathlib import Path
 from typing import NamedTuple
 
-from simlib.formats.launcher import SCRIPT
-from simlib.formats.targets import TARGETS
+from simlib.formats.launch.launcher import SCRIPT
+from simlib.formats.launch.targets import TARGETS
+from sweep.files import column_names, write_text
 from sweep.report.artifacts import write_step
 from sweep.report.explanation import compare, duration, why_not_fastest
-from sweep.report.files import column_names, write_text
 from sweep.report.layout_map import PALEST_AT, layout_maps
 from sweep.report.records import Entry, is_too_close, layout_name, ranked
 

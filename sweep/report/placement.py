@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from simlib.experts import Slots, contiguous_device_loads, device_loads, duplicates, imbalance, lower_bound
-from simlib.formats import ascend_map, sglang
-from simlib.formats.expert_map import Violation
+from simlib.formats.experts import ascend_map, sglang
+from simlib.formats.experts.expert_map import Violation
 from simlib.spec.arrays import Floats, Ints
 from simlib.spec.errors import InputError
-from sweep.report.files import write_json, write_text
+from sweep.files import write_json, write_text
 from sweep.report.terminal import print_table
 
 FORMAT_VERSION = 1

@@ -8,7 +8,7 @@ from pathlib import Path
 from matplotlib.axes import Axes
 
 from simlib.spec.result import Result
-from sweep.report.files import column_names
+from sweep.files import column_names
 from sweep.report.plots import figure, legend, stacked_bars
 from sweep.report.records import Entry
 

@@ -5,11 +5,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from simlib.formats.aicb_writer import write_workload
+from simlib.formats.traces.aicb_writer import write_workload
 from simlib.graph.chain import log_of
 from simlib.graph.log import CommLog
 from simlib.graph.runner import RankTimes
-from sweep.report.files import replacing, write_csv, write_json
+from sweep.files import replacing, write_csv, write_json
 from sweep.report.replay_calls import CallRow, op_totals, size_text
 from sweep.report.terminal import note, print_table
 

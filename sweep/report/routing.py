@@ -4,7 +4,7 @@ from pathlib import Path
 
 from simlib.spec.job import Job
 from simlib.spec.result import Placed, Result
-from sweep.report.files import write_csv, write_json
+from sweep.files import write_csv, write_json
 from sweep.report.records import FORMAT_VERSION, Entry
 from sweep.report.terminal import note
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from sweep.report.files import write_csv
+from sweep.files import write_csv
 from sweep.report.records import Entry, layout_name
 from sweep.report.terminal import note, print_table
 

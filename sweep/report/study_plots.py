@@ -19,7 +19,7 @@ from matplotlib.ticker import MaxNLocator
 from optuna.distributions import BaseDistribution, CategoricalDistribution
 
 from simlib.spec.result import Result
-from sweep.report.files import replacing
+from sweep.files import replacing
 from sweep.report.records import Entry
 
 FEWEST_TRIALS = 8

@@ -11,7 +11,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
-from sweep.report.files import column_names
+from sweep.files import column_names
 from sweep.report.records import Entry, is_too_close, layout_name, ranked
 
 Row = Mapping[str, object]

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from simlib.spec.step_record import Event, StepRecord
-from sweep.report.files import write_text
+from sweep.files import write_text
 
 PASSES = {"F": "forward", "B": "backward", "I": "input gradient", "W": "weight gradient"}
 COLORS = {"F": "#1f77b4", "B": "#e6550d", "I": "#b8860b", "W": "#2ca02c"}

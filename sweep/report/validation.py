@@ -17,7 +17,7 @@ from sweep.accuracy.scores import (
     time_error_percent,
     worst_rows,
 )
-from sweep.report.files import write_csv, write_json
+from sweep.files import write_csv, write_json
 from sweep.report.records import FORMAT_VERSION, layout_name
 from sweep.report.terminal import Row, note, print_table
 

@@ -7,7 +7,7 @@ from typing import Literal, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from simlib.spec.errors import InputError
-from sweep.report.files import write_json
+from sweep.files import write_json
 
 BACKLOGS = Path("outputs/unlogged")
 HEAD_FILE = "run.json"

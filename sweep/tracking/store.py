@@ -12,7 +12,7 @@ from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 from sqlalchemy.exc import SQLAlchemyError
 
 from simlib.spec.errors import InputError
-from sweep.report.files import replacing
+from sweep.files import replacing
 from sweep.tracking.settings import StoreError, TrackingSettings, without_passwords
 
 _SQLITE = "sqlite:///"

@@ -9,7 +9,7 @@ from benchmarks.balance import load_cases, problem_of
 from simlib.balance.problem import RECOMPUTE_KINDS, Group, Layers, Option, Problem
 from simlib.balance.relaxation import Relaxation
 from simlib.balance.solver import balance, even_split
-from simlib.formats.assignment import from_named
+from simlib.formats.stages.assignment import from_named
 from simlib.pipeline.timeline import pipeline_named
 from simlib.spec.errors import InputError, NothingFitsError
 

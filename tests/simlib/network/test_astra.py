@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from simlib.formats.astra_cluster import read_network, read_system
-from simlib.formats.astra_text import read_trace
-from simlib.formats.trace import Target
+from simlib.formats.traces.astra_text import read_trace
+from simlib.formats.traces.trace import Target
 from simlib.graph.runner import run_graph
 from simlib.network import backend_for
 from simlib.spec.astra import AstraSystem, Dimension

@@ -5,7 +5,7 @@ import pytest
 
 import sweep
 from simlib import InputError
-from simlib.formats.deepflow import read_gemms
+from simlib.formats.models.deepflow import read_gemms
 
 EXAMPLES = Path(__file__).parents[3] / "examples/gemms"
 M, N, K = 16384, 8192, 4096

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from simlib.formats.aicb_writer import HEADER
-from simlib.formats.kernels import CollectiveCall
+from simlib.formats.measured.kernels import CollectiveCall
+from simlib.formats.traces.aicb_writer import HEADER
 from simlib.graph.log import CommLog, Entry, LoggedCall, LoggedGroup, Stretch, Timing
 from simlib.spec.operations import Collective
 from sweep.accuracy.base_jobs import Presets

@@ -6,11 +6,11 @@ import pytest
 import yaml
 
 import simlib
-from simlib.formats.kernels import CollectiveCall, KernelCall
+from simlib.formats.measured.kernels import CollectiveCall, KernelCall
 from simlib.spec.operations import Collective, Gemm
 from sweep import load_job
 from sweep.config.presets import SHIPPED
-from sweep.report.files import write_csv
+from sweep.files import write_csv
 
 EXAMPLES = Path(__file__).parents[3] / "examples/calibrate"
 LOG = f"logs=[{EXAMPLES / 'all_reduce.log'}]"

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from simlib.formats import ascend_map
+from simlib.formats.experts import ascend_map
 
 FORMATS = Path(__file__).parents[2] / "cases/expert_formats"
 EXAMPLE = f"loads={Path(__file__).parents[3] / 'examples/place/loads.csv'}"

@@ -1,0 +1,5 @@
+"""The readers of logs, traces and workloads."""
+
+from benchmarks.readers.case import Case
+
+CASES: list[Case] = []

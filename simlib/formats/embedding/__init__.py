@@ -1,0 +1,1 @@
+"""Training examples, as the embedding rows that they look up."""

@@ -1,0 +1,87 @@
+"""Training examples as a stream of batches, from a file or a folder of parts."""
+
+import re
+from array import array
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+
+from simlib.embedding.batches import EMPTY_INDEX, MAX_LOOKUPS, MAX_TABLES, Batch
+from simlib.formats.embedding.example_lines import Tables, delimited_examples, json_examples
+from simlib.formats.lines import read_lines
+from simlib.formats.table import SAMPLE_LINES, read_table
+from simlib.spec.errors import InputError
+
+MAX_CHARACTERS = 2**42
+MAX_SIZES_BYTES = 2**20
+_PART = re.compile(r"part_(\d+)\.txt(\.gz)?", re.IGNORECASE)
+
+
+class ExampleReader:
+    """Yields whole batches in the files' order. ``dropped`` then counts the examples left over."""
+
+    def __init__(self, path: Path, batch_size: int, table_sizes: Sequence[int] | None = None) -> None:
+        self.path, self.batch_size, self.table_sizes = path, batch_size, table_sizes
+        self.files = _parts(path) if path.is_dir() else [path]
+        self.dropped = 0
+
+    def __iter__(self) -> Iterator[Batch]:
+        tables, is_short = Tables(self.table_sizes), True
+        offsets, rows = [0], array("q")
+        for example in chain.from_iterable(_examples(file, tables) for file in self.files):
+            rows.extend(example)
+            offsets.append(len(rows))
+            if len(rows) > MAX_LOOKUPS:
+                raise InputError(f"{self.path}: a batch may have {MAX_LOOKUPS:,} lookups; lower batch_size")
+            if len(offsets) > self.batch_size:
+                yield Batch(np.array(offsets), np.array(rows))
+                offsets, rows, is_short = [0], array("q"), False
+        self.dropped = len(offsets) - 1
+        if is_short:
+            mend = "lower batch_size" if self.dropped else "give a file with one example on each line"
+            raise InputError(
+                f"{self.path} holds {self.dropped} examples, "
+                f"fewer than one batch of batch_size={self.batch_size}: {mend}"
+            )
+
+
+def read_table_sizes(path: Path) -> list[int]:
+    """Read one size from each line, as Bagpipe's ``--emb-info-file`` has them, below any heading."""
+    table = read_table(path, MAX_SIZES_BYTES, comment="#")
+    sizes: list[int] = []
+    for line, cells in table.rows:
+        if not sizes and cells[0][:1].isalpha():
+            continue
+        size = table.number(cells[0], line, 1) if len(cells) == 1 else 0.0
+        if not (1 <= size <= EMPTY_INDEX and size.is_integer()):
+            raise InputError(
+                f"{path}, line {line}: give one table's size on each line, "
+                "as a whole number from 1 and below 2^40, with no thousands separator"
+            )
+        sizes.append(int(size))
+    if not 1 <= len(sizes) <= MAX_TABLES:
+        raise InputError(f"{path} has {len(sizes)} sizes: give from 1 to {MAX_TABLES}, one on each line")
+    return sizes
+
+
+def _parts(folder: Path) -> list[Path]:
+    parts: dict[int, Path] = {}
+    for path in sorted(folder.iterdir()):
+        if (match := _PART.fullmatch(path.name)) and parts.setdefault(int(match[1]), path) != path:
+            raise InputError(f"{parts[int(match[1])]} and {path.name} have the same number: remove one")
+    if not parts:
+        raise InputError(f"{folder} has no part_0.txt, part_1.txt, ...: give such a folder, or one file")
+    return [parts[number] for number in sorted(parts)]
+
+
+def _examples(path: Path, tables: Tables) -> Iterator[list[int]]:
+    lines = ((number, text) for number, text in read_lines(path, MAX_CHARACTERS) if text.strip(' \t,;"'))
+    sample = list(islice(lines, SAMPLE_LINES))
+    if any("\0" in text for _, text in sample):
+        raise InputError(f"{path} is not UTF-8 text: save it as UTF-8, gzipped or not")
+    if any(text.lstrip().startswith("{") for _, text in sample):
+        yield from json_examples(path, chain(sample, lines), tables)
+    elif sample:
+        yield from delimited_examples(path, sample, lines, tables)

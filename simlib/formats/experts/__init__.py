@@ -1,0 +1,1 @@
+"""Recorded loads of experts, and the servers' maps of them."""

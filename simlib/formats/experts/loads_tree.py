@@ -1,0 +1,66 @@
+"""Expert loads in lists and dictionaries, whether JSON or torch saved them."""
+
+from pathlib import Path
+from typing import Any
+
+from simlib.formats.experts import sglang
+from simlib.formats.experts.counts import Axes, Counts, checked, from_array, from_cells, numbered
+from simlib.formats.experts.tensors import as_array
+from simlib.formats.text import quantity
+from simlib.spec.errors import InputError
+
+MAX_WRAPPERS = 4
+
+
+def counts_of(tree: Any, path: Path, axes: Axes | None) -> Counts:
+    """Read an array, an SGLang dump, or layers by number, any of which may lie under a wrapper key."""
+    for _ in range(MAX_WRAPPERS + 1):
+        if not isinstance(tree, dict):
+            return from_array(as_array(tree, str(path)), str(path), axes)
+        if "layer_list" in tree or sglang.MAP_KEY in tree:
+            raise InputError(f"{path} is an expert map, not loads: check it with place map=FILE")
+        if counts := sglang.counts_of(tree, path):
+            return counts
+        if any(numbered(key, "layer") is not None for key in tree):
+            return _by_layer(tree, path)
+        inner = [key for key, value in tree.items() if _holds_layers(value)]
+        if len(inner) != 1:
+            found = f"loads under each of {', '.join(map(str, inner)):.80}" if inner else "no loads"
+            raise InputError(f'{path} has {found}: give one set, as in {{"0": [counts], "1": [counts]}}')
+        tree = tree[inner[0]]
+    raise InputError(f"{path}: the loads may lie under at most {MAX_WRAPPERS} keys")
+
+
+def _holds_layers(value: Any) -> bool:
+    """Tell loads from metadata, which is flat."""
+    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return any(isinstance(part, list | dict) or hasattr(part, "ndim") for part in parts) or (
+        getattr(value, "ndim", 0) > 1
+    )
+
+
+def _by_layer(tree: dict[Any, Any], path: Path) -> Counts:
+    cells: dict[tuple[int, int], float] = {}
+    width = None
+    for layer, row in _by_number(tree, "layer", str(path)).items():
+        where = f"{path}, layer {layer}"
+        if isinstance(row, dict):
+            for expert, count in _by_number(row, "expert", where).items():
+                cells[layer, expert] = quantity(count, f"{where}, expert {expert}")
+            continue
+        counts = checked(as_array(row, where), where)
+        width = width or counts.size
+        if counts.shape != (width,):
+            raise InputError(f"{where} has the shape {list(counts.shape)}: give one list of {width} counts")
+        cells |= {(layer, expert): count for expert, count in enumerate(counts.tolist())}
+    return from_cells(cells, path)
+
+
+def _by_number(tree: dict[Any, Any], noun: str, where: str) -> dict[int, Any]:
+    found = {}
+    for key, value in tree.items():
+        number = numbered(key, noun)
+        if number is None or number in found:
+            raise InputError(f"{where} has the key {key!r:.40}: each key should be another {noun}'s number")
+        found[number] = value
+    return found

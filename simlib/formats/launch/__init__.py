@@ -1,0 +1,1 @@
+"""A job as another tool's input, and a trainer's flags as a job."""

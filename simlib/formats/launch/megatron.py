@@ -1,0 +1,92 @@
+"""A job as the flags of Megatron-LM's pretrain_gpt.py."""
+
+from collections.abc import Iterator
+
+from simlib.formats.launch import megatron_flags as table
+from simlib.formats.launch.launcher import Export, Target, redone_modules, transformer_of
+from simlib.formats.launch.megatron_core import (
+    MODEL_FIELDS,
+    SWITCHES,
+    Flag,
+    as_export,
+    common_flags,
+    stage_flags,
+)
+from simlib.spec.errors import InputError
+from simlib.spec.job import Job
+from simlib.spec.model import Transformer
+
+VERSION = "Megatron-LM, core 0.20.0 (commit d98e8a6)"
+_DTYPES = {2: "bf16", 4: "fp32"}
+
+
+def _write(job: Job) -> Export:
+    model = transformer_of(job, (*MODEL_FIELDS, "attention_sinks"))
+    flags = [
+        *common_flags(job, model),
+        *_attention(job, model),
+        *_layout(job),
+        *stage_flags(job, model),
+        *_experts(job, model),
+        *_selective(job, model),
+    ]
+    needs_queues = job.parallelism.zero > 1 or (job.framework.ep_overlap and model.experts > 0)
+    return as_export(job, VERSION, flags, one_queue=not needs_queues)
+
+
+def _attention(job: Job, model: Transformer) -> Iterator[Flag]:
+    yield "--attention-backend", "auto" if job.framework.flash_attention else "unfused"
+    if model.sliding_window:
+        yield "--window-size", f"{model.sliding_window - 1},0"  # the tokens before and after a query
+        if model.full_attention_every:
+            yield "--window-attn-skip-freq", model.full_attention_every
+    if model.attention_sinks:
+        yield "--softmax-type", "learnable"
+
+
+def _layout(job: Job) -> Iterator[Flag]:
+    layout, framework = job.parallelism, job.framework
+    yield "--tensor-model-parallel-size", layout.kp2
+    yield "--context-parallel-size", layout.kp1
+    if layout.kp1 > 1:
+        yield "--cp-comm-type", table.CP_TYPES[layout.cp_algo]
+    if framework.tp_overlap and layout.sequence_parallel:
+        yield ("--tp-comm-overlap",)
+    if layout.zero > 1:
+        yield ("--use-megatron-fsdp",)
+        yield "--data-parallel-sharding-strategy", table.SHARDING[layout.zero]
+        yield "--megatron-fsdp-main-grads-dtype", _DTYPES[framework.gradient_bytes]
+        yield "--megatron-fsdp-grad-comm-dtype", _DTYPES[framework.pass_reduce_bytes]
+        yield "--ckpt-format", "fsdp_dtensor"
+
+
+def _experts(job: Job, model: Transformer) -> Iterator[Flag]:
+    if not model.experts:
+        return
+    if model.dense_layers:
+        yield "--moe-layer-freq", f"[0]*{model.dense_layers}+[1]*{model.moe_layers}"
+    if job.framework.deepep and job.parallelism.ep > 1:
+        yield "--moe-token-dispatcher-type", "flex"
+        yield "--moe-flex-dispatcher-backend", "deepep"
+        yield "--moe-router-dtype", "fp32"
+    else:
+        yield "--moe-token-dispatcher-type", "alltoall"
+    if job.framework.ep_overlap:
+        if model.mtp_layers > 1:
+            raise InputError("framework.ep_overlap allows model.mtp_layers=1 at most")
+        yield ("--overlap-moe-expert-parallel-comm",)
+
+
+def _selective(job: Job, model: Transformer) -> Iterator[Flag]:
+    modules = redone_modules(job, model) if job.parallelism.recompute == "selective" else []
+    for module in modules:
+        if module not in table.MODULES:
+            raise InputError(f"framework.selective has {module}; it can redo {', '.join(table.MODULES)}")
+    if modules:
+        yield "--recompute-granularity", "selective"
+        yield "--recompute-modules", *(table.MODULES[module] for module in modules)
+
+
+TARGET = Target(
+    version=VERSION, write=_write, framework="megatron", switches=(*SWITCHES, "deepep", "pass_reduce_bytes")
+)

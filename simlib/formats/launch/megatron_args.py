@@ -1,0 +1,166 @@
+"""The arguments of a Megatron or MindSpeed run, from its log, its launch script or a list of flags."""
+
+import json
+import re
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from simlib.formats.launch.shell_script import command_words
+from simlib.formats.text import MAX_BYTES
+from simlib.spec.errors import InputError
+
+T = TypeVar("T")
+
+MAX_LOG_BYTES = 2**26
+_LOG_LINE = re.compile(r"\b(\w++) \.{2,}+ ?(.*)")
+_LOGGED_AS = {
+    ("add_bias_linear", "False"): "--disable-bias-linear",
+    ("overlap_p2p_comm", "False"): "--no-overlap-p2p-communication",
+}
+_LOG_NAMES = {"fp8": "fp8_format"}
+_LOG_VALUES_THAT_COUNT = re.compile(r"capacity-factor|offload|num-layers|hierarchical|lora-target|rampup")
+"""A log has hundreds of values that are only defaults. These say that a feature is in use."""
+_PLACES = re.compile(
+    r"(path|dir|file|save|load|addr|port|rank|endpoint|-id|-model|name|project|worker-num|workers)$"
+)
+"""Flags that say where something is, or who loads it. A variable in their value cannot change the job."""
+_MINDSPEED = re.compile(
+    r"--(tp-2d|use-fused-(rmsnorm|swiglu|rotary-pos-emb)|reuse-fp32-param|context-parallel-algo|noop-layers"
+    r"|num-layer-list|schedules-method|moe-fb-overlap|use-ascend-\w+|recompute-(norm|activation-function)"
+    r"|first-k-dense-replace|pipeline-num-transformer-layers|tokenizer-name-or-path)"
+)
+
+
+class Given(NamedTuple):
+    values: list[str]
+    line: int
+
+
+@dataclass(frozen=True)
+class Flags:
+    """A run's flags, which remember whether they were asked for."""
+
+    path: Path
+    given: dict[str, Given]
+    is_log: bool
+    is_mindspeed: bool
+    _read: set[str] = field(default_factory=set)
+
+    def has(self, *names: str) -> bool:
+        self._read.update(names)
+        return any(name in self.given for name in names)
+
+    def words(self, name: str) -> list[str]:
+        words = self.given[name].values if self.has(name) else []
+        if unexpanded := next(filter(_is_unexpanded, words), None):
+            raise _variable_error(self.path, self.given[name].line, name, unexpanded)
+        return words
+
+    def text(self, name: str) -> str | None:
+        if self.has(name) and not self.words(name):
+            raise self.error(name, "it needs a value")
+        return " ".join(self.words(name)) or None
+
+    def count(self, name: str, default: int = 0) -> int:
+        text = self.text(name)
+        if text is not None and not re.fullmatch(r"[0-9]{1,12}", text):
+            raise self.error(name, "give one whole number")
+        return default if text is None else int(text)
+
+    def choice(self, name: str, spellings: Mapping[T, str], default: T) -> T:
+        """Return the key whose spelling is the flag's value."""
+        if not self.text(name):
+            return default
+        for key, spelling in spellings.items():
+            if {word.lower() for word in self.words(name)} == {spelling.lower()}:
+                return key
+        raise self.error(name, f"only {' and '.join(spellings.values())} are modelled")
+
+    def leave(self, name: str) -> None:
+        """List a flag as not modelled after all."""
+        self._read.discard(name)
+
+    def error(self, name: str, problem: str) -> InputError:
+        values, line = self.given[name]
+        return InputError(f"{self.path}, line {line}: {' '.join([name, *values])[:100]}: {problem}")
+
+    def unread(self) -> list[str]:
+        return [
+            name
+            for name, (values, _) in self.given.items()
+            if name not in self._read
+            and not (self.is_log and values and (values == ["0"] or not _LOG_VALUES_THAT_COUNT.search(name)))
+        ]
+
+
+def parse_flags(path: Path, text: str) -> Flags:
+    """Return the flags in a file's text."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if re.search(r"\bnum_layers \.\.", text):
+        return _from_log(path, text)
+    if len(text) > MAX_BYTES:
+        raise InputError(f"{path} has no argument block, and a script may hold at most {MAX_BYTES} bytes")
+    given: dict[str, Given] = {}
+    name = ""
+    for word, line in command_words(path, _as_script(text), "--num-layers"):
+        if word.startswith("--"):
+            name, equals, word = word.partition("=")
+            name = name.lower().replace("_", "-")
+            given[name] = Given([], line)
+            if not equals:
+                continue
+        elif word.endswith(".py"):  # torchrun's own flags end here
+            name = ""
+        is_place = bool(name and not given[name].values and _PLACES.search(name))
+        if _is_unexpanded(word) and not is_place and not word.endswith(".py"):
+            raise _variable_error(path, line, name or "the command", word)
+        if name:
+            given[name].values.append(word)
+    if not given:
+        raise InputError(f"{path} is no job.yaml, and has no Megatron or MindSpeed flags or argument block")
+    return Flags(path, given, is_log=False, is_mindspeed=any(map(_MINDSPEED.fullmatch, given)))
+
+
+def _as_script(text: str) -> str:
+    """A JSON list of words, such as the ``args`` of an export, is the command that they make."""
+    try:
+        words = json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+    return shlex.join(map(str, words)) if isinstance(words, list) else text
+
+
+def _from_log(path: Path, text: str) -> Flags:
+    """Read the first block of ``name ..... value`` lines as the flags that would print it."""
+    given: dict[str, Given] = {}
+    names = set()
+    for line, row in enumerate(text.split("\n"), 1):
+        if "end of" in row and "arguments" in row.lower() and "--num-layers" in names:
+            break
+        if not (found := _LOG_LINE.search(row)):
+            continue
+        key, value = found[1], found[2].strip()
+        name = "--" + _LOG_NAMES.get(key, key).replace("_", "-")
+        names.add(name)
+        if (key, value) in _LOGGED_AS:
+            given[_LOGGED_AS[key, value]] = Given([], line)
+        elif value == "True" and (key, "False") not in _LOGGED_AS:
+            given[name] = Given([], line)
+        elif value not in ("True", "False", "None", "[]", ""):
+            is_names = re.fullmatch(r"\[\s*'.*'\s*\]", value)
+            given[name] = Given(re.findall(r"'([^']*)'", value) if is_names else [value], line)
+    return Flags(path, given, is_log=True, is_mindspeed=any(map(_MINDSPEED.fullmatch, names)))
+
+
+def _is_unexpanded(word: str) -> bool:
+    return "$" in word or "`" in word
+
+
+def _variable_error(path: Path, line: int, where: str, word: str) -> InputError:
+    return InputError(
+        f"{path}, line {line}: {word[:60]} after {where} was never expanded, and a script is not run; "
+        "write the value in its place, or give the run's log"
+    )

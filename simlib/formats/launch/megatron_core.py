@@ -1,0 +1,142 @@
+"""The flags that Megatron-LM and MindSpeed have in common, written from a job."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from operator import attrgetter
+
+from simlib.formats.launch import megatron_flags as table
+from simlib.formats.launch.launcher import SCRIPT, Export, cell_layers, script
+from simlib.spec.errors import InputError
+from simlib.spec.job import Job
+from simlib.spec.model import Transformer
+
+Flag = tuple[object, ...]
+"""A flag's name, and then its values."""
+
+MODEL_FIELDS = (
+    *("kv_heads", "head_dim", "tied_embeddings", "gated_mlp", "norm", "qkv_bias", "linear_bias"),
+    *("learned_positions", "dropout", "qk_norm", "sliding_window", "full_attention_every"),
+    *("latent_kv_rank", "latent_q_rank", "latent_rope_dim", "v_head_dim", "mtp_layers"),
+    *("experts", "top_k", "expert_ffn_hidden", "shared_experts", "dense_layers"),
+    *("expert_groups", "groups_per_token"),
+)
+SWITCHES = (
+    *("flash_attention", "tp_overlap", "dp_overlap", "gather_overlap", "p2p_overlap", "ep_overlap"),
+    *("selective", "gradient_bytes", "reduce_bytes", "bucket_params", "vocab_multiple"),
+)
+DROPOUT = 0.1
+"""Megatron's default rate. Only whether there is dropout changes a prediction."""
+
+
+def as_export(job: Job, version: str, flags: Iterable[Flag], one_queue: bool) -> Export:
+    """``one_queue`` makes kernels start in the order of their launch, which overlap relies on."""
+    lines = [tuple(map(str, flag)) for flag in flags]
+    setup = ["export CUDA_DEVICE_MAX_CONNECTIONS=1" if one_queue else "unset CUDA_DEVICE_MAX_CONNECTIONS"]
+    rest = "the data, the tokenizer, the learning rate and the run's length"
+    text = script(job, version, setup, [("pretrain_gpt.py",), *lines], rest)
+    return Export({SCRIPT: text}, tuple(word for line in lines for word in line))
+
+
+def common_flags(job: Job, model: Transformer) -> Iterator[Flag]:
+    yield from _counts(job, table.COUNTS)
+    yield from ((flag,) for key, (flag, value) in table.SWITCHES.items() if attrgetter(key)(job) == value)
+    yield from _block(job, model)
+    yield from _latent_attention(job, model) if model.latent_kv_rank else _attention(model)
+    if model.experts:
+        yield from _experts(job, model)
+    yield from _precision(job)
+    yield from _state(job)
+
+
+def _counts(job: Job, flags: Mapping[str, str]) -> Iterator[Flag]:
+    return ((flag, value) for key, flag in flags.items() if (value := attrgetter(key)(job)))
+
+
+def _block(job: Job, model: Transformer) -> Iterator[Flag]:
+    if model.linear_bias and not model.qkv_bias:
+        raise InputError("model.linear_bias=true also gives a bias to QKV; set model.qkv_bias=true")
+    if model.learned_positions and model.mtp_layers:
+        raise InputError("model.mtp_layers excludes model.learned_positions")
+    if 0 < model.learned_positions < job.train.seq_len:
+        raise InputError(f"train.seq_len exceeds model.learned_positions={model.learned_positions}")
+    yield "--normalization", table.NORMS[model.norm]
+    yield "--position-embedding-type", "learned_absolute" if model.learned_positions else "rope"
+    yield "--max-position-embeddings", model.learned_positions or job.train.seq_len
+    yield "--attention-dropout", DROPOUT * model.dropout
+    yield "--hidden-dropout", DROPOUT * model.dropout
+    if model.qkv_bias and not model.linear_bias:
+        yield ("--add-qkv-bias",)
+
+
+def _attention(model: Transformer) -> Iterator[Flag]:
+    if model.v_dim != model.qk_dim or model.latent_q_rank or model.latent_rope_dim:
+        raise InputError("model.v_head_dim, latent_q_rank and latent_rope_dim need model.latent_kv_rank")
+    if model.head_dim:
+        yield "--kv-channels", model.head_dim
+    if model.kv_heads:
+        yield ("--group-query-attention",)
+        yield "--num-query-groups", model.kv_heads
+    if model.qk_norm:
+        yield ("--qk-layernorm",)
+
+
+def _latent_attention(job: Job, model: Transformer) -> Iterator[Flag]:
+    if model.query_groups != model.heads or model.qk_norm:
+        raise InputError("latent attention excludes model.kv_heads and model.qk_norm")
+    yield ("--multi-latent-attention",)
+    yield from _counts(job, table.LATENT_COUNTS)
+    yield "--qk-head-dim", model.qk_dim - model.latent_rope_dim
+    yield "--qk-pos-emb-head-dim", model.latent_rope_dim
+    yield "--v-head-dim", model.v_dim
+    yield ("--qk-layernorm",)  # here, the norms of the latent vectors
+
+
+def _experts(job: Job, model: Transformer) -> Iterator[Flag]:
+    yield from _counts(job, table.EXPERT_COUNTS)
+    yield ("--moe-grouped-gemm",)
+    if model.top_k == 1:
+        yield ("--moe-router-pre-softmax",)  # a softmax over one score has no gradient
+    if model.shared_experts:
+        yield "--moe-shared-expert-intermediate-size", model.shared_ffn_hidden
+    if model.expert_groups > 1:
+        yield "--moe-router-num-groups", model.expert_groups
+        yield "--moe-router-group-topk", model.groups_per_token or model.expert_groups
+
+
+def _precision(job: Job) -> Iterator[Flag]:
+    dtype, framework = job.train.dtype, job.framework
+    if framework.gradient_bytes != framework.reduce_bytes:
+        raise InputError(
+            "it reduces gradients as it keeps them; make framework.reduce_bytes = gradient_bytes"
+        )
+    yield ("--fp16" if dtype == "fp16" else "--bf16",)
+    if dtype == "fp8":
+        yield "--fp8-format", "hybrid"
+        yield "--fp8-recipe", "tensorwise"  # delayed scaling excludes some selective recomputation
+    if framework.gradient_bytes == 4:
+        yield ("--accumulate-allreduce-grads-in-fp32",)
+    elif dtype != "fp16":
+        yield ("--grad-reduce-in-bf16",)
+
+
+def _state(job: Job) -> Iterator[Flag]:
+    layout, framework = job.parallelism, job.framework
+    if layout.zero:
+        yield ("--use-distributed-optimizer",)
+    if framework.dp_overlap and layout.schedule != "dualpipe_v":
+        yield ("--overlap-grad-reduce",)
+        if framework.gather_overlap and layout.zero:
+            yield ("--overlap-param-gather",)
+    if not framework.p2p_overlap:
+        yield ("--no-overlap-p2p-communication",)
+    if layout.recompute == "full":
+        yield "--recompute-granularity", "full"
+        yield "--recompute-method", "block" if layout.recompute_layers else "uniform"
+        yield "--recompute-num-layers", layout.recompute_layers or 1
+
+
+def stage_flags(job: Job, model: Transformer) -> Iterator[Flag]:
+    cells = cell_layers(job)
+    if len(set(cells)) > 1:
+        yield "--pipeline-model-parallel-layout", table.layout_text(cells, model.mtp_layers)
+    elif job.parallelism.vpp > 1:
+        yield "--num-layers-per-virtual-pipeline-stage", cells[0]

@@ -1,0 +1,234 @@
+"""A job's keys from the flags of a Megatron or MindSpeed run. An absent flag has Megatron's default."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from simlib.formats.launch import megatron_flags as table
+from simlib.formats.launch.megatron_args import Flags
+from simlib.formats.launch.megatron_stages import stage_keys
+from simlib.spec.errors import InputError
+from simlib.spec.model import MAX_LAYERS
+
+Keys = dict[str, Any]
+"""Values by their dotted key."""
+
+REQUIRED = ("model.vocab", "train.seq_len", "train.global_batch")
+"""What a launcher can work out, and we cannot. The user may give these as keys."""
+_RUN = re.compile(r"\[([01](?:,[01])*)\](?:\*(\d{1,4}))?")
+
+
+def job_keys(flags: Flags, is_mindspeed: bool) -> Keys:
+    """Return all that the flags say. A switch that means nothing under this layout is left out."""
+    keys = _counts(flags, table.COUNTS)
+    for key in ("model.layers", "model.hidden", "model.heads"):
+        if key not in keys:
+            raise InputError(f"{flags.path} has no {table.COUNTS[key]}: add it, or give the run's log")
+    if keys["model.layers"] > MAX_LAYERS:
+        raise flags.error("--num-layers", f"the limit is {MAX_LAYERS}")
+    keys |= {key: flags.has(flag) == value for key, (flag, value) in table.SWITCHES.items()}
+    keys |= _block(flags, keys) | _attention(flags) | _window(flags) | _degrees(flags, is_mindspeed)
+    if flags.count("--num-experts"):
+        keys |= _experts(flags, keys)
+    keys |= stage_keys(flags, keys["model.layers"], keys.get("parallelism.pp", 1))
+    keys |= _recomputation(flags) | _precision(flags) | _data_parallel(flags)
+    return keys | _overlaps(flags, keys) | _kernels(flags, keys, is_mindspeed)
+
+
+def _counts(flags: Flags, names: Mapping[str, str]) -> Keys:
+    for flag in names.values():
+        if flags.has(flag) and not flags.count(flag) and flag != "--mtp-num-layers":
+            raise flags.error(flag, "give at least 1")
+    return {key: count for key, flag in names.items() if (count := flags.count(flag))}
+
+
+def _block(flags: Flags, keys: Keys) -> Keys:
+    is_gated = keys["model.gated_mlp"] or flags.has("--geglu", "--quick-geglu")
+    wide = 4 * keys["model.hidden"]
+    positions = flags.text("--position-embedding-type") or "learned_absolute"
+    is_learned = not flags.has("--use-rotary-position-embeddings") and positions == "learned_absolute"
+    most_positions = flags.count("--max-position-embeddings", keys.get("train.seq_len", 0))
+    vocab = flags.count("--padded-vocab-size")
+    rates = [flags.text(flag) or "0.1" for flag in ("--attention-dropout", "--hidden-dropout")]
+    return ({"model.vocab": vocab} if vocab and "model.vocab" not in keys else {}) | {
+        "model.name": re.sub(r"[^\w.-]", "_", flags.path.stem),
+        "model.ffn_hidden": keys.get("model.ffn_hidden", wide * 2 // 3 // 64 * 64 if is_gated else wide),
+        "model.gated_mlp": is_gated,
+        "model.norm": flags.choice("--normalization", table.NORMS, "layer"),
+        "model.qkv_bias": flags.has("--add-qkv-bias") or keys["model.linear_bias"],
+        "model.learned_positions": most_positions if is_learned else 0,
+        "model.dropout": any(rate.strip("0.") for rate in rates),
+        "model.post_norms": flags.has("--post-norm"),
+    }
+
+
+def _attention(flags: Flags) -> Keys:
+    has_norms = flags.has("--qk-layernorm")
+    keys: Keys = {"model.attention_sinks": flags.text("--softmax-type") == "learnable"}
+    if flags.has("--multi-latent-attention", "--multi-head-latent-attention"):
+        rope_dim = flags.count("--qk-pos-emb-head-dim", flags.count("--qk-rope-head-dim", 64))
+        own_dim = flags.count("--qk-head-dim", flags.count("--qk-nope-head-dim", 128))
+        keys |= {"model.latent_kv_rank": 32} | _counts(flags, table.LATENT_COUNTS)
+        return keys | {
+            "model.head_dim": own_dim + rope_dim,
+            "model.latent_rope_dim": rope_dim,
+            "model.v_head_dim": flags.count("--v-head-dim", 128),
+        }
+    is_grouped = flags.has("--group-query-attention")
+    return keys | {
+        "model.kv_heads": flags.count("--num-query-groups", 1) if is_grouped else None,
+        "model.head_dim": flags.count("--kv-channels") or None,
+        "model.qk_norm": has_norms,
+    }
+
+
+def _window(flags: Flags) -> Keys:
+    window, every = flags.count("--sliding-window"), 0
+    if alternating := flags.count("--interleave-sliding-window"):
+        window, every = alternating, 2
+    if sides := flags.text("--window-size"):
+        if not (found := re.fullmatch(r"\(?(\d{1,9}), *0\)?", sides)):
+            raise flags.error("--window-size", "give the tokens before a query and 0, such as 4095,0")
+        window, every = int(found[1]) + 1, flags.count("--window-attn-skip-freq")
+    return {"model.sliding_window": window, "model.full_attention_every": every} if window else {}
+
+
+def _degrees(flags: Flags, is_mindspeed: bool) -> Keys:
+    tp, cp = flags.count("--tensor-model-parallel-size", 1), flags.count("--context-parallel-size", 1)
+    keys: Keys = {"parallelism.kp2": tp, "parallelism.kp1": cp}
+    if flags.has("--tp-2d"):
+        x, y = flags.count("--tp-x", 1), flags.count("--tp-y", 1)
+        if x * y != tp or cp > 1:
+            raise flags.error("--tp-2d", f"it needs --tp-x · --tp-y = {tp}, and is modelled without CP")
+        flags.has("--enable-backward-overlap-ag-with-matmul")
+        keys = {"parallelism.split": "CR", "parallelism.kp2": x, "parallelism.kp1": y}
+    flags.has("--context-parallel-algo", "--cp-comm-type", "--use-cp-send-recv-overlap")
+    flags.has("--kv-head-repeat-before-uly-alltoall")
+    if keys["parallelism.kp1"] > 1 and is_mindspeed:
+        keys["parallelism.cp_algo"] = flags.choice(
+            "--context-parallel-algo", table.MINDSPEED_CP_TYPES, "ring"
+        )
+    elif keys["parallelism.kp1"] > 1:
+        keys["parallelism.cp_algo"] = flags.choice("--cp-comm-type", table.CP_TYPES, "ring")
+    launched = flags.count("--nnodes", 1) * flags.count("--nproc-per-node")
+    devices = flags.count("--world-size", launched)
+    return keys | ({"devices": devices} if devices else {})
+
+
+def _experts(flags: Flags, keys: Keys) -> Keys:
+    found: Keys = {"model.top_k": 2, "parallelism.etp": keys["parallelism.kp2"]}
+    found |= _counts(flags, table.EXPERT_COUNTS)
+    if flags.has("--moe-tp-extend-ep"):
+        found["parallelism.ep"] = found.get("parallelism.ep", 1) * keys["parallelism.kp2"]
+        found["parallelism.etp"] = 1
+    if flags.has("--moe-intermediate-size"):
+        found["model.expert_ffn_hidden"] = flags.count("--moe-intermediate-size")
+    width = found.get("model.expert_ffn_hidden", keys["model.ffn_hidden"])
+    shared, rest = divmod(flags.count("--moe-shared-expert-intermediate-size"), width or 1)
+    if rest:
+        raise flags.error("--moe-shared-expert-intermediate-size", f"only multiples of {width} are modelled")
+    flags.has("--moe-grouped-gemm", "--moe-router-pre-softmax", "--moe-router-dtype")
+    dispatcher = flags.text("--moe-token-dispatcher-type")
+    if dispatcher == "allgather":
+        flags.leave("--moe-token-dispatcher-type")
+    backend = flags.text("--moe-flex-dispatcher-backend") or "deepep"
+    return found | {
+        "model.shared_experts": shared or flags.count("--n-shared-experts"),
+        "model.dense_layers": _dense_layers(flags, keys),
+        "model.expert_groups": flags.count("--moe-router-num-groups", 1),
+        "model.groups_per_token": flags.count("--moe-router-group-topk") or None,
+        "framework.deepep": flags.has("--moe-enable-deepep") or (dispatcher, backend) == ("flex", "deepep"),
+        "framework.ep_overlap": flags.has("--overlap-moe-expert-parallel-comm", "--moe-fb-overlap"),
+    }
+
+
+def _dense_layers(flags: Flags, keys: Keys) -> int:
+    """Read 1, or a list such as ([0]*3+[1]*58), in which 1 is an expert layer."""
+    text = (flags.text("--moe-layer-freq") or "1").replace(" ", "").strip("()")
+    if text in ("1", "-1"):
+        return 0 if flags.text("--first-k-dense-replace") == "-1" else flags.count("--first-k-dense-replace")
+    runs = [_RUN.fullmatch(run) for run in text.split("+", MAX_LAYERS // 100)]
+    kinds = "".join(run[1][:MAX_LAYERS:2] * int(run[2] or 1) if run else "?" for run in runs)
+    if not re.fullmatch("0*1+", kinds) or len(kinds) != keys["model.layers"]:
+        problem = f"only dense layers and then expert layers are modelled, {keys['model.layers']} in all"
+        raise flags.error("--moe-layer-freq", problem)
+    return kinds.count("0")
+
+
+def _recomputation(flags: Flags) -> Keys:
+    modes = {"full": "full", "selective": "selective"}
+    default = "selective" if flags.has("--recompute-activations") else "none"
+    mode = flags.choice("--recompute-granularity", modes, default)
+    if mode == "full":
+        layers = flags.count("--recompute-num-layers", 1)
+        if flags.text("--recompute-method") == "block":
+            return {"parallelism.recompute": mode, "parallelism.recompute_layers": layers} if layers else {}
+        if layers > 1:
+            flags.leave("--recompute-num-layers")
+        return {"parallelism.recompute": mode}
+    named = (flags.words("--recompute-modules") or ["core_attn"]) if mode == "selective" else []
+    modules = [module for module, word in table.MODULES.items() if word in named]
+    if len(modules) < len(set(named)):
+        flags.leave("--recompute-modules")
+    modules += ["norm"] * flags.has("--recompute-norm")
+    modules += ["activation", "expert_activation"] * flags.has("--recompute-activation-function")
+    return {"parallelism.recompute": "selective", "framework.selective": modules} if modules else {}
+
+
+def _precision(flags: Flags) -> Keys:
+    is_fp16, is_bf16 = flags.has("--fp16"), flags.has("--bf16")
+    if is_fp16 == is_bf16:
+        raise InputError(f"{flags.path} needs one of --bf16 and --fp16: training in fp32 is not modelled")
+    is_wide = flags.has("--accumulate-allreduce-grads-in-fp32") or (is_bf16 and not flags.is_log)
+    size = 4 if is_wide and not flags.has("--grad-reduce-in-bf16") else 2
+    flags.has("--fp8-recipe")
+    return {
+        "train.dtype": "fp8" if flags.has("--fp8-format") else "fp16" if is_fp16 else "bf16",
+        "framework.gradient_bytes": size,
+        "framework.reduce_bytes": size,
+    }
+
+
+def _data_parallel(flags: Flags) -> Keys:
+    zero = int(flags.has("--use-distributed-optimizer"))
+    if flags.has("--use-torch-fsdp2"):
+        return {"parallelism.zero": 3}
+    if not flags.has("--use-megatron-fsdp", "--use-custom-fsdp"):
+        return {"parallelism.zero": zero}
+    keys = {"parallelism.zero": flags.choice("--data-parallel-sharding-strategy", table.SHARDING, 3)}
+    for key, flag in (("gradient_bytes", "main-grads"), ("pass_reduce_bytes", "grad-comm")):
+        if (dtype := flags.text(f"--megatron-fsdp-{flag}-dtype")) not in (None, "auto"):
+            keys[f"framework.{key}"] = 4 if dtype == "fp32" else 2
+    return keys
+
+
+def _overlaps(flags: Flags, keys: Keys) -> Keys:
+    reduces, gathers = flags.has("--overlap-grad-reduce"), flags.has("--overlap-param-gather")
+    found = {"framework.tp_overlap": flags.has("--tp-comm-overlap", "--use-ascend-coc", "--use-ascend-mc2")}
+    if keys["parallelism.schedule"] != "dualpipe_v":
+        found["framework.dp_overlap"] = reduces
+    if reduces and keys["parallelism.zero"]:
+        found["framework.gather_overlap"] = gathers
+    # Without virtual stages, a log says that the overlap is off whatever the flags were.
+    if flags.has("--no-overlap-p2p-communication") and not (flags.is_log and keys["parallelism.vpp"] == 1):
+        found["framework.p2p_overlap"] = False
+    return found
+
+
+def _kernels(flags: Flags, keys: Keys, is_mindspeed: bool) -> Keys:
+    is_flash, is_local = flags.has("--use-flash-attn"), flags.text("--transformer-impl") == "local"
+    flags.has("--use-mcore-models", "--use-fused-swiglu", "--ckpt-format")
+    if not is_mindspeed:
+        backend = (flags.text("--attention-backend") or "").removeprefix("AttnBackend.")
+        is_unfused = backend in ("unfused", "local") or (is_local and not is_flash)
+        return {"framework.flash_attention": not is_unfused} if is_unfused or is_flash else {}
+    if not re.search(r"\.(deepseek|qwen3)_spec", flags.text("--spec") or ""):
+        flags.leave("--spec")
+    reuses = flags.has("--reuse-fp32-param")
+    found: Keys = {
+        "framework.flash_attention": is_flash,
+        "framework.optimizer_bytes": table.REUSED_ADAM_BYTES if reuses else table.ADAM_BYTES,
+    }
+    if keys["model.norm"] == "rms" and keys.get("parallelism.split") != "CR":
+        found["framework.fused_norm"] = flags.has("--use-fused-rmsnorm")
+    return found

@@ -1,0 +1,78 @@
+"""The layers in each pipeline cell, from any of the ways in which Megatron and MindSpeed flags give them."""
+
+import re
+from typing import Any
+
+from simlib.formats.launch.megatron_args import Flags
+from simlib.formats.launch.megatron_flags import layout_cells
+from simlib.spec.errors import InputError
+from simlib.spec.rules import MAX_CELLS
+
+_LAYOUT, _BY_STAGE = "--pipeline-model-parallel-layout", "--pipeline-num-transformer-layers"
+_PER_CELL = "--num-layers-per-virtual-pipeline-stage"
+
+
+def stage_keys(flags: Flags, layers: int, pp: int) -> dict[str, Any]:
+    """Return the schedule, vpp and stages, and the layers that are left without MindSpeed's empty ones."""
+    is_v = flags.choice("--schedules-method", {True: "dualpipev"}, False)
+    cells = _listed(flags, pp) or _derived(flags, layers, pp, is_v)
+    if len(cells) % pp or sum(cells) != layers:
+        raise InputError(
+            f"{flags.path}: its stage flags give {sum(cells)} layers in {len(cells)} cells, "
+            f"for --num-layers {layers} on {pp} stages; mend one of them"
+        )
+    owners = [cell for cell, count in enumerate(cells) for _ in range(count)]
+    for index in set(_numbers(flags, "--noop-layers")):
+        if index >= layers:
+            raise flags.error("--noop-layers", f"there are only {layers} layers, counted from 0")
+        cells[owners[index]] -= 1
+    vpp = len(cells) // pp
+    return {
+        "model.layers": sum(cells),
+        "parallelism.schedule": "dualpipe_v" if is_v else "interleaved" if vpp > 1 else "1f1b",
+        "parallelism.vpp": vpp,
+        "parallelism.stages": cells if len(set(cells)) > 1 else "even",
+    }
+
+
+def _numbers(flags: Flags, name: str) -> list[int]:
+    text = flags.text(name) or ""
+    if not re.fullmatch(r"[][{}(), 0-9]*", text) or re.search(r"\d{7}", text):
+        raise flags.error(name, "give whole numbers with commas between them")
+    return [int(number) for number in re.findall(r"\d+", text)]
+
+
+def _listed(flags: Flags, pp: int) -> list[int]:
+    if layout := flags.text(_LAYOUT):
+        try:
+            return [cell.count("t") for cell in layout_cells(layout)]
+        except ValueError:
+            raise flags.error(_LAYOUT, "give cells of E, t, m and L, such as 'Et*3|(tt|)*6tL'") from None
+    if by_stage := _numbers(flags, _BY_STAGE):
+        if len(by_stage) % pp:
+            raise flags.error(_BY_STAGE, f"give {pp} lists of one length")
+        vpp = len(by_stage) // pp
+        return [count for chunk in range(vpp) for count in by_stage[chunk::vpp]]
+    return _numbers(flags, "--num-layer-list")
+
+
+def _derived(flags: Flags, layers: int, pp: int, is_v: bool) -> list[int]:
+    """Share the layers as Megatron does: evenly, but for the ends that the flags set apart."""
+    embedding = flags.has("--account-for-embedding-in-pipeline-split")
+    loss = flags.has("--account-for-loss-in-pipeline-split")
+    slots = layers + embedding + loss
+    vpp = flags.count("--num-virtual-stages-per-pipeline-rank", 2 if is_v else 1)
+    vpp = flags.count("--virtual-pipeline-model-parallel-size", vpp)
+    if per_cell := flags.count(_PER_CELL):
+        vpp, rest = divmod(slots, pp * per_cell)
+        if rest:
+            raise flags.error(_PER_CELL, f"{pp} stages of such chunks do not hold {slots} layers evenly")
+    if not 0 < pp * vpp <= MAX_CELLS:
+        raise InputError(f"{flags.path}: {pp} stages of {vpp} chunks are not 1 to {MAX_CELLS} cells")
+    ends = {0: "--decoder-first-pipeline-num-layers", pp - 1: "--decoder-last-pipeline-num-layers"}
+    set_apart = {stage: flags.count(name) for stage, name in ends.items() if flags.has(name)}
+    share = (slots - sum(set_apart.values())) // max(1, pp - len(set_apart))
+    cells = [max(0, set_apart.get(stage, share)) // vpp for stage in range(pp)] * vpp
+    cells[0] -= embedding
+    cells[-1] -= loss
+    return cells

@@ -1,0 +1,135 @@
+"""A job as the flags of MindSpeed-LLM's pretrain_gpt.py."""
+
+import warnings
+from collections.abc import Iterator
+
+from simlib.formats.launch import megatron_flags as table
+from simlib.formats.launch.launcher import Export, Target, cell_layers, redone_modules, transformer_of
+from simlib.formats.launch.megatron_core import (
+    MODEL_FIELDS,
+    SWITCHES,
+    Flag,
+    as_export,
+    common_flags,
+    stage_flags,
+)
+from simlib.spec.errors import InputError
+from simlib.spec.job import Job
+from simlib.spec.model import Transformer
+
+VERSION = "MindSpeed-LLM (commit c77308a) with MindSpeed (028de58), on Megatron core 0.12.1"
+_SPECS = "mindspeed_llm.tasks.models.spec"
+
+
+def _write(job: Job) -> Export:
+    model = transformer_of(job, MODEL_FIELDS)
+    flags = [
+        *common_flags(job, model),
+        *_layers(job, model),
+        *_kernels(job, model),
+        *_layout(job, model),
+        *_stages(job, model),
+        *_selective(job, model),
+    ]
+    return as_export(job, VERSION, flags, one_queue=True)
+
+
+def _layers(job: Job, model: Transformer) -> Iterator[Flag]:
+    yield ("--use-mcore-models",)
+    yield "--transformer-impl", "transformer_engine" if job.train.dtype == "fp8" else "local"
+    if model.latent_kv_rank or model.qk_norm:
+        yield "--spec", f"{_SPECS}.{'deepseek' if model.latent_kv_rank else 'qwen3'}_spec", "layer_spec"
+    if model.sliding_window:
+        if model.full_attention_every not in (0, 2):
+            raise InputError(f"model.full_attention_every={model.full_attention_every} must be 0 or 2")
+        flag = "--interleave-sliding-window" if model.full_attention_every else "--sliding-window"
+        yield flag, model.sliding_window
+    if model.experts:
+        yield "--moe-token-dispatcher-type", "alltoall"
+        yield "--moe-layer-freq", 1
+        if model.dense_layers:
+            yield "--first-k-dense-replace", model.dense_layers
+        if job.framework.ep_overlap:
+            if 0 in cell_layers(job):
+                raise InputError(
+                    "framework.ep_overlap needs a layer in every cell; set parallelism.stages=even"
+                )
+            yield ("--moe-fb-overlap",)
+
+
+def _kernels(job: Job, model: Transformer) -> Iterator[Flag]:
+    framework = job.framework
+    if framework.flash_attention:
+        yield ("--use-flash-attn",)
+    if model.gated_mlp:
+        yield ("--use-fused-swiglu",)
+    if model.norm == "layer" and not framework.fused_norm:
+        raise InputError("its LayerNorm is always fused; set framework.fused_norm=true")
+    if model.norm == "rms" and framework.fused_norm and job.parallelism.split == "RC":
+        yield ("--use-fused-rmsnorm",)  # a norm that is split two ways is never predicted as fused
+    if framework.optimizer_bytes == table.REUSED_ADAM_BYTES and job.train.dtype == "fp16":
+        warnings.warn(
+            f"--reuse-fp32-param needs bf16, so under fp16 the optimizer takes {table.ADAM_BYTES} bytes a "
+            f"parameter, and not the {table.REUSED_ADAM_BYTES} predicted: "
+            f"set framework.optimizer_bytes={table.ADAM_BYTES} to check that it fits",
+            stacklevel=1,
+        )
+    elif framework.optimizer_bytes == table.REUSED_ADAM_BYTES:
+        yield ("--reuse-fp32-param",)
+    elif framework.optimizer_bytes != table.ADAM_BYTES:
+        raise InputError(
+            f"framework.optimizer_bytes={framework.optimizer_bytes} must be {table.ADAM_BYTES}, "
+            f"or {table.REUSED_ADAM_BYTES} where the weights are bf16"
+        )
+
+
+def _layout(job: Job, model: Transformer) -> Iterator[Flag]:
+    layout = job.parallelism
+    if layout.split == "CR":
+        yield "--tensor-model-parallel-size", layout.kp1 * layout.kp2
+        yield ("--tp-2d",)
+        yield "--tp-x", layout.kp2
+        yield "--tp-y", layout.kp1
+        yield ("--enable-backward-overlap-ag-with-matmul",)
+    else:
+        yield "--tensor-model-parallel-size", layout.kp2
+        yield "--context-parallel-size", layout.kp1
+        if job.framework.tp_overlap and layout.sequence_parallel:
+            yield ("--use-ascend-coc",)
+    yield "--context-parallel-algo", table.MINDSPEED_CP_TYPES[layout.cp_algo]
+    if layout.kp1 > 1 and layout.cp_algo == "ring":
+        yield ("--use-cp-send-recv-overlap",)
+    elif layout.kp1 > 1 and model.query_groups % (layout.kp1 * layout.kp2):
+        yield ("--kv-head-repeat-before-uly-alltoall",)
+
+
+def _stages(job: Job, model: Transformer) -> Iterator[Flag]:
+    cells = cell_layers(job)
+    if job.parallelism.schedule == "dualpipe_v":
+        yield "--schedules-method", "dualpipev"
+    elif job.parallelism.vpp == 1 and len(set(cells)) > 1 and 0 not in cells:
+        yield "--num-layer-list", ",".join(map(str, cells))
+    else:
+        yield from stage_flags(job, model)
+
+
+def _selective(job: Job, model: Transformer) -> Iterator[Flag]:
+    modules = set(redone_modules(job, model) if job.parallelism.recompute == "selective" else [])
+    if others := modules - {"attention", "norm", "activation", "expert_activation"}:
+        raise InputError(f"it cannot redo {' or '.join(sorted(others))}, which framework.selective has")
+    if "attention" in modules:
+        yield "--recompute-granularity", "selective"
+    if "norm" in modules:
+        yield ("--recompute-norm",)
+    if modules & {"activation", "expert_activation"}:
+        if model.experts and not {"activation", "expert_activation"} <= set(job.framework.selective):
+            raise InputError("framework.selective needs both activation and expert_activation, or neither")
+        yield ("--recompute-activation-function",)
+
+
+TARGET = Target(
+    version=VERSION,
+    write=_write,
+    framework="mindspeed",
+    switches=(*SWITCHES, "fused_norm", "optimizer_bytes"),
+)

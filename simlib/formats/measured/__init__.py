@@ -1,0 +1,1 @@
+"""Measured runs, kernels and collectives."""

@@ -1,0 +1,1 @@
+"""Profiled layers, and their assignment to pipeline stages."""

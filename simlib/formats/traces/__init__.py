@@ -1,0 +1,1 @@
+"""Recorded logs, traces and workloads, which ``replay`` reads."""

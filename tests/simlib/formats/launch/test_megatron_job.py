@@ -1,0 +1,121 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from simlib import InputError
+from simlib.formats.launch.megatron_args import parse_flags
+from simlib.formats.launch.megatron_job import job_keys
+
+BASE = "--num-layers 16 --hidden-size 512 --num-attention-heads 8 --bf16 --pipeline-model-parallel-size 4"
+LOGGED = {
+    "num_layers": 16,
+    "hidden_size": 512,
+    "num_attention_heads": 8,
+    "bf16": True,
+    "fp16": False,
+    "add_bias_linear": False,
+    "accumulate_allreduce_grads_in_fp32": True,
+    "overlap_p2p_comm": False,
+    "context_parallel_size": 2,
+    "cp_comm_type": ["a2a"],
+    "world_size": 64,
+    "num_experts": None,
+    "lr": 0.001,
+    "cpu_offloading": True,
+}
+
+
+def read(text):
+    flags = parse_flags(Path("run.sh"), text)
+    return job_keys(flags, flags.is_mindspeed), flags.unread()
+
+
+def test_absent_flags_have_megatrons_defaults():
+    keys, unread = read(f"{BASE} --max-position-embeddings 1024 --swap-attention")
+    wanted = {"ffn_hidden": 2048, "norm": "layer", "learned_positions": 1024, "tied_embeddings": True}
+    assert {name: keys[f"model.{name}"] for name in wanted} == wanted
+    assert unread == ["--swap-attention"]
+
+
+def test_a_log():
+    rows = [f"[rank0]:  {name} {'.' * (48 - len(name))} {value}" for name, value in LOGGED.items()]
+    keys, unread = read("\r\n".join(["it's a log", *rows, "-- end of arguments --", "hidden_size .... 1"]))
+    assert (keys["devices"], keys["model.hidden"], keys["model.linear_bias"]) == (64, 512, False)
+    assert (keys["parallelism.cp_algo"], keys["framework.reduce_bytes"]) == ("ulysses", 4)
+    assert "framework.p2p_overlap" not in keys
+    assert unread == ["--cpu-offloading"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        BASE.replace(" ", "\n"),
+        "My flags\n\n" + BASE.replace(" --", " \\\r\n  --").replace("s 16", "s=16"),
+        f'N=16\nARGS="\n{BASE.replace("16", "${N}")}\n"\nUNUSED="--fp16"\npython train.py $ARGS | tee log',
+        f'A=(\n{BASE} # it\'s all\n)\nmkdir --parents $OUT\ntorchrun train.py "${{A[@]}}" "$@"',
+    ],
+)
+def test_every_way_to_write_the_flags_gives_one_job(text):
+    assert read(text) == read(BASE)
+
+
+@pytest.mark.parametrize(
+    ("words", "stages"),
+    [
+        ("--decoder-first-pipeline-num-layers 3 --decoder-last-pipeline-num-layers 3", [3, 5, 5, 3]),
+        ("--num-layers 15 --account-for-loss-in-pipeline-split", [4, 4, 4, 3]),
+        ("--noop-layers 0,14,15", [3, 4, 4, 2]),
+        ("--pipeline-num-transformer-layers [[1,2],[2,3],[2,2],[3,1]]", [1, 2, 2, 3, 2, 3, 2, 1]),
+        ("--pipeline-model-parallel-layout 'Et*6|(ttttt|)*2,L'", [6, 5, 5, 0]),
+    ],
+)
+def test_uneven_stages(words, stages):
+    keys, _ = read(f"{BASE} {words}")
+    assert (keys["parallelism.stages"], keys["model.layers"]) == (stages, sum(stages))
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        (f"{BASE}\n--seq-length $SEQ", r"line 2: \$SEQ"),
+        (f"{BASE} $MORE", "MORE"),
+        (f"{BASE} --seq-length $(echo 8)", "never expanded"),
+        (f"S=8\nif true; then S=4; fi\npython a.py {BASE} --seq-length $S", "never expanded"),
+        (f"{BASE} --seq-length many", "--seq-length many"),
+        (f"{BASE} --num-layer-list 4,4,4,5", "17 layers"),
+        (f"{BASE} --num-experts 8 --moe-layer-freq 2", "--moe-layer-freq"),
+        (f"{BASE} --pipeline-model-parallel-layout '(tttt)*99999'", "layout"),
+        (f"python a.py {BASE}\npython b.py {BASE}", "lines 1 and 2"),
+        (f"{BASE} 'open", "never closed"),
+        ("A=x\n" + "A=$A$A\n" * 40, "at most"),
+        ("--hidden-size 8", "--num-layers"),
+    ],
+)
+def test_bad_flags_are_named(text, named):
+    with pytest.raises(InputError, match=named):
+        read(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        json.dumps(BASE.split(), indent=1),
+        f"cd $HOME && python pretrain_gpt.py {BASE}",
+        f'srun --output=$LOGS/%j bash -c "cd $HOME; python pretrain_gpt.py \\\n {BASE} 2>&1 | tee $LOG"',
+        f'options="{BASE}"\nrun="python -u $DIR/pretrain_gpt.py $options"\nsrun -l sh -c "${{run}}"',
+        f'run="python pretrain_gpt.py {BASE}"\neval "$run"',
+    ],
+)
+def test_a_wrapped_command_is_the_bare_one(text):
+    assert read(text) == read(BASE)
+
+
+def test_a_value_set_after_a_test_is_not_known():
+    with pytest.raises(InputError, match=r"line 3: \$TP"):
+        read(f'TP=1\n[ -n "$BIG" ] && TP=8\npython pretrain_gpt.py {BASE} --tensor-model-parallel-size $TP')
+
+
+def test_chunks_that_do_not_divide_the_layers_name_their_flag():
+    with pytest.raises(InputError, match="line 1: --num-layers-per-virtual-pipeline-stage 5"):
+        read(f"{BASE} --num-layers-per-virtual-pipeline-stage 5")
