@@ -1,12 +1,13 @@
 """Delimited tables, as spreadsheets and scripts save them."""
 
 import csv
-import io
 import re
+import sys
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,10 +15,13 @@ from simlib.formats.text import read_text
 from simlib.spec.errors import InputError
 
 MAX_BYTES = 2**25
+MAX_LINES = 2**21
+MAX_CELLS = 2**23
 SAMPLE_LINES = 100
 
 # A comma is also a decimal mark and a part of prose, so a tab or a semicolon says more about a file.
 _SEPARATOR_WEIGHTS = {"\t": 4, ";": 4, ",": 1}
+_SPREADSHEET_ERROR = r"N/A|DIV/0!|NAME\?|(?:VALUE|REF|NUM|NULL)!"  # after a #
 _PLAIN = re.compile(r"[+-]?(\d+(e[+-]?\d+)?|nan|inf|infinity)", re.IGNORECASE | re.ASCII)
 _GROUPING_SPACE = re.compile(r"(?<=\d)[ '\u00a0\u202f\u2019](?=\d{3}(\D|$))")
 _WITH_DECIMAL_MARK = {
@@ -33,6 +37,11 @@ class Row(NamedTuple):
     cells: list[str]
     """Without the spaces around each, and without the empty ones at the end."""
 
+    @property
+    def names(self) -> list[str]:
+        """The cells as a header's."""
+        return [column_name(cell) for cell in self.cells]
+
 
 class Record(NamedTuple):
     line: int
@@ -47,27 +56,24 @@ class Table:
     rows: list[Row]
     """Those that hold anything, titles and header included."""
 
-    def records(self, is_header: Callable[[list[str]], bool], wanted: str) -> list[Record]:
-        """Return the rows below the first whose column names pass the test. ``wanted`` describes those."""
-        for index, row in enumerate(self.rows[:SAMPLE_LINES]):
-            if is_header([column_name(cell) for cell in row.cells]):
-                return self.records_below(index)
-        raise InputError(f"{self.path} has no header: add a line that names {wanted}")
+    def first_row(self, passes: Callable[[Row], bool]) -> int | None:
+        """Return the index of the row that ends the titles, such as a header."""
+        return next((index for index, row in enumerate(self.rows[:SAMPLE_LINES]) if passes(row)), None)
 
     def records_below(self, header_index: int) -> list[Record]:
         header, *body = self.rows[header_index:]
-        names = [column_name(cell) for cell in header.cells]
-        if len(set(filter(None, names))) < sum(map(bool, names)):
-            twice = next(name for name in names if name and names.count(name) > 1)
-            raise InputError(f"{self.path}, line {header.line}: two columns are called {twice}; rename one")
+        names = header.names
+        for name, count in Counter(filter(None, names)).items():
+            if count > 1:
+                where = f"{self.path}, line {header.line}"
+                raise InputError(f"{where}: two columns are called {name:.40}; rename one")
         for line, cells in body:
             if len(cells) > len(names):
                 raise InputError(
                     f"{self.path}, line {line}: cell {len(cells)} lies beyond the header's {len(names)} "
                     f"columns; remove it, or quote the text that holds a {self.separator!r}"
                 )
-        if len(names) * len(body) > MAX_BYTES:
-            raise InputError(f"{self.path}: a table may hold at most {MAX_BYTES} cells")
+        _check_size(self.path, cells=len(names) * len(body))
         blank = dict.fromkeys(names, "")
         return [Record(line, blank | dict(zip(names, cells, strict=False))) for line, cells in body]
 
@@ -101,18 +107,22 @@ class Table:
 
 def read_table(path: Path, max_bytes: int = MAX_BYTES, comment: str | None = None) -> Table:
     """Read cells that commas, semicolons, tabs or else spaces separate."""
-    lines = io.StringIO(read_text(path, max_bytes), newline="").readlines()
+    lines = read_text(path, max_bytes).split("\n", MAX_LINES + 1)
+    _check_size(path, lines=len(lines) - 1)
     if comment:
-        lines = ["\n" if line.lstrip().startswith(comment) else line for line in lines]
+        is_comment = re.compile(rf"\s*{re.escape(comment)}(?!{_SPREADSHEET_ERROR})").match
+        lines = ["" if is_comment(line) else line for line in lines]
     sample = list(islice(filter(str.strip, lines), SAMPLE_LINES))
-    unquoted = re.sub(r'"[^"]*"', "", "".join(sample))
+    unquoted = re.sub(r'"[^"]*"', "", "\n".join(sample))
     scores = {mark: weight * unquoted.count(mark) for mark, weight in _SEPARATOR_WEIGHTS.items()}
     separator = max(scores, key=scores.__getitem__) if any(scores.values()) else " "
     rows = _rows(path, lines, separator)
     if not rows:
         raise InputError(f"{path} is empty: give a table")
     margin = min(next(index for index, cell in enumerate(row.cells) if cell) for row in rows)
-    return Table(path, separator, [Row(line, cells[margin:]) for line, cells in rows])
+    for row in rows:
+        del row.cells[:margin]
+    return Table(path, separator, rows)
 
 
 def column_name(cell: str) -> str:
@@ -129,19 +139,30 @@ def is_number(text: str) -> bool:
 
 
 def _rows(path: Path, lines: Iterable[str], separator: str) -> list[Row]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows, line = [], 1
+    """An empty line is added, which only a quote that is never closed would take in."""
+    ended = (f"{line}\n" for line in chain(lines, [""]))
+    reader = csv.reader(ended, delimiter=separator, skipinitialspace=True)
+    rows, line, count = [], 1, 0
     try:
         for raw in reader:
-            cells = [cell.strip() for cell in raw]
+            _check_size(path, cells=(count := count + len(raw)))
+            cells = list(map(sys.intern, map(str.strip, raw)))  # most cells of a long table are repeats
             while cells and not cells[-1]:
                 cells.pop()
             if cells:
                 rows.append(Row(line, cells))
-            line = reader.line_num + 1
+            last_line, line = line, reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{path}, line {line}: {error}; look for a quote that is not closed") from None
+    if raw:
+        raise InputError(f"{path}, line {last_line}: a quote is not closed; close or remove it")
     return rows
+
+
+def _check_size(path: Path, lines: int = 0, cells: int = 0) -> None:
+    if lines > MAX_LINES or cells > MAX_CELLS:
+        limits = f"{MAX_LINES:,} lines and {MAX_CELLS:,} cells"
+        raise InputError(f"{path}: a table may hold at most {limits}; give a shorter one")
 
 
 def _readings(text: str) -> dict[str, float]:

@@ -4,9 +4,7 @@ The schema is built at run time, since generated code works only with some relea
 It has the fields of MLCommons' ``et_def.proto`` that we use, and the library skips the others.
 """
 
-import gzip
 import re
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from enum import IntEnum
 from functools import cache
@@ -14,12 +12,12 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
+from simlib.formats.files import read_bytes
 from simlib.spec.errors import InputError
 from simlib.spec.operations import CollectiveKind
 
 MAX_FILE_BYTES = 2**28
 MAX_KNOWN = 2**20
-GZIP_MAGIC = b"\x1f\x8b"
 VERSION = "1.0.0"
 # An attribute's value is field 3, 5, 7 and so on for these types, and a list of them is the field after.
 SCALARS = (
@@ -178,7 +176,7 @@ def _parsed(name: str, record: bytes) -> Any:
 
 
 def _records(path: Path) -> Iterator[tuple[int, bytes]]:
-    content, offset = _content(path), 0
+    content, offset = read_bytes(path, MAX_FILE_BYTES), 0
     while offset < len(content):
         start, size = offset + 1, content[offset]
         if size > 0x7F:
@@ -192,16 +190,3 @@ def _records(path: Path) -> Iterator[tuple[int, bytes]]:
             raise InputError(f"{path}, byte {offset}: the record is cut short; write or copy the trace again")
         yield offset, content[start : start + size]
         offset = start + size
-
-
-def _content(path: Path) -> bytes:
-    """Return a file's bytes. Chakra's own tools may gzip a trace and keep its name."""
-    with path.open("rb") as file:
-        try:
-            stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP_MAGIC) else file
-            content = stream.read(MAX_FILE_BYTES + 1)
-        except (gzip.BadGzipFile, EOFError, zlib.error):
-            raise InputError(f"{path}: the gzip data is damaged or cut short; copy the trace again") from None
-    if len(content) > MAX_FILE_BYTES:
-        raise InputError(f"{path}: one rank's trace may hold at most {MAX_FILE_BYTES} bytes")
-    return content

@@ -115,7 +115,7 @@ def test_a_shadowed_preset_is_reported(tmp_path):
         ("defaults: 3\n", "defaults"),
         ("name: ${a\n", "mine.yaml"),
         ("a: " + "[" * 5000, "levels"),
-        ("a: &a [1]\nb: [" + "*a," * 100 + "]", "aliases"),
+        ("a: &a [" + "1," * 300 + "]\nb: [" + "*a," * 300 + "]", "aliases"),
         ("#" * 2**21, "at most"),
     ],
     ids=lambda value: value[:20],
