@@ -19,7 +19,7 @@ from simlib.formats.traces.chakra import read_trace
 from simlib.formats.traces.trace import Target
 from simlib.graph.runner import run_graph
 from simlib.network import backend_for, dimensions_of
-from sweep.commands.launch_files import write_files
+from sweep.files import write_files
 from sweep.report.records import layout_name
 from sweep.study.space import Space
 

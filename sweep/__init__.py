@@ -4,15 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sweep.config.keys.search_keys import SearchSettings
     from sweep.config.request import load_job
     from sweep.study.driver import search
-    from sweep.study.settings import SearchResult, SearchSettings
+    from sweep.study.outcome import SearchResult
 
 __all__ = ["SearchResult", "SearchSettings", "load_job", "search"]
 
 _HOMES = {
-    "SearchResult": "sweep.study.settings",
-    "SearchSettings": "sweep.study.settings",
+    "SearchResult": "sweep.study.outcome",
+    "SearchSettings": "sweep.config.keys.search_keys",
     "load_job": "sweep.config.request",
     "search": "sweep.study.driver",
 }

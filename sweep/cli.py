@@ -12,8 +12,8 @@ from importlib import import_module
 
 from simlib.spec.errors import InputError, NothingFitsError, nearest_name
 from sweep.commands import COMMANDS
+from sweep.passwords import without_passwords
 from sweep.report.terminal import note, print_error
-from sweep.tracking.settings import without_passwords
 
 BAD_INPUT, NOTHING_FITS, INTERRUPTED, BROKEN_PIPE = 2, 3, 130, 141
 
@@ -58,18 +58,21 @@ def _dispatch(words: list[str]) -> None:
 
 
 def _run(name: str, words: list[str]) -> None:
-    from sweep.commands.usage import usage
+    """The keys are read first, so that neither the help nor a mistyped key waits for numba or MLflow."""
     from sweep.config.arguments import parse
     from sweep.config.grid import with_experiment_grid
+    from sweep.config.usage import usage
 
-    command = import_module(f"sweep.commands.{name}_command")
+    interface = import_module(f"sweep.config.keys.{name}_keys")
     if "-h" in words or "--help" in words:
-        print(usage(command.__doc__ or "", command.Keys))
+        print(usage(interface.__doc__ or "", interface.Keys))
         return
-    arguments = with_experiment_grid(command.Keys, parse(command.Keys, words))
+    arguments = with_experiment_grid(interface.Keys, parse(interface.Keys, words))
+    if (arguments.multirun or arguments.axes) and not interface.Keys.has_grid:
+        raise InputError(f"{name} has no grid: leave out -m, and give each key one value")
     if arguments.hydra_words and not arguments.multirun:
         raise InputError(f"{arguments.hydra_words[0]} concerns only a grid: add -m")
-    command.run(arguments)
+    import_module(f"sweep.commands.{name}_command").run(arguments)
 
 
 def _overview() -> str:
@@ -78,7 +81,7 @@ def _overview() -> str:
         "usage: shardsweep COMMAND [-m] key=value ...\n\n"
         f"Find the fastest way to lay a training job over a cluster.\n\n{commands}\n\n"
         "Try: shardsweep search model=llama3_70b hardware=h100 devices=128\n"
-        "`shardsweep COMMAND --help` lists a command's keys."
+        "`shardsweep COMMAND --help` gives a command's keys and examples."
     )
 
 

@@ -35,6 +35,13 @@ def write_text(path: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8", newline="")
 
 
+def write_files(files: Mapping[str, str | bytes], folder: Path) -> list[Path]:
+    for name, content in files.items():
+        with replacing(folder / name) as draft:
+            draft.write_bytes(content.encode() if isinstance(content, str) else content)
+    return [folder / name for name in files]
+
+
 def write_json(path: Path, obj: object) -> None:
     write_text(path, json.dumps(obj, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
 

@@ -1,28 +1,18 @@
 """The hardware and the framework that a measured row names, under what the command line says instead."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from simlib.formats.table import column_name
 from simlib.spec.errors import InputError
-from simlib.spec.framework import Framework
-from simlib.spec.hardware import Hardware
 from simlib.spec.job import Job
 from sweep.config.arguments import Arguments
-from sweep.config.keys import CommandKeys, JobKeys
+from sweep.config.keys import JobKeys
 from sweep.config.presets import preset_files
 from sweep.config.request import load_request
 
 _GROUPS = ("hardware", "framework")
 # A row brings its own model. With every group named, Hydra composes once for a job and not twice.
 _OTHER_GROUPS = {"model": "llama3_8b", "backend": "analytical"}
-
-
-@dataclass(frozen=True, kw_only=True)
-class PresetKeys(CommandKeys):
-    """The keys of a command that reads measurements. ``Presets`` takes these two, which stay None."""
-
-    hardware: Hardware | None = None
-    framework: Framework | None = None
 
 
 def without_presets(arguments: Arguments) -> Arguments:

@@ -1,7 +1,6 @@
 """Fitted constants as YAML: a preset of the user's own, or a shipped one with new values."""
 
 import io
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from textwrap import wrap
@@ -10,11 +9,10 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
-from simlib.spec.errors import InputError
 from simlib.spec.framework import Framework
 from simlib.spec.hardware import Hardware
 from sweep.config.grammar import literal
-from sweep.config.presets import FORMAT_VERSION, SHIPPED, preset_files
+from sweep.config.presets import FORMAT_VERSION, SHIPPED
 from sweep.config.schema import dump
 from sweep.config.tree import flatten
 from sweep.config.yaml_file import read_yaml
@@ -29,17 +27,6 @@ HEADER = "Calibrated from the preset"
 
 def rounded(value: Any) -> Any:
     return float(f"{value:.{DIGITS}g}") if isinstance(value, float) else value
-
-
-def check_name(name: str) -> None:
-    """Refuse a name that Hydra could not load, or would find among our own presets first."""
-    if not re.fullmatch(r"[A-Za-z][\w-]{0,63}", name, re.ASCII) or name.lower() in ("null", "true", "false"):
-        raise InputError(
-            f"name={name[:80]}: begin with a letter, and use at most 64 letters, digits, _ and -"
-        )
-    for group in ("hardware", "framework"):
-        if name.lower() in preset_files(group):
-            raise InputError(f"name={name}: the shipped {group}={name} would hide that file; try my_{name}")
 
 
 def own_preset(spec: Hardware | Framework, start: Hardware | Framework, origin: str) -> str:

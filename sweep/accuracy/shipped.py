@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from simlib.formats.measured.kernels import CollectiveCall
 from simlib.spec.errors import InputError
@@ -11,10 +10,8 @@ from sweep.accuracy.calls import call_observations, keys_of, needs_nics
 from sweep.accuracy.fit import Factors, Parameter, Problem, constant, fitted
 from sweep.accuracy.measurements import Kind, Sample
 from sweep.accuracy.preset_text import Constants, rounded, shipped_values
+from sweep.config.keys.calibrate_keys import RefitKeys
 from sweep.config.presets import preset_files
-
-if TYPE_CHECKING:
-    from sweep.commands.calibrate_command import RefitKeys
 
 SECTIONS: dict[Kind, tuple[str, ...]] = {
     "gemms": ("gemm", "stream"),
@@ -36,7 +33,7 @@ class KernelFit:
     constants: Constants
 
 
-def chosen(samples: Iterable[Sample], keys: "RefitKeys") -> list[Sample]:
+def chosen(samples: Iterable[Sample], keys: RefitKeys) -> list[Sample]:
     """Return the calls to fit, each with the network of its source."""
     kept = []
     for sample in samples:

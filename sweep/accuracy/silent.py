@@ -6,8 +6,8 @@ from itertools import product
 from math import ceil, inf
 
 import simlib
+from simlib.spec.counts import divisors
 from simlib.spec.job import Job
-from simlib.spec.rules import divisors
 
 GUESSES = {"micro_batch": (1, 2, 4), "zero": (0, 1), "recompute": ("none", "selective", "full")}
 

@@ -8,10 +8,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from simlib.spec.model import Transformer
 from simlib.spec.result import Result
+from simlib.spec.transformer import Transformer
 from sweep.accuracy.fit import Factors, Parameter, Problem, constant, fitted
 from sweep.accuracy.measurements import Sample, time_of
+from sweep.accuracy.preset_text import SHARED, Constants
 from sweep.accuracy.run_observations import memory_observations, step_observations
 from sweep.accuracy.scores import Pair, score
 from sweep.config.presets import SHIPPED
@@ -22,9 +23,6 @@ MODEL_FOLDS = 5
 BAND_QUANTILE = 0.8
 LEAST_VALIDATING_RUNS = 8
 SKEWS = np.arange(0, 2, 0.05)
-SHARED = "_shared"
-
-Constants = dict[tuple[str, str], dict[str, Any]]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
-"""The commands. Each has a line here, a primary file in conf/, and a module ``NAME_command``.
-
-The module's docstring is the command's ``--help``. It defines ``Keys``, a dataclass of what it takes,
-and ``run(arguments)``.
+"""The commands. Each has a line here, a primary file in conf/, its keys and help in
+``sweep.config.keys.NAME_keys``, and ``run(arguments)`` in the module ``NAME_command``.
 """
 
 COMMANDS = {
@@ -16,4 +14,5 @@ COMMANDS = {
     "calibrate": "fit a hardware or framework file to your own measurements",
     "log": "log the runs that were kept while MLflow was away",
     "ui": "serve the MLflow UI on loopback",
+    "examples": "copy the files that the examples use to ./examples",
 }

@@ -1,73 +1,102 @@
-"""Choose the layers in each pipeline cell, and how each is recomputed, for the shortest step that fits.
+"""``balance``: the problem that its keys, ``config=`` and the layers give, in that order; and the answer."""
 
-The layers come from layers=FILE (SAPP-PPB's JSON), or else from the job. config=FILE is SAPP-PPB's YAML,
-which keys override. assignment=FILE (a result.json, or MindFormers' YAML) is scored beside the answer.
+import warnings
+from dataclasses import replace
+from typing import Any
 
-Examples:
-    shardsweep balance layers=examples/balance/layers.json config=examples/balance/pipeline.yaml
-    shardsweep balance layers=layers.json stages=16 chunks=2 microbatches=32 memory_limit_mb=56000
-    shardsweep balance model=llama3_70b devices=64 parallelism.tp=4 parallelism.zero=1 stages=8
-"""
-
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Annotated, Literal
-
-from annotated_types import Gt, Le
-
+from simlib.balance.job_layers import layers_of
+from simlib.balance.problem import Layers, Problem
+from simlib.balance.solver import balance
+from simlib.formats.stages import assignment, mindformers, sapp
+from simlib.pipeline.timeline import pipeline_named
+from simlib.spec.arrays import Ints
 from simlib.spec.errors import InputError
-from simlib.spec.fields import Count, CountOrZero, NonNegative, Positive
-from sweep.commands.output import note_whereabouts, print_json, run_folder
+from simlib.spec.job import Job
+from simlib.spec.rules import schedule_fault
+from simlib.spec.schedules import SCHEDULES
+from sweep.commands.output import publish, run_folder
 from sweep.config.arguments import Arguments
-from sweep.config.keys import CommandKeys, JobKeys
-from sweep.tracking import open_run
+from sweep.config.keys.balance_keys import Keys, LayerKeys
+from sweep.config.layers import load_keys
+from sweep.config.request import load_request
+from sweep.config.schema import key_types
+from sweep.report.balance import BalanceReport
+from sweep.report.records import job_title
 
-
-@dataclass(frozen=True, kw_only=True)
-class LayerKeys(CommandKeys):
-    """What a run on a layer file takes. It need not wait for the presets of a job."""
-
-    primary = "balance_layers"
-
-    layers: Path | None = None
-    config: Path | None = None
-    assignment: Path | None = None
-    stages: Count | None = None
-    chunks: Count | None = None
-    microbatches: Count | None = None
-    schedule: str | None = None
-    memory_limit_mb: Positive | None = None
-    constant_memory_mb: NonNegative | None = None
-    p2p_time_ms: NonNegative | None = None
-    p2p: Literal["blocking", "overlapped"] | None = None
-    seed: CountOrZero = 0
-    effort: Annotated[float, Gt(0), Le(1000)] = 1.0
-
-
-@dataclass(frozen=True, kw_only=True)
-class Keys(LayerKeys, JobKeys):
-    primary = "balance"
+Settings = dict[str, Any]
+SHAPE = ("schedule", "stages", "chunks", "microbatches")
+SETTINGS = (*SHAPE, "memory_limit_mb", "constant_memory_mb", "p2p_time_ms", "p2p", "seed", "effort")
 
 
 def run(arguments: Arguments) -> None:
-    if arguments.multirun:
-        raise InputError("balance has no grid: leave out -m")
-    from simlib.balance.solver import balance  # only now, so that --help waits for neither numba nor HiGHS
-    from sweep.commands.balance_inputs import load_inputs
-    from sweep.report.balance import BalanceReport
-
-    keys, problem, settings, given = load_inputs(LayerKeys, Keys, arguments)
+    keys, problem, settings, given = _load(arguments)
     report = BalanceReport(problem, settings, balance(problem, keys.seed, keys.effort, given), given)
+    publish(report, keys, run_folder(keys), f"balance {settings['source']}", settings)
 
-    if keys.assignment and keys.output_dir and keys.assignment.resolve() in report.files(keys.output_dir):
-        raise InputError(f"output_dir={keys.output_dir} would overwrite the assignment= file: choose another")
-    folder = run_folder(keys)
-    report.write(folder, keys.draws)
-    with open_run(keys.tracking, f"balance {settings['source']}", settings) as tracked:
-        tracked.log_metrics(report.metrics())
-        tracked.log_files(filter(Path.exists, report.files(folder)))
-    if keys.format == "json":
-        print_json(report.record)
+
+def _load(arguments: Arguments) -> tuple[LayerKeys, Problem, Settings, Ints | None]:
+    """Return the keys, the problem, every setting as it was resolved, and the user's own assignment."""
+    if arguments.values.get("layers") and "experiment" not in arguments.values:
+        for key in arguments.values:
+            if key.partition(".")[0] not in key_types(LayerKeys):
+                raise InputError(f"layers= takes the place of a job: leave out {key}, or layers")
+        keys = load_keys(LayerKeys, arguments)
     else:
-        report.print()
-    note_whereabouts(folder)
+        request = load_request(Keys, arguments)
+        keys = request.keys
+    config = sapp.read_config(keys.config) if keys.config else sapp.Config({})
+    asked = config.settings | {key: getattr(keys, key) for key in SETTINGS if getattr(keys, key) is not None}
+    if keys.layers:
+        layers, constant_mb = sapp.read_layers(keys.layers, config.use_backward_time)
+        settings = {"source": keys.layers.name, "constant_memory_mb": constant_mb, "p2p_time_ms": 0.0}
+        settings |= {"p2p": "blocking"} | _with_schedule(asked, config.less_memory)
+    else:
+        layers, settings = _from_job(request.job, asked, config.less_memory)
+
+    for key in SETTINGS:
+        if key not in settings:
+            raise InputError(f"{key} has no value: set {key}=..., or give it in config=FILE")
+    total = sum(group.count for group in layers.body)
+    if config.layers not in (None, total):
+        raise InputError(f"{keys.config}: num_layer is {config.layers}, and the model has {total}; mend one")
+    problem = _problem(layers, settings)
+    given = None
+    if keys.assignment:
+        form = assignment if keys.assignment.suffix.lower() == ".json" else mindformers
+        given = form.read_assignment(keys.assignment, problem)
+    return keys, problem, settings, given
+
+
+def _with_schedule(asked: Settings, less_memory: bool) -> Settings:
+    """Let the chunks follow the schedule, or the schedule the chunks."""
+    spec = SCHEDULES.get(asked.get("schedule", "1f1b"))
+    chunks = asked.get("chunks", (spec.chunks or 2) if spec else 1)
+    interleaved = "interleaved_low_memory" if less_memory else "interleaved"
+    return {"chunks": chunks, "schedule": interleaved if chunks > 1 else "1f1b"} | asked
+
+
+def _from_job(job: Job, asked: Settings, less_memory: bool) -> tuple[Layers, Settings]:
+    knobs = {"stages": "pp", "chunks": "vpp", "schedule": "schedule"}
+    pinned = {key: getattr(job.parallelism, knob) for key, knob in knobs.items() if knob in job.pinned}
+    settings = _with_schedule(pinned | asked, less_memory)
+    if "stages" not in settings:
+        raise InputError("give layers=FILE, or a job with its stages: for example model=llama3_8b stages=4")
+    layout = job.parallelism.but(stages="even", **{knob: settings[key] for key, knob in knobs.items()})
+    job = replace(job, parallelism=layout)
+    priced = layers_of(job)._asdict()
+    layers = priced.pop("layers")
+    priced |= {"source": job_title(job), "microbatches": job.microbatches, "p2p": "overlapped"}
+    return layers, priced | settings
+
+
+def _problem(layers: Layers, settings: Settings) -> Problem:
+    shape = [settings[key] for key in SHAPE]
+    if fault := schedule_fault(*shape):
+        raise InputError(fault)
+    is_blocking = settings["p2p"] == "blocking" and settings["p2p_time_ms"] > 0
+    pipeline = pipeline_named(*shape, is_blocking)
+    limits = (float(settings[key]) for key in ("memory_limit_mb", "constant_memory_mb", "p2p_time_ms"))
+    problem = Problem(layers, pipeline, *limits)
+    if pipeline.warning:
+        warnings.warn(pipeline.warning, stacklevel=1)
+    return problem

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import fields, replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from simlib.formats.measured.nccl import read_log
 from simlib.formats.traces.registry import format_of
@@ -21,28 +21,25 @@ from sweep.accuracy.calls import kernel_of, log_samples, run_log_samples
 from sweep.accuracy.cluster import Cluster, calibrate, error_percent
 from sweep.accuracy.fit import Observation, Spec
 from sweep.accuracy.measurements import COMPLETE, Sample, read_measurements, time_observations
-from sweep.accuracy.preset_text import HEADER, check_name, own_preset, rounded
+from sweep.accuracy.preset_text import HEADER, own_preset, rounded
 from sweep.accuracy.run_observations import peak_observations
 from sweep.commands.output import run_folder
 from sweep.config.arguments import Arguments
-from sweep.config.grammar import literal, read_paths
-from sweep.config.presets import preset_files
+from sweep.config.grammar import literal
+from sweep.config.keys.calibrate_keys import Keys
+from sweep.config.presets import own_files, preset_files
 from sweep.config.schema import dump
 from sweep.config.tree import flatten
 from sweep.files import write_csv
 from sweep.report.calibration import CalibrationReport, Change, Move
 from sweep.report.terminal import note
 
-if TYPE_CHECKING:
-    from sweep.commands.calibrate_command import Keys
-
 FEWEST_RUNS = 3
 ANY_DEVICE = "a100"
 """Where a device that no preset describes starts from."""
 
 
-def calibrate_cluster(keys: "Keys", arguments: Arguments) -> CalibrationReport:
-    check_name(keys.name)
+def calibrate_cluster(keys: Keys, arguments: Arguments) -> CalibrationReport:
     _check_output(keys)
     samples, origins = _read_files(keys, arguments)
     folder = None
@@ -52,7 +49,7 @@ def calibrate_cluster(keys: "Keys", arguments: Arguments) -> CalibrationReport:
         folder = run_folder(keys)
         timed, tables, device, held = _time_device(keys, arguments, samples, folder)
         samples, origins = timed, [*origins, f"kernels timed on {device}"]
-    starts = _starts(samples, arguments)
+    starts = _starts(samples, keys, arguments)
     runs = [sample for sample in samples if sample.is_run]
     hardware = _agreed(starts[0], [sample.hardware for sample in runs or samples])
     before = Cluster(hardware, _agreed(starts[1], [sample.framework for sample in runs or samples]), samples)
@@ -103,14 +100,14 @@ def preset_for(device: str) -> str | None:
     return None if "pcie" in device.lower() else max(matches, key=len, default=None)
 
 
-def _check_output(keys: "Keys") -> None:
+def _check_output(keys: Keys) -> None:
     for group in ("hardware", "framework") if keys.output_dir else ():
         path = Path(keys.output_dir or "", group, f"{keys.name}.yaml")
         if path.is_file() and not path.read_bytes().startswith(f"# {HEADER}".encode()):
             raise InputError(f"{path} was not written by calibrate: choose another name= or output_dir=")
 
 
-def _read_files(keys: "Keys", arguments: Arguments) -> tuple[list[Sample], list[str]]:
+def _read_files(keys: Keys, arguments: Arguments) -> tuple[list[Sample], list[str]]:
     """Return the samples of the table and the logs, and a few words on each file."""
     presets, samples, origins = Presets(arguments), [], []
     if keys.table:
@@ -122,7 +119,7 @@ def _read_files(keys: "Keys", arguments: Arguments) -> tuple[list[Sample], list[
             warnings.warn(f"{keys.table}, line {', '.join(guessed[:10])}: {lacks}", stacklevel=1)
         samples += table.samples
         origins.append(f"{len(table.samples)} rows of {table.kind} in {keys.table.name}")
-    for path in read_paths("logs", keys.logs):
+    for path in keys.logs:
         run_log = _run_log(path, keys)
         curves = [] if run_log else read_log(path)
         name = samples[0].hardware.name if samples else preset_for(curves[0].device if curves else "")
@@ -138,7 +135,7 @@ def _read_files(keys: "Keys", arguments: Arguments) -> tuple[list[Sample], list[
     return samples, origins
 
 
-def _run_log(path: Path, keys: "Keys") -> CommLog | None:
+def _run_log(path: Path, keys: Keys) -> CommLog | None:
     """Return a training run's log, or None for any other file, which is then a benchmark's output."""
     try:
         read = format_of(path).read_log
@@ -148,7 +145,7 @@ def _run_log(path: Path, keys: "Keys") -> CommLog | None:
 
 
 def _time_device(
-    keys: "Keys", arguments: Arguments, others: list[Sample], folder: Path
+    keys: Keys, arguments: Arguments, others: list[Sample], folder: Path
 ) -> tuple[list[Sample], list[Path], str, set[str]]:
     """Return all samples, the tables of timings, the device's name, and the rates that its preset knows."""
     if not find_spec("torch"):
@@ -161,8 +158,6 @@ def _time_device(
     presets = Presets(arguments.at({"hardware": name}))
     timers = {"streams": device.time_streams, "gemms": device.time_gemms, "attention": device.time_attention}
     tables, samples = [folder / f"{keys.name}.{kind}.csv" for kind in timers], list(others)
-    if keys.table and keys.table.resolve() in map(Path.resolve, tables):
-        raise InputError(f"the new timings would overwrite {keys.table}: choose another name= or output_dir=")
     for path, (kind, timer) in zip(tables, timers.items(), strict=True):
         note(f"Timing {kind} on {device.name}")
         write_csv(
@@ -176,7 +171,7 @@ def _time_device(
     return samples, tables, device.name, {"peak_tflops", "hbm_gb_per_s"} if name == own else set()
 
 
-def _starts(samples: Sequence[Sample], arguments: Arguments) -> tuple[Hardware, Framework]:
+def _starts(samples: Sequence[Sample], keys: Keys, arguments: Arguments) -> tuple[Hardware, Framework]:
     """Return the presets as their files have them, without the command line's keys or the rows' cells."""
     runs = [sample for sample in samples if sample.is_run]
     names = {}
@@ -186,6 +181,7 @@ def _starts(samples: Sequence[Sample], arguments: Arguments) -> tuple[Hardware, 
             mend = f"calibrate one at a time, or give {group}=NAME to read all rows as that"
             raise InputError(f"the measurements are of {group} {', '.join(found)}: {mend}")
         names[group] = arguments.values.get(group, found[0])
+    keys.spare(own_files(names, arguments.config_dirs))
     job = Presets(Arguments(config_dirs=arguments.config_dirs))(names["hardware"], names["framework"])
     return job.hardware, job.framework
 

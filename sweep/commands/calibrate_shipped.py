@@ -3,7 +3,7 @@
 import warnings
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from simlib.spec.errors import InputError
 from sweep.accuracy.base_jobs import Presets
@@ -15,14 +15,12 @@ from sweep.accuracy.shipped import SECTIONS, chosen, fit_kernels, merged
 from sweep.accuracy.software import refit
 from sweep.commands.output import run_folder
 from sweep.config.arguments import Arguments
+from sweep.config.keys.calibrate_keys import Keys
 from sweep.report.calibration import CalibrationReport, Change, Move
 from sweep.report.terminal import progress
 
-if TYPE_CHECKING:
-    from sweep.commands.calibrate_command import Keys
 
-
-def refit_shipped(keys: "Keys", arguments: Arguments) -> CalibrationReport:
+def refit_shipped(keys: Keys, arguments: Arguments) -> CalibrationReport:
     """Refit from each of the folder's tables. The constants of a table that is absent stay as they are."""
     tables = _read_tables(keys, Presets(arguments))
     factors: Factors = {}
@@ -60,7 +58,7 @@ def refit_shipped(keys: "Keys", arguments: Arguments) -> CalibrationReport:
     return CalibrationReport(run_folder(keys), texts, changes, moves, held_out=held_out)
 
 
-def _read_tables(keys: "Keys", presets: Presets) -> dict[Kind, list[Sample]]:
+def _read_tables(keys: Keys, presets: Presets) -> dict[Kind, list[Sample]]:
     if keys.table or keys.logs or keys.on_device or presets.overrides:
         others = "table, logs, on_device, hardware and framework"
         raise InputError(f"data= refits the shipped presets from its own tables: leave out {others}")

@@ -1,27 +1,27 @@
-"""Where a command's files go, what its run is called, and how it prints JSON."""
+"""How a command ends: its folder, its files, its MLflow run and what it prints."""
 
 import hashlib
-import json
+from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
 from secrets import token_hex
 from typing import Any
 
-from simlib.formats.launch.launcher import SCRIPT
 from simlib.spec.errors import InputError
-from simlib.spec.job import Job
-from sweep.config.keys import CommandKeys
+from sweep.config.arguments import Arguments
+from sweep.config.keys import RESULT_FILE, CommandKeys
 from sweep.config.request import Request
+from sweep.config.schema import key_types
+from sweep.files import write_json
+from sweep.report.base import FORMAT_VERSION, Record, Report
 from sweep.report.terminal import note
+from sweep.tracking import open_run
 
 
 def run_folder(keys: CommandKeys) -> Path:
     """Make ``output_dir``, or else a new folder under outputs/."""
-    name = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{keys.primary}_{token_hex(2)}"
+    name = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{keys.primary.partition('_')[0]}_{token_hex(2)}"
     folder = keys.output_dir or Path("outputs", name).absolute()
-    job_file = getattr(keys, "job", None)
-    if job_file and job_file.resolve() in [(folder / name).resolve() for name in ("", "job.yaml", SCRIPT)]:
-        raise InputError(f"output_dir={folder} would overwrite the job= file: choose another folder")
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -29,11 +29,38 @@ def run_folder(keys: CommandKeys) -> Path:
     return folder
 
 
-def job_title(job: Job) -> str:
-    return f"{job.model.name} on {job.devices} × {job.hardware.name}"
+def write_result(report: Report, folder: Path, draws: bool) -> Record:
+    """Write a report's files, and last its record, which lists them."""
+    files = [str(path) for path in report.write(folder, draws)]
+    record = {"format_version": FORMAT_VERSION, **report.record, "files": files}
+    write_json(folder / RESULT_FILE, record)
+    return record
 
 
-def run_params(request: Request[Any]) -> dict[str, object]:
+def publish(
+    report: Report, keys: CommandKeys, folder: Path, title: str, params: Mapping[str, object]
+) -> None:
+    """Write, track and print an answer."""
+    record = write_result(report, folder, keys.draws)
+    with open_run(keys.tracking, title, params) as tracked:
+        tracked.log(metrics=report.metrics(), files=[folder / RESULT_FILE, *map(Path, record["files"])])
+    if keys.format == "json":
+        report.print_json(record)
+    else:
+        report.print()
+    note_whereabouts(folder)
+
+
+def given_params(arguments: Arguments) -> dict[str, object]:
+    """Return the keys on the command line that bear on the answer."""
+    return {
+        key: value
+        for key, value in arguments.values.items()
+        if key not in key_types(CommandKeys) and not key.startswith("tracking.")
+    }
+
+
+def job_params(request: Request[Any]) -> dict[str, object]:
     """Return what a parent run records of its job."""
     pairs = (word.partition("=") for word in request.job_words)
     knobs = {f"parallelism.{knob}": value for knob, value in request.knobs.items()}
@@ -43,10 +70,6 @@ def run_params(request: Request[Any]) -> dict[str, object]:
 def study_key(name: str, *job: object) -> str:
     """Return what marks the one parent run of all of a study's commands and workers."""
     return hashlib.sha256(repr((name, *job)).encode()).hexdigest()[:32]
-
-
-def print_json(record: dict[str, Any]) -> None:
-    print(json.dumps(record, allow_nan=False), flush=True)
 
 
 def note_whereabouts(folder: Path, link: str | None = None) -> None:

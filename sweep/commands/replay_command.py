@@ -1,21 +1,9 @@
-"""Time a recorded log, trace or workload on a cluster. The file's format is told from its content.
+"""``replay``: a recorded trace on one cluster, or on a grid of them."""
 
-docs/replay.md lists the formats, and says what each figure means.
-
-Examples:
-    shardsweep replay trace=examples/replay/zero2.log
-    shardsweep replay -m trace=examples/replay/zero2.log hardware=a100,h100 devices=16,64
-    shardsweep replay trace=examples/replay/mlp.txt devices=8 passes=3 backend=astra backend.congestion=true
-"""
-
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import cache, partial
 from math import prod
 from pathlib import Path
-from typing import Annotated
-
-from annotated_types import Ge, Le
 
 from simlib.formats.traces.registry import format_of
 from simlib.formats.traces.trace import Target, Trace
@@ -23,42 +11,21 @@ from simlib.graph.chain import call_times_s
 from simlib.graph.runner import run_graph
 from simlib.network import Backend, backend_for, dimensions_of
 from simlib.spec.errors import InputError
-from simlib.spec.fields import Count, CountOrZero, Positive
-from simlib.spec.hardware import Hardware
-from simlib.spec.job import MAX_DEVICES, BackendSpec
-from sweep.commands.astra_binary import replayed_by_binary
+from simlib.spec.job import BackendSpec
+from sweep.astra_binary import replayed_by_binary
 from sweep.commands.multirun import describe_grid, run_points
-from sweep.commands.output import note_whereabouts, print_json, run_folder
+from sweep.commands.output import given_params, note_whereabouts, publish, run_folder, write_result
 from sweep.config.arguments import Arguments
-from sweep.config.backends import BackendKeys
 from sweep.config.grid import points_of
 from sweep.config.job_file import sha256_of
-from sweep.config.keys import CommandKeys
+from sweep.config.keys.replay_keys import Keys
 from sweep.config.layers import load_keys
 from sweep.report import replay as reports
-from sweep.report.replay import Record, ReplayReport
+from sweep.report.base import Record, print_json
+from sweep.report.replay import ReplayReport
 from sweep.report.replay_calls import call_rows, findings, phases
 from sweep.tracking import open_run
-
-Devices = Annotated[int, Ge(1), Le(MAX_DEVICES)]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Keys(CommandKeys):
-    primary = "replay"
-
-    trace: Path
-    trace_format: str | None
-    devices: Devices | None
-    world_size: Devices | None
-    startup_calls: CountOrZero | None
-    step_calls: Count | None
-    running_totals: bool
-    slow_factor: Positive
-    passes: Count
-    groups: Path | None
-    hardware: Hardware
-    backend: BackendKeys
+from sweep.tracking.run import files_in
 
 
 def run(arguments: Arguments) -> None:
@@ -66,26 +33,15 @@ def run(arguments: Arguments) -> None:
         _run_grid(arguments)
         return
     keys = load_keys(Keys, arguments)
-    _protect_trace(keys, reports.FILE_NAMES)
-    folder_of_run = cache(partial(run_folder, keys))  # made only once there is something to put in it
-    report = _replay(keys, folder_of_run)
-    folder = folder_of_run()
-    files = report.write(folder, draw=keys.draws)
-    with open_run(keys.tracking, report.title, _params(keys, arguments) | report.settings) as tracked:
-        tracked.log_metrics(reports.metrics_of(report.record))
-        tracked.log_files(files)
-    if keys.format == "json":
-        print_json(report.record)
-    else:
-        report.print()
-    note_whereabouts(folder)
+    folder = cache(partial(run_folder, keys))  # made only once there is something to put in it
+    report = _replay(keys, folder)
+    publish(report, keys, folder(), report.title, _params(keys, arguments) | report.settings)
 
 
 def _run_grid(arguments: Arguments) -> None:
     points = [arguments.at(point) for point in points_of(arguments)]
     all_keys = [load_keys(Keys, point) for point in points]
-    for number, keys in enumerate(all_keys):
-        _protect_trace(keys, (*reports.GRID_FILE_NAMES, *(f"{number}/{name}" for name in reports.FILE_NAMES)))
+    for keys in all_keys:
         format_of(keys.trace, keys.trace_format)
     all_params = list(map(_params, all_keys, points))
     folder = run_folder(keys)
@@ -95,11 +51,11 @@ def _run_grid(arguments: Arguments) -> None:
         for number, (record, params) in enumerate(zip(records, all_params, strict=True)):
             params |= {key: record[key] for key in ("devices", "trace_format", "reason") if key in record}
             name, metrics = reports.point_name(record), reports.metrics_of(record)
-            tracked.log_point(name, record["status"], params, metrics, folder / str(number))
+            tracked.log(name, params, metrics, {"status": record["status"]}, files_in(folder / str(number)))
         if all(record["status"] != "ok" for record in records):
             raise InputError(records[0]["reason"])
         reports.write_grid(records, folder, title, draw=keys.draws)
-        tracked.log_files(folder)
+        tracked.log(files=files_in(folder))
         link = tracked.compare_link("time_s")
     if keys.format == "json":
         for record in records:
@@ -116,19 +72,12 @@ def _replay_point(arguments: Arguments, varied: dict[str, str], folder: Path) ->
         report = _replay(keys, lambda: folder)
     except InputError as error:
         return {"status": "invalid", "reason": str(error), "varied": varied}
-    report.write(folder, draw=keys.draws)
-    return report.record | {"status": "ok", "varied": varied}
-
-
-def _protect_trace(keys: Keys, names: Iterable[str]) -> None:
-    if keys.output_dir and keys.trace.resolve() in [(keys.output_dir / name).resolve() for name in names]:
-        raise InputError(f"output_dir={keys.output_dir} would overwrite the trace: choose another")
+    return write_result(report, folder, keys.draws) | {"status": "ok", "varied": varied}
 
 
 def _params(keys: Keys, arguments: Arguments) -> dict[str, object]:
-    unrecorded = ("tracking", "format", "output_dir", "plots")
-    given = {key: value for key, value in arguments.values.items() if key.split(".")[0] not in unrecorded}
-    return given | {"trace": str(keys.trace), "hardware": keys.hardware.name, "backend": keys.backend.name}
+    named = {"trace": str(keys.trace), "hardware": keys.hardware.name, "backend": keys.backend.name}
+    return given_params(arguments) | named
 
 
 def _replay(keys: Keys, folder: Callable[[], Path]) -> ReplayReport:

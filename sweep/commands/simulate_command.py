@@ -1,29 +1,22 @@
-"""Predict the step time and memory of one layout. With -m, rank a grid of them.
-
-Examples:
-    shardsweep simulate model=llama3_8b devices=16 parallelism.tp=4 parallelism.pp=2 parallelism.zero=1
-    shardsweep simulate -m devices=16 parallelism.tp=4,8 parallelism.pp=1,2 hardware=a100,h100
-"""
+"""``simulate``: one layout, or a grid of them."""
 
 from dataclasses import replace
 from pathlib import Path
 
 import simlib
 from simlib.spec.errors import InputError
-from simlib.spec.rules import check_job
-from sweep.commands.budget_keys import BudgetKeys, budget_of
-from sweep.commands.multirun import Outcome, run_grid
-from sweep.commands.output import job_title, note_whereabouts, print_json, run_folder
+from sweep.commands.job_grid import Outcome, run_grid
+from sweep.commands.output import note_whereabouts, run_folder
 from sweep.config.arguments import Arguments
+from sweep.config.keys.simulate_keys import Keys
 from sweep.config.request import Request, load_request
 from sweep.report.artifacts import write_entry, write_step
-from sweep.report.records import Entry
+from sweep.report.base import print_json
+from sweep.report.layouts import print_entry
+from sweep.report.records import Entry, entry_of, job_title
 from sweep.report.routing import note_experts
 from sweep.report.sizing import print_run
-from sweep.report.terminal import print_entry
 from sweep.tracking import open_run
-
-Keys = BudgetKeys
 
 
 def run(arguments: Arguments) -> None:
@@ -31,19 +24,17 @@ def run(arguments: Arguments) -> None:
         run_grid(Keys, arguments, _grid_point)
         return
     request = load_request(Keys, arguments)
-    check_job(request.job)
-    entry = _simulate(request, {})
+    keys, entry = request.keys, entry_of(request, simlib.simulate(request.job))
     if entry.result.status == "invalid":
         raise InputError(entry.result.reason)
 
-    folder = run_folder(request.keys)
-    entry = _by_binary(request, entry, folder)
-    write_entry(entry, folder, request.keys.draws)
-    if request.keys.draws:
+    folder = run_folder(keys)
+    entry = _kept(request, entry, folder)
+    if keys.draws:
         write_step(entry, folder)
-    with open_run(request.keys.tracking, f"{entry.name()} {job_title(request.job)}", {}) as tracked:
+    with open_run(keys.tracking, f"{entry.name()} {job_title(request.job)}", {}) as tracked:
         tracked.log_entry(entry, folder)
-    if request.keys.format == "json":
+    if keys.format == "json":
         print_json(entry.record())
     else:
         print_entry(entry)
@@ -53,21 +44,14 @@ def run(arguments: Arguments) -> None:
 
 
 def _grid_point(request: Request[Keys], varied: dict[str, str], folder: Path) -> Outcome:
-    entry = _by_binary(request, _simulate(request, varied), folder)
+    return Outcome(_kept(request, entry_of(request, simlib.simulate(request.job), varied), folder))
+
+
+def _kept(request: Request[Keys], entry: Entry, folder: Path) -> Entry:
+    """Write the entry's files, with the step time of ``backend.binary`` if there is one."""
+    if request.job.backend.binary:
+        from sweep.astra_binary import timed_by_binary  # it imports protobuf
+
+        entry = replace(entry, result=timed_by_binary(request.job, entry.result, folder))
     write_entry(entry, folder, request.keys.draws)
-    return Outcome(entry)
-
-
-def _by_binary(request: Request[Keys], entry: Entry, folder: Path) -> Entry:
-    if not request.job.backend.binary:
-        return entry
-    from sweep.commands.astra_binary import timed_by_binary  # it imports the simulator and protobuf
-
-    return replace(entry, result=timed_by_binary(request.job, entry.result, folder))
-
-
-def _simulate(request: Request[Keys], varied: dict[str, str]) -> Entry:
-    result = simlib.simulate(request.job)
-    return Entry(
-        result, request.overrides(result.parallelism), request.job_yaml(), varied, budget_of(request)
-    )
+    return entry

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from simlib.spec.errors import InputError, nearest_name
-from sweep.config.grammar import read_texts, read_values
+from sweep.config.grammar import read_paths, read_texts, read_values
 from sweep.config.keys import CommandKeys
 from sweep.config.presets import GROUPS, preset_files
 from sweep.config.schema import ALIASES, types_of
@@ -75,6 +75,8 @@ def _read(key: str, text: str, types: tuple[Any, ...], flags: Arguments) -> tupl
         if "(" in text:
             return tuple(map(str, read_values(key, text, tuple(preset_files(key, flags.config_dirs)))))
         return tuple(map(str, read_texts(key, text, sweep=True)))
+    if tuple[Path, ...] in types:
+        return ([str(path) for path in read_paths(key, text)],)
     if Path in types or str in types:
         return read_texts(key, text, sweep=flags.multirun and not key.startswith(("tracking.", "output_dir")))
     if dict[str, str] in types:

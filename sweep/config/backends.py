@@ -6,14 +6,14 @@ from pathlib import Path
 from simlib.formats.astra_cluster import read_network, read_system
 from simlib.spec.errors import InputError
 from simlib.spec.fields import Positive
-from simlib.spec.job import BackendName, BackendSpec
+from simlib.spec.job import BackendSpec
 
 _ASTRA_ONLY = ("system", "network", "congestion", "binary", "ns3_config")
 
 
 @dataclass(frozen=True, kw_only=True)
 class BackendKeys:
-    name: BackendName = "analytical"
+    name: str = "analytical"
     system: Path | None = None
     network: Path | None = None
     congestion: bool = False

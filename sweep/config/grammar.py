@@ -64,9 +64,9 @@ def read_texts(key: str, text: str, *, sweep: bool) -> tuple[Any, ...]:
     return tuple(text.split(",")) if sweep else (text,)
 
 
-def read_paths(key: str, text: str | None) -> list[Path]:
+def read_paths(key: str, text: str) -> list[Path]:
     """Return the files of ``FILE`` or ``[FILE,..]``, where quotes protect a comma."""
-    if text is None:
+    if text == "null":
         return []
     is_list = text.startswith("[") and text.endswith("]")
     names = ["".join(item) for item in _LIST_ITEM.findall(text[1:-1])] if is_list else [text]

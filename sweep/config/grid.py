@@ -16,7 +16,7 @@ from sweep.config.grammar import MAX_GRID_POINTS, literal
 from sweep.config.keys import CommandKeys
 from sweep.config.presets import GROUPS, compose, hydra_session, search_path
 from sweep.files import write_text
-from sweep.tracking.settings import without_passwords
+from sweep.passwords import without_passwords
 
 Point = dict[str, Any]
 """A value for each key that a grid sweeps."""

@@ -1,11 +1,9 @@
 """What ``job=`` names: a ``job.yaml``, which holds everything that repeats a run, or a trainer's flags."""
 
 import hashlib
-import pickle
 import warnings
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -50,13 +48,11 @@ def job_text(sections: Tree, *, seed: int, presets: dict[str, str], sha256: dict
     """Return a job file that holds these resolved sections."""
     origin: dict[str, Any] = {"version": version("shardsweep"), "seed": seed}
     header = {"format_version": FORMAT_VERSION, "origin": origin | {"presets": presets, "sha256": sha256}}
-    return "".join(_section_text(pickle.dumps({name: value})) for name, value in (header | sections).items())
+    return yaml_text(header | sections)
 
 
-@lru_cache(maxsize=64)
-def _section_text(frozen: bytes) -> str:
-    """Writing YAML is slow, and a search's trials differ in one section only."""
-    return yaml.safe_dump(pickle.loads(frozen), sort_keys=False, allow_unicode=True)
+def yaml_text(sections: Tree) -> str:
+    return yaml.safe_dump(sections, sort_keys=False, allow_unicode=True)
 
 
 def read_flags(path: Path) -> Flags | None:

@@ -34,7 +34,11 @@ class Layered:
 
 def load_keys(schema: type[K], arguments: Arguments) -> K:
     """Return the keys of a command that works on no job."""
-    return validate(schema, layer(schema, arguments).tree)
+    layered = layer(schema, arguments)
+    keys = validate(schema, layered.tree)
+    keys.check()
+    keys.spare(map(Path, layered.sha256))
+    return keys
 
 
 def layer(schema: type[CommandKeys], arguments: Arguments) -> Layered:

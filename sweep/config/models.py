@@ -7,21 +7,22 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
+from operator import or_
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 from annotated_types import Ge, Le
 from pydantic import Discriminator
 
 from simlib.formats.models.deepflow import Order, read_gemms
 from simlib.formats.models.hugging_face import read_config
-from simlib.spec.dlrm import Dlrm
 from simlib.spec.errors import InputError
-from simlib.spec.gemm_list import GemmList
-from simlib.spec.model import MAX_LAYERS, MAX_MTP_LAYERS, Model, Transformer
-from simlib.spec.traced import TRACED_BATCHES, TracedModel
+from simlib.spec.model import MAX_LAYERS, MAX_MTP_LAYERS, Model
+from simlib.workloads import WORKLOADS, workload_named
+from simlib.workloads.gemms import GemmList
+from simlib.workloads.traced import TRACED_BATCHES, TracedModel
 
 LONGEST_DEFAULT_SEQUENCE = 8192
 """A config gives the longest context that a model was extended to, and pre-training rarely exceeds this."""
@@ -124,14 +125,13 @@ class GemmKeys:
         return Loaded(GemmList(name=path.stem, shapes=shapes), shapes[0][0], (path,))
 
 
-ModelKeys = Annotated[Transformer | HfKeys | TorchKeys | GemmKeys | Dlrm, Discriminator("kind")]
-KINDS: dict[str, type] = {
-    "transformer": Transformer,
-    "hf": HfKeys,
-    "torch": TorchKeys,
-    "gemms": GemmKeys,
-    "dlrm": Dlrm,
-}
+READERS: dict[str, type] = {"hf": HfKeys, "torch": TorchKeys, "gemms": GemmKeys}
+KINDS: dict[str, type] = {kind: workload_named(kind).MODEL for kind in WORKLOADS} | READERS
+"""The keys of each ``model.kind``: a workload's own fields, unless it is read from somewhere."""
+if TYPE_CHECKING:
+    ModelKeys = Model | HfKeys | TorchKeys | GemmKeys
+else:
+    ModelKeys = Annotated[reduce(or_, KINDS.values()), Discriminator("kind")]
 
 
 def with_absolute_paths(section: dict[str, Any]) -> dict[str, Any]:

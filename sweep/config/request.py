@@ -1,18 +1,19 @@
 """A job as the user asked for it, and the two ways to ask for it again: a file, and arguments."""
 
 from dataclasses import asdict, dataclass, fields
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from simlib.spec.dlrm import Dlrm
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job, Routing
-from simlib.spec.model import Transformer
+from simlib.spec.model import Model
 from simlib.spec.parallelism import Parallelism
 from simlib.spec.rules import check_job
 from sweep.config.arguments import Arguments, parse
+from sweep.config.budget import Budget, budget_of
 from sweep.config.grammar import literal
-from sweep.config.job_file import job_text, sha256_of
+from sweep.config.job_file import job_text, sha256_of, yaml_text
 from sweep.config.keys import JobKeys, RoutingKeys
 from sweep.config.layers import layer
 from sweep.config.models import KINDS, Loaded, ModelKeys, with_absolute_paths
@@ -23,7 +24,7 @@ from sweep.config.tree import Tree, flatten
 K = TypeVar("K", bound=JobKeys)
 
 JOB_GROUPS = ("model", "hardware", "framework", "backend")
-JOB_SECTIONS = ("devices", "train", "routing", *JOB_GROUPS)
+JOB_SECTIONS = ("devices", "train", "routing", *JOB_GROUPS, "tokens", "price_per_device_hour")
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Request(Generic[K]):
     sha256: dict[str, str]
     job_words: tuple[str, ...]
     """The arguments that give this job, less its layout."""
+    budget: Budget
     baseline: Parallelism | None = None
     """For a search, the layout that a trainer's flags in ``job=`` run today."""
 
@@ -48,13 +50,21 @@ class Request(Generic[K]):
 
     def job_yaml(self, layout: Parallelism | None = None) -> str:
         """Return the job file of this request, or of one layout of its job."""
-        tree = dump(self.keys)
-        sections = {name: tree[name] for name in JOB_SECTIONS}
-        sections["parallelism"] = dump(layout) if layout else self.knobs
-        if "search" in tree and not layout:
+        sections = {"parallelism": dump(layout) if layout else self.knobs}
+        if not layout and (search := self._tree.get("search")):
             # A repeat starts afresh, and the storage's URL may hold a password.
-            sections["search"] = tree["search"] | {"study": None, "storage": None}
-        seed = tree.get("search", {}).get("seed", 0)
+            sections["search"] = search | {"study": None, "storage": None}
+        return self._yaml_head + yaml_text(sections)
+
+    @cached_property
+    def _tree(self) -> Tree:
+        return dump(self.keys)
+
+    @cached_property
+    def _yaml_head(self) -> str:
+        """Writing YAML is slow, and this much is the same for all of a search's trials."""
+        sections = {name: self._tree[name] for name in JOB_SECTIONS if self._tree[name] is not None}
+        seed = self._tree.get("search", {}).get("seed", 0)
         return job_text(sections, seed=seed, presets=self.presets, sha256=self.sha256)
 
 
@@ -88,10 +98,13 @@ def load_request(schema: type[K], arguments: Arguments) -> Request[K]:
     choices = {knob: _choices(schema, knob, values) for knob, values in lists.items()}
     baseline = _baseline(layered.baseline)
     job = Job(
-        **{name: getattr(keys, name) for name in JOB_SECTIONS if name not in ("model", "routing", "backend")},
+        devices=keys.devices,
+        train=keys.train,
+        hardware=keys.hardware,
+        framework=keys.framework,
         backend=keys.backend.load(),
         model=loaded.model,
-        routing=_routing(keys.routing),
+        routing=_routing(keys.routing, getattr(loaded.model, "experts", 0)),
         parallelism=baseline if baseline and not pinned else Parallelism.filled(**pinned),
         pinned=frozenset(pinned),
         choices=tuple(({knob: (value,) for knob, value in pinned.items()} | choices).items()),
@@ -103,15 +116,19 @@ def load_request(schema: type[K], arguments: Arguments) -> Request[K]:
         for path in [keys.routing.loads, *loaded.files, *keys.backend.files]
         if path and path.is_file()
     }
-    return Request(keys, job, knobs, presets, layered.sha256 | inputs, words, baseline)
+    keys.check()
+    keys.spare(map(Path, sha256 := layered.sha256 | inputs))
+    return Request(keys, job, knobs, presets, sha256, words, budget_of(keys, presets["hardware"]), baseline)
 
 
-def _routing(keys: RoutingKeys) -> Routing:
+def _routing(keys: RoutingKeys, experts: int) -> Routing:
     if keys.loads is None:
         return Routing(skew=keys.skew, seed=keys.seed)
-    from simlib.formats.experts.loads import read_loads  # numpy is slow to import
+    from simlib.formats.experts.counts import Hints  # numpy is slow to import
+    from simlib.formats.experts.loads import read_loads
 
-    return Routing(seed=keys.seed, loads=tuple(map(tuple, read_loads(keys.loads).tolist())))
+    loads = read_loads(keys.loads, Hints(experts=experts or None))
+    return Routing(seed=keys.seed, loads=tuple(map(tuple, loads.tolist())))
 
 
 def _section(tree: Tree, name: str) -> Tree:
@@ -130,7 +147,7 @@ def _load_model(tree: Tree) -> Loaded:
     """Return the model that the ``model.`` keys describe, and give ``train.seq_len`` its default."""
     section, train = {"kind": "transformer"} | _section(tree, "model"), _section(tree, "train")
     context_len = section.pop("context_len", None)
-    own_keys = [each.name for each in fields(KINDS.get(str(section["kind"]), Transformer))]
+    own_keys = [each.name for each in fields(KINDS.get(str(section["kind"]), KINDS["transformer"]))]
     if foreign := [key for key in section if key not in own_keys and f"model.{key}" in key_types(_OneModel)]:
         mend = (
             "add model=hf or model=gemms" if foreign[0] == "path" else f"it takes {', '.join(own_keys[1:])}"
@@ -141,7 +158,7 @@ def _load_model(tree: Tree) -> Loaded:
     seq_len = context_len if train.get("seq_len") is None else train["seq_len"]
     loaded = (
         Loaded(keys)
-        if isinstance(keys, Transformer | Dlrm)
+        if isinstance(keys, Model)
         else keys.load(seq_len if type(seq_len) is int else None)
     )
     train["seq_len"] = loaded.context_len if seq_len is None else seq_len

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from simlib.spec.result import Result
+from sweep.config.keys import RESULT_FILE
 from sweep.files import write_csv, write_json, write_text
 from sweep.report.records import Entry, layout_name, prefixed, ranked
 from sweep.report.routing import write_placement
@@ -15,7 +16,7 @@ STEPS_DRAWN = 3
 def write_entry(entry: Entry, folder: Path, draw: bool = False) -> None:
     """Write job.yaml, result.json and, for a valid layout, stages.csv and its experts' placement."""
     write_text(folder / "job.yaml", entry.job_yaml)
-    write_json(folder / "result.json", entry.record())
+    write_json(folder / RESULT_FILE, entry.record())
     if entry.result.detail is not None:
         rows = [
             {"stage": index, "layers": stage.layers}

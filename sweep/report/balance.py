@@ -9,27 +9,27 @@ import numpy as np
 from simlib.balance.problem import RECOMPUTE_KINDS, REDONE, SAVED, Problem
 from simlib.balance.solver import Balanced, even_split
 from simlib.formats.stages import mindformers
-from simlib.formats.stages.assignment import FORMAT_VERSION, named
+from simlib.formats.stages.assignment import named
 from simlib.pipeline.record import record_step
 from simlib.spec.arrays import Ints
 from simlib.spec.errors import InputError
 from simlib.spec.step_record import StepRecord
-from sweep.files import write_json, write_text
+from sweep.files import write_files
+from sweep.report.base import Report
 from sweep.report.terminal import print_table
+from sweep.report.timeline import write_timeline
 
-FILES = ("result.json", "mindformers.yaml", "pipeline.png", "pipeline.trace.json")
 RIVALS = {"even_split": "even split", "given": "your assignment"}
 
 
-class BalanceReport:
+class BalanceReport(Report):
     """The answer, beside the even split and the assignment that the user brought."""
 
     def __init__(
         self, problem: Problem, settings: dict[str, Any], answer: Balanced, given: Ints | None
     ) -> None:
         self.problem, self.settings, self.answer = problem, settings, answer
-        self.record: dict[str, Any] = {
-            "format_version": FORMAT_VERSION,
+        self.record = {
             "lower_bound_ms": answer.lower_bound_ms,
             **self._score(answer.assignment),
             "even_split": self._score(even_split(problem)),
@@ -52,20 +52,17 @@ class BalanceReport:
             "assignment": named(self.problem, assignment),
         }
 
-    @staticmethod
-    def files(folder: Path) -> list[Path]:
-        return [folder.resolve() / name for name in FILES]
-
-    def write(self, folder: Path, draw: bool) -> None:
-        write_json(folder / "result.json", self.record)
+    def write(self, folder: Path, draws: bool) -> list[Path]:
+        files = []
         if self.settings["schedule"] in mindformers.SCHEDULES:
             text = mindformers.config_text(self.problem, self.answer.assignment)
-            write_text(folder / "mindformers.yaml", text)
+            files += write_files({"mindformers.yaml": text}, folder)
             self._check_matrices()
-        if draw:
-            from sweep.report.timeline import write_timeline
-
-            write_timeline(self._step(self.answer.assignment), folder, time_unit="ms", memory_unit="MB")
+        if draws:
+            files += write_timeline(
+                self._step(self.answer.assignment), folder, time_unit="ms", memory_unit="MB"
+            )
+        return files
 
     def _check_matrices(self) -> None:
         """Say so if MindFormers' matrices cannot hold the answer as it is."""

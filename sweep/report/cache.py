@@ -1,8 +1,7 @@
 """A lookahead cache's counters and a routing, as JSON, files, a plot and tables."""
 
 import json
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +10,11 @@ import numpy as np
 from simlib.embedding.shares import Shares
 from simlib.spec.arrays import Ints
 from simlib.spec.fields import GIB
-from sweep.files import write_csv, write_json
+from sweep.files import write_csv
+from sweep.report.base import Record, Report
 from sweep.report.terminal import print_table
 
-FORMAT_VERSION = 1
 BATCHES, ASSIGNMENT = "batches.csv", "assignment.jsonl"
-LOOKAHEADS, PLOT, RESULT = "lookaheads.csv", "lookaheads.png", "result.json"
-FILES = BATCHES, ASSIGNMENT, LOOKAHEADS, PLOT, RESULT
 MIB = 2**20
 MEANINGS = {
     "lookups": "with repeats",
@@ -32,8 +29,9 @@ MEANINGS = {
 
 
 @dataclass(kw_only=True)
-class CacheReport:
+class CacheReport(Report):
     folder: Path
+    """It already holds the files that were written batch by batch."""
     source: str
     settings: dict[str, Any]
     totals: dict[str, int]
@@ -44,7 +42,6 @@ class CacheReport:
     shares: Shares
     exact: list[dict[str, Any]]
     is_routed: bool
-    files: list[Path] = field(default_factory=list)
 
     def _at(self, lookahead: int) -> dict[str, Any]:
         rows = int(self.peak_rows[lookahead - 1])
@@ -68,12 +65,10 @@ class CacheReport:
             "shared_sync_later": totals["shared"] - self.shares.shared_sync_now,
         }
 
-    @cached_property
-    def record(self) -> dict[str, Any]:
+    def __post_init__(self) -> None:
         shares, overlap = self.shares, self.shares.overlap()
         by_trainer = zip(shares.rows.tolist(), shares.sync_now.tolist(), shares.shared.tolist(), strict=True)
-        return {
-            "format_version": FORMAT_VERSION,
+        self.record = {
             **self.metrics(),
             **self.settings,
             "per_trainer": [
@@ -82,22 +77,18 @@ class CacheReport:
             ],
             "overlap": None if overlap is None else overlap.tolist(),
             "exact": self.exact,
-            "files": [str(path) for path in self.files],
         }
 
-    def write(self, draws: bool) -> None:
-        """Add the files that were not written batch by batch."""
-        is_made = {ASSIGNMENT: self.is_routed, PLOT: draws}
-        self.files = [self.folder / name for name in FILES if is_made.get(name, True)]
-        lookaheads = range(1, len(self.hits) + 1)
-        write_csv(self.folder / LOOKAHEADS, [{"lookahead": n, **self._at(n)} for n in lookaheads])
+    def write(self, folder: Path, draws: bool) -> list[Path]:
+        table, plot = folder / "lookaheads.csv", folder / "lookaheads.png"
+        write_csv(table, [{"lookahead": n, **self._at(n)} for n in range(1, len(self.hits) + 1)])
         if draws:
-            self._draw()
-        write_json(self.folder / RESULT, self.record)
+            self._draw(plot)
+        return [folder / BATCHES, *[folder / ASSIGNMENT] * self.is_routed, table, *[plot] * draws]
 
-    def print_json(self) -> None:
+    def print_json(self, record: Record) -> None:
         """Print one object. The assignment is copied from its file, since it is as long as the data."""
-        print(json.dumps(self.record, allow_nan=False)[:-1], end="")
+        print(json.dumps(record, allow_nan=False)[:-1], end="")
         if self.is_routed:
             print(', "assignment": [', end="")
             with (self.folder / ASSIGNMENT).open(encoding="utf-8") as file:
@@ -155,7 +146,7 @@ class CacheReport:
             lines.append(f"The last {dropped:,} examples fill no batch, and are left out.")
         return lines
 
-    def _draw(self) -> None:
+    def _draw(self, path: Path) -> None:
         from matplotlib.ticker import MaxNLocator, PercentFormatter  # matplotlib takes a second to import
 
         from sweep.report.plots import figure
@@ -166,7 +157,7 @@ class CacheReport:
         size_mib = self.peak_rows[:shown] * float(record["row_bytes"]) / MIB
         rate = self.hits[:shown] / max(record["distinct"], 1)
         title = f"Lookahead cache on {self.source}, batches of {record['batch_size']:,}"
-        with figure(self.folder / PLOT, title) as drawn:
+        with figure(path, title) as drawn:
             left, right = drawn.subplots(1, 2)
             size_label = f"cache size, MiB, at {record['row_bytes']} bytes a row"
             for axes, values, label in ((left, rate, "hit rate"), (right, size_mib, size_label)):

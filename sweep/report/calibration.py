@@ -7,7 +7,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from sweep.files import write_json, write_text
+from sweep.files import write_files
+from sweep.report.base import Report
 from sweep.report.terminal import print_table
 
 
@@ -27,8 +28,8 @@ class Move(NamedTuple):
     after: Any
 
 
-@dataclass(frozen=True)
-class CalibrationReport:
+@dataclass
+class CalibrationReport(Report):
     folder: Path
     texts: Mapping[str, str]
     """The presets, by their path in the folder."""
@@ -39,29 +40,22 @@ class CalibrationReport:
     """Timings that were made for this fit."""
     held_out: Sequence[Mapping[str, object]] = ()
 
-    @property
-    def files(self) -> list[Path]:
-        return [*(self.folder / name for name in self.texts), *self.tables]
-
     def metrics(self) -> dict[str, float]:
         return {
             "error_before_percent": fmean(change.before_percent for change in self.changes),
             "error_after_percent": fmean(change.after_percent for change in self.changes),
         }
 
-    def record(self) -> dict[str, Any]:
-        return {
-            "files": list(map(str, self.files)),
+    def __post_init__(self) -> None:
+        self.record = {
             **self.metrics(),
             "overrides": list(self.overrides),
             "errors": [change._asdict() for change in self.changes],
             "moved": [move._asdict() for move in self.moves],
         } | ({"held_out": list(self.held_out)} if self.held_out else {})
 
-    def write(self) -> None:
-        for name, text in self.texts.items():
-            write_text(self.folder / name, text)
-        write_json(self.folder / "calibration.json", self.record())
+    def write(self, folder: Path, draws: bool) -> list[Path]:
+        return [*write_files(self.texts, folder), *self.tables]
 
     def print(self) -> None:
         errors = [

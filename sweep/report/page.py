@@ -3,7 +3,7 @@
 import shlex
 from base64 import b64encode
 from collections.abc import Sequence
-from itertools import dropwhile
+from itertools import count, dropwhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from sweep.files import column_names, write_text
 from sweep.report.artifacts import write_step
 from sweep.report.explanation import compare, duration, why_not_fastest
 from sweep.report.layout_map import PALEST_AT, layout_maps
-from sweep.report.records import Entry, is_too_close, layout_name, ranked
+from sweep.report.records import Entry, close_calls, layout_name, ranked
 
 REPORT_FILE = "report.html"
 MOST_ROWS = 300
@@ -56,7 +56,7 @@ def write_report(
     mixtures = [entry for entry in fitting if entry.result.expert_imbalance]
     # Only a layout that spreads its experts has a balance to draw.
     with_experts = min(mixtures, key=lambda entry: entry.result.parallelism.ep == 1, default=None)
-    maps = layout_maps(order)
+    maps, rows = layout_maps(order), map(Row, count(1), order, close_calls(order))
 
     templates = Environment(
         loader=PackageLoader("sweep.report"),
@@ -77,7 +77,7 @@ def write_report(
         else [],
         order=order,
         fitting=fitting,
-        rows=[r for r in _rows(order) if r.rank <= MOST_ROWS or r.entry is winner or r.entry is baseline],
+        rows=[r for r in rows if r.rank <= MOST_ROWS or r.entry is winner or r.entry is baseline],
         swept=column_names([entry.scenario() for entry in order]),
         maps=maps[:MOST_MAPS],
         maps_left_out=len(maps[MOST_MAPS:]),
@@ -109,15 +109,6 @@ def _rivals(winner: Entry, fitting: Sequence[Entry], baseline: Entry | None) -> 
     others = [entry for entry in (*fitting[:1], *behind) if entry is not winner and entry is not baseline]
     timed = [baseline] if baseline and baseline is not winner and baseline.result.step_time_s else []
     return timed + others[:RUNNERS_UP]
-
-
-def _rows(order: Sequence[Entry]) -> list[Row]:
-    """Number the entries, and hold each against the best of its own job."""
-    bests = {tuple(entry.scenario().values()): entry.result for entry in reversed(order)}
-    return [
-        Row(rank, entry, is_too_close(entry.result, bests[tuple(entry.scenario().values())]))
-        for rank, entry in enumerate(order, 1)
-    ]
 
 
 def _ranking_plots(order: Sequence[Entry]) -> list[str]:

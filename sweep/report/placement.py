@@ -1,7 +1,6 @@
 """An expert placement as JSON, the servers' files, metrics and tables."""
 
 import json
-import re
 import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,11 +12,10 @@ from simlib.experts import Slots, contiguous_device_loads, device_loads, duplica
 from simlib.formats.experts import ascend_map, sglang
 from simlib.formats.experts.expert_map import Violation
 from simlib.spec.arrays import Floats, Ints
-from simlib.spec.errors import InputError
-from sweep.files import write_json, write_text
+from sweep.files import write_files
+from sweep.report.base import Report
 from sweep.report.terminal import print_table
 
-FORMAT_VERSION = 1
 METRICS = (
     *("imbalance", "worst_layer_imbalance", "contiguous_imbalance", "lower_bound"),
     *("global_imbalance", "fresh_imbalance", "duplicates"),
@@ -53,22 +51,12 @@ class Answer:
     violations: list[Violation] = field(default_factory=list)
 
 
-def file_names(name: str, *, has_maps: bool, has_plot: bool = True) -> list[str]:
-    if not re.fullmatch(r"[^/\\\x00-\x1f]{1,100}", name):
-        raise InputError(
-            f"name={name:.100}: give up to 100 characters and no slash; output_dir= sets the folder"
-        )
-    maps = [f"{name}.ascend.json", f"{name}.sglang.json"] if has_maps else []
-    return [*maps, *([f"{name}.png"] if has_plot else []), "result.json"]
-
-
-class PlacementReport:
+class PlacementReport(Report):
     """Every figure is a mean over the layers and the windows, each window being scored by itself."""
 
-    def __init__(self, answer: Answer, folder: Path, name: str, draws: bool) -> None:
-        self.answer, self.is_given = answer, "map" in answer.settings
-        names = file_names(name, has_maps=not self.is_given, has_plot=draws and bool(answer.recorded))
-        self.files = [folder / each for each in names]
+    def __init__(self, answer: Answer, name: str) -> None:
+        self.answer, self.name, self.is_given = answer, name, "map" in answer.settings
+        self._maps: list[Path] = []
         recorded, slots, placement = answer.recorded, answer.slots, answer.placement
         self.scores: dict[str, Floats] = {}
         self.loads: dict[str, Floats] = {}
@@ -82,8 +70,7 @@ class PlacementReport:
             self.scores = {key: imbalance(loads).mean(axis=0) for key, loads in self.loads.items()}
             self.scores["bound"] = np.mean([lower_bound(w, slots) for w in windows], axis=0)
         means = {key: float(by_layer.mean()) for key, by_layer in self.scores.items()}
-        self.record: dict[str, Any] = {
-            "format_version": FORMAT_VERSION,
+        self.record = {
             "imbalance": means.get("placed"),
             "contiguous_imbalance": means.get("contiguous"),
             "lower_bound": means.get("bound"),
@@ -96,31 +83,31 @@ class PlacementReport:
             "violations": [
                 {"layer": v.layer, "device": v.device, "fault": v.fault} for v in answer.violations
             ],
-            "files": [str(path) for path in self.files],
             "layers": recorded.layers if recorded else None,
             "layer_imbalance": self.scores["placed"].tolist() if recorded else None,
             "placement": None if placement is None else placement.tolist(),
         }
 
-    def _file(self, ending: str) -> Path | None:
-        return next((path for path in self.files if path.name.endswith(ending)), None)
-
-    def write(self) -> None:
+    def write(self, folder: Path, draws: bool) -> list[Path]:
         recorded, placement = self.answer.recorded, self.answer.placement
-        if recorded and placement is not None:
-            if path := self._file(".ascend.json"):
-                by_device = placement.reshape(len(placement), self.answer.slots.devices, -1)
-                write_text(path, ascend_map.map_text(by_device.tolist()))
-            if path := self._file(".sglang.json"):
-                rows = dict(zip(recorded.layers, placement.tolist(), strict=True))
-                write_text(path, sglang.map_text(rows, recorded.model_layers, recorded.experts))
-            if path := self._file(".png"):
-                from sweep.report.experts import draw_balance  # matplotlib takes a second to import
+        if not recorded or placement is None:
+            return []
+        if not self.is_given:
+            by_device = placement.reshape(len(placement), self.answer.slots.devices, -1)
+            rows = dict(zip(recorded.layers, placement.tolist(), strict=True))
+            texts = {
+                f"{self.name}.ascend.json": ascend_map.map_text(by_device.tolist()),
+                f"{self.name}.sglang.json": sglang.map_text(rows, recorded.model_layers, recorded.experts),
+            }
+            self._maps = write_files(texts, folder)
+        if not draws:
+            return self._maps
+        from sweep.report.experts import draw_balance  # matplotlib takes a second to import
 
-                # Sorted first, so that the busiest of the mean is the mean of each window's busiest.
-                before, after = (np.sort(self.loads[key]).mean(axis=0) for key in ("contiguous", "placed"))
-                draw_balance(path, before, after, recorded.layers)
-        write_json(self.files[-1], self.record)
+        # Sorted first, so that the busiest of the mean is the mean of each window's busiest.
+        before, after = (np.sort(self.loads[key]).mean(axis=0) for key in ("contiguous", "placed"))
+        draw_balance(plot := folder / f"{self.name}.png", before, after, recorded.layers)
+        return [*self._maps, plot]
 
     def metrics(self) -> dict[str, float | None]:
         return {name: self.record[name] for name in METRICS} | {"violations": len(self.answer.violations)}
@@ -170,11 +157,11 @@ class PlacementReport:
             )
         redundant = record["redundant"]
         lines.append(f"The server must be given {redundant} redundant experts.")
-        if path := self._file(".ascend.json"):
-            config = {"eplb_config": {"expert_map_path": str(path), "num_redundant_experts": redundant}}
+        if self._maps:
+            for_ascend, for_sglang = map(str, self._maps)
+            config = {"eplb_config": {"expert_map_path": for_ascend, "num_redundant_experts": redundant}}
             lines.append(f"  vLLM-Ascend: --additional-config {shlex.quote(json.dumps(config))}")
-        if path := self._file(".sglang.json"):
-            words = ["--init-expert-location", str(path), "--ep-num-redundant-experts", str(redundant)]
+            words = ["--init-expert-location", for_sglang, "--ep-num-redundant-experts", str(redundant)]
             lines.append(f"  SGLang: {shlex.join(words)}")
         return lines
 

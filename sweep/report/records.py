@@ -2,15 +2,17 @@
 
 import math
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from simlib.spec.job import Job
 from simlib.spec.parallelism import Parallelism
 from simlib.spec.result import Result
-from sweep.report.budget import Budget
+from sweep.config.budget import Budget
+from sweep.config.request import Request
+from sweep.report.base import FORMAT_VERSION
 
-FORMAT_VERSION = 1
 _STATUS_ORDER = ("ok", "oom", "invalid")
 _KNOB_PREFIX = "parallelism."
 
@@ -71,9 +73,7 @@ class Entry:
         return self.budget.figures(self.result) if self.budget else {}
 
     def knobs(self) -> dict[str, Any]:
-        """Return every knob, and ``dp``, as JSON values."""
-        knobs = asdict(self.result.parallelism) | {"dp": self.result.dp}
-        return {name: list(value) if isinstance(value, tuple) else value for name, value in knobs.items()}
+        return knobs_of(self.result)
 
     def scenario(self) -> dict[str, str]:
         """Return the swept keys that are not knobs."""
@@ -86,6 +86,23 @@ class Entry:
     def command(self) -> str:
         """Return the shell command that repeats this result."""
         return shlex.join(["shardsweep", "simulate", *self.overrides])
+
+
+def knobs_of(result: Result) -> dict[str, Any]:
+    """Return every knob, and ``dp``, as JSON values."""
+    knobs = asdict(result.parallelism) | {"dp": result.dp}
+    return {name: list(value) if isinstance(value, tuple) else value for name, value in knobs.items()}
+
+
+def entry_of(request: Request[Any], result: Result, varied: dict[str, str] | None = None) -> Entry:
+    """Return the entry of a request's own layout."""
+    return Entry(
+        result, request.overrides(result.parallelism), request.job_yaml(), varied or {}, request.budget
+    )
+
+
+def job_title(job: Job) -> str:
+    return f"{job.model.name} on {job.devices} × {job.hardware.name}"
 
 
 def layout_name(parallelism: Parallelism) -> str:
@@ -131,6 +148,12 @@ def is_too_close(result: Result, best: Result) -> bool:
     if result is best or result.status != "ok" or not (result.step_time_s and best.step_time_s):
         return False
     return result.step_time_s <= best.step_time_s * (1 + (best.too_close_within or 0))
+
+
+def close_calls(order: Sequence[Entry]) -> list[bool]:
+    """Say of each ranked entry whether it is too close to call against the best of its own job."""
+    bests = {tuple(entry.scenario().values()): entry.result for entry in reversed(order)}
+    return [is_too_close(entry.result, bests[tuple(entry.scenario().values())]) for entry in order]
 
 
 def prefixed(prefix: str, values: Mapping[str, Any]) -> dict[str, Any]:

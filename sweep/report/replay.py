@@ -9,21 +9,17 @@ from simlib.formats.traces.aicb_writer import write_workload
 from simlib.graph.chain import log_of
 from simlib.graph.log import CommLog
 from simlib.graph.runner import RankTimes
-from sweep.files import replacing, write_csv, write_json
+from sweep.files import replacing, write_csv
+from sweep.report.base import Record, Report
 from sweep.report.replay_calls import CallRow, op_totals, size_text
 from sweep.report.terminal import note, print_table
 
-FORMAT_VERSION = 1
-FILE_NAMES = ("replay.json", "ops.csv", "calls.csv", "ranks.csv", "aicb_workload.csv", "calls.png")
-GRID_FILE_NAMES = ("ranking.csv", "ranking.png")
 MAX_SHOWN = 24
 """Rows of a table or a plot. The files have them all."""
 MAX_FINDINGS = 8
 
-Record = dict[str, Any]
 
-
-class ReplayReport:
+class ReplayReport(Report):
     def __init__(
         self,
         times: Sequence[RankTimes],
@@ -39,8 +35,7 @@ class ReplayReport:
         )
         last = max(times, key=lambda each: each.end_ns)
         self.log = log or log_of(last.nodes, settings["devices"])
-        self.record: Record = {
-            "format_version": FORMAT_VERSION,
+        self.record = {
             "time_s": last.end_ns / 1e9,
             "exposed_comm_s": max(each.exposed_ns for each in times) / 1e9,
             "breakdown_s": {part: time_ns / 1e9 for part, time_ns in last.parts_ns.items()},
@@ -51,19 +46,21 @@ class ReplayReport:
             **details,
         }
 
-    def write(self, folder: Path, *, draw: bool) -> list[Path]:
-        record, ops, calls, ranks, workload, plot = (folder / name for name in FILE_NAMES)
-        files = [record, ops, calls, ranks, workload]
-        write_json(record, self.record)
+    def metrics(self) -> dict[str, float | None]:
+        return metrics_of(self.record)
+
+    def write(self, folder: Path, draws: bool) -> list[Path]:
+        files = [folder / f"{name}.csv" for name in ("ops", "calls", "ranks", "aicb_workload")]
+        ops, calls, ranks, workload = files
         write_csv(ops, [{"op": op, **totals} for op, totals in self.record["ops"].items()])
         write_csv(calls, self.record["calls"])
         write_csv(ranks, [_rank_row(each) for each in self.times])
         with replacing(workload) as draft:
             write_workload(draft, self.log, self.settings["devices"])
-        if draw and self.calls:
+        if draws and self.calls:
             from sweep.report.replay_plots import plot_calls
 
-            plot_calls(plot, self.title, self._costliest())
+            plot_calls(plot := folder / "calls.png", self.title, self._costliest())
             files.append(plot)
         return files
 
@@ -81,10 +78,10 @@ class ReplayReport:
         print_table(title, parts)
         if record["phases"]:
             rows = [_phase_row(name, phase) for name, phase in record["phases"].items()]
-            print_table("Start-up and the mean step", _filled(rows))
+            print_table("Start-up and the mean step", rows)
         if shown := self._costliest():
             cut = f": the costliest {len(shown)} of {len(self.calls):,}" * (len(shown) < len(self.calls))
-            print_table(f"Communication of one rank, hidden or not{cut}", _filled([*map(_call_row, shown)]))
+            print_table(f"Communication of one rank, hidden or not{cut}", [*map(_call_row, shown)])
         if findings := record["findings"]:
             rows = [
                 {"": each["finding"], "op": each["op"], "size": size_text(each["size_bytes"])}
@@ -115,7 +112,7 @@ def point_name(record: Record) -> str:
 
 
 def write_grid(records: Sequence[Record], folder: Path, title: str, *, draw: bool) -> None:
-    table, plot = (folder / name for name in GRID_FILE_NAMES)
+    table, plot = folder / "ranking.csv", folder / "ranking.png"
     rows = [
         {"rank": rank, **each["varied"], "status": each["status"], **metrics_of(each)}
         | {"reason": each.get("reason")}
@@ -141,7 +138,7 @@ def print_grid(records: Sequence[Record], title: str) -> None:
         | {"reason": each.get("reason")}
         for rank, each in enumerate(_ranked(records), 1)
     ]
-    print_table(title, _filled(rows))
+    print_table(title, rows)
     answers = [each for each in records if each["status"] == "ok"]
     for sentence in dict.fromkeys(
         line for each in answers for line in (f"Read as {each['trace_format']}.", *each["notes"])
@@ -151,12 +148,6 @@ def print_grid(records: Sequence[Record], title: str) -> None:
 
 def _ranked(records: Sequence[Record]) -> list[Record]:
     return sorted(records, key=lambda each: each.get("time_s", float("inf")))
-
-
-def _filled(rows: list[Record]) -> list[Record]:
-    """Leave out the columns that are empty."""
-    used = {column for row in rows for column, value in row.items() if value is not None}
-    return [{column: value for column, value in row.items() if column in used} for row in rows]
 
 
 def _ms(time_s: float | None) -> float | None:

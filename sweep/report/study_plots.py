@@ -20,7 +20,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution
 
 from simlib.spec.result import Result
 from sweep.files import replacing
-from sweep.report.records import Entry
+from sweep.report.records import knobs_of
 
 FEWEST_TRIALS = 8
 """To compare knobs: the fastest quarter is then two trials."""
@@ -88,7 +88,7 @@ def _knobs(result: Result) -> dict[str, int | str]:
     """Return a layout's knobs as counts and words, less the layer counts, whose scale follows pp."""
     return {
         knob: value if type(value) is int else str(value).lower() if isinstance(value, bool) else str(value)
-        for knob, value in Entry(result, (), "").knobs().items()
+        for knob, value in knobs_of(result).items()
         if knob not in ("stages", "recompute_layers")
     }
 

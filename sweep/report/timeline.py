@@ -16,12 +16,13 @@ MOST_MEMORY_LINES = 8
 
 def write_timeline(
     record: StepRecord, folder: Path, time_unit: str = "s", memory_unit: str = "GiB", name: str = "pipeline"
-) -> None:
+) -> list[Path]:
     """Write NAME.png and NAME.trace.json."""
-    events = record.events()
+    events, plot, trace_file = record.events(), folder / f"{name}.png", folder / f"{name}.trace.json"
     trace = chrome_trace(record, events, MICROSECONDS[time_unit], memory_unit)
-    write_text(folder / f"{name}.trace.json", json.dumps(trace, separators=(",", ":")))
-    _draw(record, events, folder / f"{name}.png", time_unit, memory_unit)
+    write_text(trace_file, json.dumps(trace, separators=(",", ":")))
+    _draw(record, events, plot, time_unit, memory_unit)
+    return [plot, trace_file]
 
 
 def chrome_trace(record: StepRecord, events: list[Event], to_us: float, memory_unit: str) -> dict[str, Any]:

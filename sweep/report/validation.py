@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,17 +16,18 @@ from sweep.accuracy.scores import (
     time_error_percent,
     worst_rows,
 )
-from sweep.files import write_csv, write_json
-from sweep.report.records import FORMAT_VERSION, layout_name
+from sweep.files import write_csv
+from sweep.report.base import Report
+from sweep.report.records import layout_name
 from sweep.report.terminal import Row, note, print_table
 
-RESULT_FILE, PREDICTIONS_FILE, PLOT_FILE = FILE_NAMES = ("result.json", "predictions.csv", "accuracy.png")
+PREDICTIONS_FILE = "predictions.csv"
 LISTED_BAD_ROWS = 20
 LISTED_GROUPS = 20
 BAND = 0.1
 
 
-class ValidationReport:
+class ValidationReport(Report):
     def __init__(self, measurements: Measurements, pairs: Sequence[Pair]) -> None:
         self._measurements, self._pairs = measurements, pairs
         self._scored, self._loose = by_completeness(pairs)
@@ -35,14 +35,9 @@ class ValidationReport:
         self._worst = worst_rows(self._scored) or worst_rows(self._loose)
         are_runs = measurements.kind == "runs"
         self._group_name, self._unit = ("source", "s") if are_runs else ("hardware", "µs")
-
-    @cached_property
-    def record(self) -> dict[str, Any]:
-        measurements = self._measurements
         predictions = {sample.line: prediction for sample, prediction in self._pairs}
         summary = {"rows": len(measurements.rows), "bad_rows": len(measurements.bad_rows)}
-        return {
-            "format_version": FORMAT_VERSION,
+        self.record = {
             "kind": measurements.kind,
             "rows": [
                 {"line": row.line, "status": "invalid", "reason": row.message}
@@ -65,14 +60,14 @@ class ValidationReport:
         return self._scores.headlines() | loose | counts | dict(list(by_group.items())[:LISTED_GROUPS])
 
     def write(self, folder: Path, draws: bool) -> list[Path]:
-        files = [folder / RESULT_FILE, folder / PREDICTIONS_FILE]
-        write_json(folder / RESULT_FILE, self.record)
-        write_csv(folder / PREDICTIONS_FILE, self.record["rows"])
-        if draws and self._worst:
-            title = f"Predicted against measured: {self._measurements.path.name}"
-            plot_accuracy(self._pairs, folder / PLOT_FILE, title, self._unit)
-            files.append(folder / PLOT_FILE)
-        return files
+        table, plot = folder / PREDICTIONS_FILE, folder / "accuracy.png"
+        write_csv(table, self.record["rows"])
+        if not (draws and self._worst):
+            return [table]
+        plot_accuracy(
+            self._pairs, plot, f"Predicted against measured: {self._measurements.path.name}", self._unit
+        )
+        return [table, plot]
 
     def print(self) -> None:
         self._print_scores(f"Error by {self._group_name}, in percent", self._scores)
@@ -102,7 +97,7 @@ class ValidationReport:
             names = ("time_error", "time_bias", "regret", "regret_of_three", "memory_error")
             rows.append(self._score_row("mean", None, *(means[f"{name}_percent"] for name in names)))
         if rows:
-            print_table(title, _without_empty_columns(rows))
+            print_table(title, rows)
         mistakes = {
             "ran out of memory, but said to fit": scores.missed_ooms,
             "worked, but said not to fit": scores.false_ooms,
@@ -127,7 +122,7 @@ class ValidationReport:
         return {self._group_name: group, "timed rows": timed} | figures
 
     def _printed_row(self, sample: Sample, prediction: Prediction) -> Row:
-        row = {
+        return {
             "line": str(sample.line),
             "source": sample.source or None,
             "model": sample.model or None,
@@ -137,7 +132,6 @@ class ValidationReport:
             f"predicted {self._unit}": time_of(prediction),
             "error %": _tenths(time_error_percent(sample, prediction)),
         }
-        return {name: value for name, value in row.items() if value is not None}
 
 
 def plot_accuracy(pairs: Sequence[Pair], path: Path, title: str, unit: str) -> None:
@@ -215,11 +209,6 @@ def _errors_record(errors: dict[str, Error]) -> dict[str, Any]:
 
 def _work_name(sample: Sample) -> str:
     return layout_name(sample.job.parallelism) if sample.is_run else str(sample.work)
-
-
-def _without_empty_columns(rows: Sequence[Row]) -> list[Row]:
-    used = [name for name in rows[0] if any(row[name] is not None for row in rows)]
-    return [{name: row[name] for name in used} for row in rows]
 
 
 def _tenths(percent: float | None) -> str | None:

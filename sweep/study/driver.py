@@ -8,7 +8,8 @@ from math import inf
 
 from simlib import InputError, Job, Parallelism, Result
 from simlib.spec.rules import check_job
-from sweep.study.settings import SearchResult, SearchSettings
+from sweep.config.keys.search_keys import SearchSettings
+from sweep.study.outcome import SearchResult
 from sweep.study.shortfall import nothing_fits
 from sweep.study.space import Shape, Space, shape_of
 from sweep.study.tuner import Tuner

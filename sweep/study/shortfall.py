@@ -1,15 +1,13 @@
 """When nothing fits: how close the leanest layout comes, and what would help."""
 
 from dataclasses import replace
-from itertools import groupby
 from math import inf
 from operator import itemgetter
 
 from simlib import InputError, Job, NothingFitsError, Parallelism
-from simlib.floor import stage_floor
+from simlib.floor import mean_floor, stage_floor
 from simlib.spec.job import MAX_DEVICES, BackendSpec
-from sweep.study.space import Knobs, Space
-from sweep.study.tuner import least_memory_gib
+from sweep.study.space import Knobs, Space, leanest
 
 MOST_DOUBLINGS = 8
 
@@ -47,10 +45,11 @@ def _leanest_layout(space: Space, enough_gib: float | None = None) -> tuple[floa
     for shape in space.shapes:
         variants = space.variants(shape)
         for variant in (knobs for knobs in variants if knobs["micro_batch"] == variants[0]["micro_batch"]):
-            for zero, group in groupby(space.states(shape), itemgetter("zero")):
-                layout, states = shape.but(zero=zero, **variant), list(group)
-                candidates.append((least_memory_gib(space.job.with_layout(layout), states), layout, states))
-    least_gib, leanest = inf, space.shapes[0]
+            for zero, states in space.states_by_zero(shape).items():
+                layout = shape.but(zero=zero, **variant)
+                floor = mean_floor(space.job.with_layout(leanest(layout, states)))
+                candidates.append((floor.peak_memory_gib, layout, states))
+    least_gib, closest = inf, space.shapes[0]
     for floor_gib, layout, states in sorted(candidates, key=itemgetter(0)):
         if floor_gib >= least_gib or (enough_gib is not None and not floor_gib <= enough_gib < least_gib):
             break
@@ -59,5 +58,5 @@ def _leanest_layout(space: Space, enough_gib: float | None = None) -> tuple[floa
                 whole = layout.but(**pipeline._asdict(), **state)
                 peak_gib = stage_floor(space.job.with_layout(whole)).peak_memory_gib
                 if peak_gib < least_gib:
-                    least_gib, leanest = peak_gib, whole
-    return least_gib, leanest
+                    least_gib, closest = peak_gib, whole
+    return least_gib, closest

@@ -6,12 +6,13 @@ pipeline with any ZeRO stage and any recomputation. Each level is checked by its
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import product
+from itertools import groupby, product
 from math import ceil
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any, get_args
 
 from simlib.floor import PipelineChoice
+from simlib.spec.counts import divisors
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job
 from simlib.spec.launch import OBSTACLES
@@ -24,8 +25,9 @@ from simlib.spec.parallelism import (
     Split,
     ZeroStage,
 )
-from simlib.spec.rules import RULES, divisors, placement_domains
+from simlib.spec.rules import RULES, idle_fault, idle_knobs
 from simlib.spec.schedules import SCHEDULES
+from simlib.spec.slots import placement_domains
 
 SHAPE_KNOBS = (
     "split",
@@ -51,6 +53,12 @@ class Space:
     def __init__(self, job: Job) -> None:
         self.job = job
         self._given = {knob: (getattr(job.parallelism, knob),) for knob in job.pinned} | dict(job.choices)
+        self._idle = idle_knobs(job.model.knobs)
+        self._splits_sequences = "sequence_parallel" in job.model.knobs
+        for knob in sorted(self._given.keys() & self._idle):
+            for value in self._given[knob]:
+                if value != self._idle[knob]:
+                    raise InputError(idle_fault(job.model, knob).text)
         self._lists: dict[tuple[object, ...], list[Knobs]] = {}
         self._pipelines: dict[tuple[object, ...], tuple[PipelineChoice, ...]] = {}
         self._counts: dict[tuple[object, ...], int] = {}
@@ -59,9 +67,7 @@ class Space:
 
     def values(self, knob: str, every: Iterable[Any]) -> tuple[Any, ...]:
         """Return the values that the user gave a knob, or else every one that the model takes."""
-        if knob in self.job.model.idle_knobs:
-            every = [getattr(Parallelism, knob)]
-        return self._given.get(knob) or tuple(every)
+        return self._given.get(knob) or ((self._idle[knob],) if knob in self._idle else tuple(every))
 
     @cached_property
     def shapes(self) -> list[Parallelism]:
@@ -84,12 +90,7 @@ class Space:
         devices, splits = self.job.devices, self.values("split", get_args(Split))
         for split, kp2 in product(splits, self.values("kp2", divisors(devices))):
             for kp1 in self.values("kp1", divisors(max(1, devices // kp2))):
-                if (
-                    split == "CR"
-                    and kp1 == 1
-                    and "RC" in splits
-                    and (kp2 == 1 or self.job.model.kind == "transformer")
-                ):
+                if split == "CR" and kp1 == 1 and "RC" in splits and (kp2 == 1 or self._splits_sequences):
                     continue  # the same as RC with sequence parallelism
                 for pp in self.values("pp", divisors(max(1, devices // (kp1 * kp2)))):
                     yield {"split": split, "kp1": kp1, "kp2": kp2, "pp": pp}
@@ -110,9 +111,7 @@ class Space:
         return self._lists[key]
 
     def _table_layouts(self) -> Iterator[Knobs]:
-        for embedding in self.values(
-            "embedding", get_args(Embedding) if self.job.model.kind == "dlrm" else ["sharded"]
-        ):
+        for embedding in self.values("embedding", get_args(Embedding)):
             is_cached = embedding == "cache"
             yield from _combinations(
                 {
@@ -139,7 +138,7 @@ class Space:
         if key not in self._lists:
             per_replica = self.job.train.global_batch // self.job.with_layout(shape).dp
             algorithms = self.values("cp_algo", get_args(CpAlgo))
-            has_tensor_ranks = shape.kp2 > 1 and shape.split == "RC" and self.job.model.kind == "transformer"
+            has_tensor_ranks = shape.kp2 > 1 and shape.split == "RC" and self._splits_sequences
             choices = {
                 "micro_batch": tuple(sorted(self.values("micro_batch", divisors(max(1, per_replica))))),
                 "sequence_parallel": self.values("sequence_parallel", (True, False))
@@ -185,6 +184,9 @@ class Space:
             self._lists[key] = self._allowed("state", shape, candidates)
         return self._lists[key]
 
+    def states_by_zero(self, shape: Parallelism) -> dict[int, list[Knobs]]:
+        return {zero: list(states) for zero, states in groupby(self.states(shape), itemgetter("zero"))}
+
     def is_ladder(self, state: Knobs) -> bool:
         """Say whether a state stands for every count of recomputed layers short of a whole cell."""
         return state["recompute_layers"] is not None and "recompute_layers" not in self._given
@@ -215,6 +217,12 @@ class Space:
         if first_refusal and not allowed:
             self._refusal = first_refusal
         return allowed
+
+
+def leanest(layout: Parallelism, states: list[Knobs]) -> Parallelism:
+    """Return a layout under the recomputation that keeps the least."""
+    modes = {state["recompute"] for state in states}
+    return layout.but(recompute=next(mode for mode in ("full", "selective", "none") if mode in modes))
 
 
 def _chunk_counts(schedule: str, most: int) -> Iterable[int]:

@@ -17,9 +17,10 @@ from sqlalchemy import make_url
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
 from simlib import Job
+from sweep.config.keys.search_keys import SearchSettings
 from sweep.config.tree import flatten
-from sweep.study.settings import SearchSettings, StudyError
-from sweep.tracking.settings import without_passwords
+from sweep.passwords import without_passwords
+from sweep.study.outcome import StudyError
 
 FORMAT_VERSION = 1
 DEFAULT_STORAGE = Path("outputs/studies.db")

@@ -21,8 +21,8 @@ from optuna.trial import FrozenTrial, TrialState
 
 from simlib import InputError, Job, Parallelism, Result, simulate
 from simlib.step.detail import StepDetail
+from sweep.config.keys.search_keys import SearchSettings
 from sweep.study.neighbours import Neighbours
-from sweep.study.settings import SearchSettings
 from sweep.study.space import Shape, shape_of
 from sweep.study.storage import explaining, open_study
 from sweep.study.tuner import Tuner

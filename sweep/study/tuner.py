@@ -6,7 +6,7 @@ from copy import copy
 from dataclasses import replace
 from functools import lru_cache, partial
 from heapq import heapify, heappop, heappush
-from itertools import count, groupby
+from itertools import count
 from math import inf
 from operator import attrgetter, itemgetter
 from typing import Any
@@ -23,7 +23,7 @@ from simlib.floor import (
 )
 from simlib.spec.confidence import default_headroom_gib
 from simlib.spec.job import BackendSpec
-from sweep.study.space import Knobs, Space
+from sweep.study.space import Knobs, Space, leanest
 
 Branch = tuple[float, "Result | Callable[[], Iterable[Branch]]"]
 """A floor in seconds, with the layouts under it: one result, or the way to open them."""
@@ -123,14 +123,15 @@ class Tuner:
 
     def _zero_stages(self, shape: Parallelism, knobs: Knobs) -> Iterator[Branch]:
         """Recomputation only adds time, so a floor without it holds for every mode."""
-        for zero, group in groupby(self.space.states(shape), itemgetter("zero")):
-            layout, states = shape.but(zero=zero, **knobs), list(group)
-            floor_s, plain_gib = self._mean_floor(layout)
-            yield floor_s, partial(self._pipelines, layout, states, plain_gib)
+        for zero, states in self.space.states_by_zero(shape).items():
+            sharded = shape.but(zero=zero, **knobs)
+            yield self._mean_floor(sharded).step_time_s, partial(self._pipelines, sharded, states)
 
-    def _pipelines(self, sharded: Parallelism, states: list[Knobs], plain_gib: float) -> Iterator[Branch]:
-        lean = sharded.but(**leanest(states))
-        if plain_gib > self.limit_gib and self._mean_floor(lean).peak_memory_gib > self.limit_gib:
+    def _pipelines(self, sharded: Parallelism, states: list[Knobs]) -> Iterator[Branch]:
+        if all(
+            self._mean_floor(each).peak_memory_gib > self.limit_gib
+            for each in (sharded, leanest(sharded, states))
+        ):
             return
         if choices := self.space.pipelines(sharded):
             floors_s = self._pipeline_floors_s(sharded, choices, self.limit_gib).tolist()
@@ -141,45 +142,35 @@ class Tuner:
         self, sharded: Parallelism, choice: PipelineChoice, states: list[Knobs]
     ) -> Iterator[Branch]:
         layout = sharded.but(**choice._asdict())
-        floor_s, peak_gib = self._stage_floor(layout)
-        if peak_gib <= self.limit_gib and any(state["recompute"] == "none" for state in states):
-            yield floor_s, partial(self._simulate, layout)
-        else:
-            yield floor_s, partial(self._recomputations, layout, states)
+        is_enough = self._fits(layout) and any(state["recompute"] == "none" for state in states)
+        child = (
+            partial(self._simulate, layout) if is_enough else partial(self._recomputations, layout, states)
+        )
+        yield self._stage_floor(layout).step_time_s, child
 
     def _recomputations(self, plain: Parallelism, states: list[Knobs]) -> Iterator[Branch]:
         """A mode's ladder comes first, and where a rung fits, recomputing whole cells can only be slower."""
         settled = {"none"}
         for state in states:
-            if state["recompute"] in settled:
-                continue
-            layout: Parallelism | None = plain.but(**state)
-            if self.space.is_ladder(state) and (layout := self._lowest_rung(plain.but(**state))):
-                settled.add(state["recompute"])
-            if layout and self._fits(layout):
+            if state["recompute"] not in settled and (layout := self._fitting(plain, state)):
+                if self.space.is_ladder(state):
+                    settled.add(state["recompute"])
                 yield self._stage_floor(layout).step_time_s, partial(self._simulate, layout)
 
     def _fits(self, layout: Parallelism) -> bool:
         return self._stage_floor(layout).peak_memory_gib <= self.limit_gib
 
-    def _lowest_rung(self, layout: Parallelism) -> Parallelism | None:
-        """Each further recomputed layer costs time and frees memory, so the fewest that fit are best."""
-        rungs = range(1, largest_cell(self._job(layout)))
-        if not rungs or not self._fits(layout.but(recompute_layers=None)):
+    def _fitting(self, plain: Parallelism, state: Knobs) -> Parallelism | None:
+        """Each further recomputed layer costs time and frees memory, so a ladder's lowest fit is its best."""
+        layout = plain.but(**state)
+        if not self.space.is_ladder(state):
+            return layout if self._fits(layout) else None
+        if not self._fits(layout.but(recompute_layers=None)):
             return None
+        rungs = range(1, largest_cell(self._job(layout)))
         lowest = bisect_left(rungs, True, key=lambda layers: self._fits(layout.but(recompute_layers=layers)))
         return layout.but(recompute_layers=rungs[lowest]) if lowest < len(rungs) else None
 
     def _simulate(self, layout: Parallelism) -> Iterator[Branch]:
         result = simulate(self._job(layout))
         yield result.step_time_s or inf, result
-
-
-def leanest(states: list[Knobs]) -> Knobs:
-    """Return the recomputation that keeps the least."""
-    modes = {state["recompute"] for state in states}
-    return {"recompute": next(mode for mode in ("full", "selective", "none") if mode in modes)}
-
-
-def least_memory_gib(job: Job, states: list[Knobs]) -> float:
-    return mean_floor(job.with_layout(job.parallelism.but(**leanest(states)))).peak_memory_gib

@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
+from sweep.config.tracking import TrackingSettings
 from sweep.tracking.run import Run
-from sweep.tracking.settings import TrackingSettings
 
 __all__ = ["Run", "TrackingSettings", "compare_link", "open_run"]
 
@@ -28,7 +28,6 @@ def open_run(
     if settings.name == "none":
         yield Run()
         return
-    settings.check()
     from sweep.tracking.mlflow_run import MlflowRun
 
     run = MlflowRun(settings, default_name, params, study)

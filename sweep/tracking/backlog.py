@@ -9,7 +9,6 @@ from pydantic import TypeAdapter, ValidationError
 from simlib.spec.errors import InputError
 from sweep.files import write_json
 
-BACKLOGS = Path("outputs/unlogged")
 HEAD_FILE = "run.json"
 
 Status = Literal["RUNNING", "FINISHED", "KILLED", "FAILED"]

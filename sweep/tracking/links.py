@@ -8,7 +8,8 @@ from urllib.parse import quote, urlencode
 
 from mlflow.entities import Run
 
-from sweep.tracking.settings import UI_PORT, StoreError
+from sweep.config.tracking import UI_PORT
+from sweep.tracking.run import StoreError
 from sweep.tracking.store import Store
 
 COMPARED_RUNS = 10

@@ -10,12 +10,11 @@ from pathlib import Path
 from uuid import uuid4
 
 from simlib.spec.errors import InputError
-from sweep.report.records import Entry
-from sweep.tracking.backlog import BACKLOGS, Batch, Head, Status, write_batch, write_head
-from sweep.tracking.columns import metrics_of, params_of, tags_of
+from sweep.config.tracking import BACKLOGS, MAX_KEY_LENGTH, TrackingSettings
+from sweep.passwords import without_passwords
+from sweep.tracking.backlog import Batch, Head, Status, write_batch, write_head
 from sweep.tracking.links import comparison
-from sweep.tracking.run import Run
-from sweep.tracking.settings import MAX_KEY_LENGTH, StoreError, TrackingSettings, without_passwords
+from sweep.tracking.run import Run, StoreError
 from sweep.tracking.store import Store
 from sweep.tracking.writer import Writer
 
@@ -59,40 +58,27 @@ class MlflowRun(Run):
             raise
         self._end("FINISHED")
 
-    def log_metrics(self, metrics: Mapping[str, float | None]) -> None:
-        self._send(Batch(metrics=_finite(metrics)))
-
-    def log_entry(self, entry: Entry, folder: Path) -> None:
-        self._send(_batch(None, params_of(entry), metrics_of(entry), tags_of(entry), folder))
-
-    def log_child(self, entry: Entry, folder: Path) -> None:
-        self._send(_batch(entry.name(), params_of(entry), metrics_of(entry), tags_of(entry), folder))
-
-    def log_point(
+    def log(
         self,
-        name: str,
-        status: str,
-        params: Mapping[str, object],
-        metrics: Mapping[str, float | None],
-        folder: Path,
+        child: str | None = None,
+        params: Mapping[str, object] | None = None,
+        metrics: Mapping[str, float | None] | None = None,
+        tags: Mapping[str, str] | None = None,
+        files: Iterable[Path] = (),
     ) -> None:
-        self._send(_batch(name, params, metrics, {"status": status}, folder))
-
-    def log_files(self, files: Path | Iterable[Path]) -> None:
-        if isinstance(files, Path):
-            files = _files_in(files) if files.is_dir() else [files]
-        self._send(Batch(files=_names(files)))
-
-    def compare_link(self, metric: str = "step_time_s") -> str | None:
-        return comparison(self._store, [self._writer.id], metric) if self._writer else None
-
-    def _send(self, batch: Batch) -> None:
+        paths = tuple(str(path.absolute()) for path in files)
+        batch = Batch(
+            child=child, params=_texts(params), metrics=_finite(metrics), tags=_texts(tags), files=paths
+        )
         self._batches.append(batch)
         if self._writer is None:
             write_batch(self._backlog, len(self._batches) - 1, batch)
             return
         with self._or_backlog():
             self._writer.send(batch)
+
+    def compare_link(self, metric: str = "step_time_s") -> str | None:
+        return comparison(self._store, [self._writer.id], metric) if self._writer else None
 
     def _end(self, status: Status) -> None:
         self._head.status = status
@@ -120,33 +106,12 @@ class MlflowRun(Run):
         warnings.warn(f"{cause}\nThe run is kept in {BACKLOGS}. To log it later: {command}", stacklevel=1)
 
 
-def _batch(
-    child: str | None,
-    params: Mapping[str, object],
-    metrics: Mapping[str, float | None],
-    tags: Mapping[str, str],
-    folder: Path,
-) -> Batch:
-    files = _names(_files_in(folder))
-    return Batch(child=child, params=_texts(params), metrics=_finite(metrics), tags=_texts(tags), files=files)
+def _texts(values: Mapping[str, object] | None) -> dict[str, str]:
+    return {_key(key): without_passwords(str(value)) for key, value in (values or {}).items()}
 
 
-def _texts(values: Mapping[str, object]) -> dict[str, str]:
-    return {_key(key): without_passwords(str(value)) for key, value in values.items()}
-
-
-def _finite(metrics: Mapping[str, float | None]) -> dict[str, float]:
-    return {_key(key): float(n) for key, n in metrics.items() if n is not None and math.isfinite(n)}
-
-
-def _names(files: Iterable[Path]) -> tuple[str, ...]:
-    return tuple(str(path.absolute()) for path in files)
-
-
-def _files_in(folder: Path) -> list[Path]:
-    """Chakra traces can take gigabytes, and stay in the folder."""
-    files = (path for path in folder.iterdir() if path.is_file() and path.suffix != ".et")
-    return sorted(path for path in files if not path.name.startswith("."))
+def _finite(metrics: Mapping[str, float | None] | None) -> dict[str, float]:
+    return {_key(key): float(n) for key, n in (metrics or {}).items() if n is not None and math.isfinite(n)}
 
 
 def _key(name: str) -> str:

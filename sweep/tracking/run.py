@@ -3,7 +3,13 @@
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from simlib.spec.errors import InputError
 from sweep.report.records import Entry
+from sweep.tracking.columns import metrics_of, params_of, tags_of
+
+
+class StoreError(InputError):
+    """The store cannot be reached, read or written."""
 
 
 class Run:
@@ -12,28 +18,28 @@ class Run:
     id: str | None = None
     """What ``sweep.tracking.compare_link`` takes."""
 
-    def log_entry(self, entry: Entry, folder: Path) -> None:
-        """Record a layout, with the files in its folder, in this run itself."""
+    def log(
+        self,
+        child: str | None = None,
+        params: Mapping[str, object] | None = None,
+        metrics: Mapping[str, float | None] | None = None,
+        tags: Mapping[str, str] | None = None,
+        files: Iterable[Path] = (),
+    ) -> None:
+        """Record these in the run itself, or in a finished child of that name. Only finite metrics count."""
+
+    def log_entry(self, entry: Entry, folder: Path, child: str | None = None) -> None:
+        """Record a layout, with the files in its folder."""
+        self.log(child, params_of(entry), metrics_of(entry), tags_of(entry), files_in(folder))
 
     def log_child(self, entry: Entry, folder: Path) -> None:
-        """Record a layout, with the files in its folder, as a finished child of this run."""
-
-    def log_point(
-        self,
-        name: str,
-        status: str,
-        params: Mapping[str, object],
-        metrics: Mapping[str, float | None],
-        folder: Path,
-    ) -> None:
-        """Record a grid's point that is no layout, with the files in its folder, as a finished child."""
-
-    def log_files(self, files: Path | Iterable[Path]) -> None:
-        """Record some files, or those at the top level of a folder."""
-
-    def log_metrics(self, metrics: Mapping[str, float | None]) -> None:
-        """Record the numbers that are finite."""
+        self.log_entry(entry, folder, entry.name())
 
     def compare_link(self, metric: str = "step_time_s") -> str | None:
         """Return the page that compares the best ten children, if any child fits in memory."""
         return None
+
+
+def files_in(folder: Path) -> list[Path]:
+    """Return the files at a folder's top level. Chakra traces can take gigabytes, and are left out."""
+    return sorted(path for path in folder.glob("[!.]*") if path.is_file() and path.suffix != ".et")

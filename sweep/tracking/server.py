@@ -12,9 +12,10 @@ from contextlib import contextmanager, suppress
 from http.client import HTTPConnection, HTTPException
 
 from simlib.spec.errors import InputError
+from sweep.config.tracking import UI_PORT, TrackingSettings
+from sweep.passwords import without_passwords
 from sweep.report.terminal import note
 from sweep.tracking.links import runs_table
-from sweep.tracking.settings import UI_PORT, TrackingSettings, without_passwords
 from sweep.tracking.store import Store
 
 HOST = "127.0.0.1"
@@ -24,9 +25,6 @@ STOP_LIMIT_S = 10
 
 def serve(settings: TrackingSettings, port: int = UI_PORT) -> None:
     """Print the link to the experiment's runs, and serve them until Ctrl-C or SIGTERM."""
-    if settings.name == "none":
-        raise InputError("tracking=none leaves nothing to show; leave it out")
-    settings.check()
     store = Store(settings)
     link = runs_table(store, store.experiment_id(settings.experiment), port)
     if store.is_server:
@@ -86,8 +84,6 @@ def running_ui(store: Store, port: int) -> Iterator[subprocess.Popen[bytes]]:
 
 
 def _check_free(port: int) -> None:
-    if not 0 < port < 2**16:
-        raise InputError(f"port={port}: choose one from 1 to 65535")
     try:
         socket.create_server((HOST, port)).close()
     except OSError as error:

@@ -12,8 +12,10 @@ from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 from sqlalchemy.exc import SQLAlchemyError
 
 from simlib.spec.errors import InputError
+from sweep.config.tracking import TrackingSettings
 from sweep.files import replacing
-from sweep.tracking.settings import StoreError, TrackingSettings, without_passwords
+from sweep.passwords import without_passwords
+from sweep.tracking.run import StoreError
 
 _SQLITE = "sqlite:///"
 

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from mlflow.entities import Metric, Param, RunInfo, RunTag
 
+from sweep.config.tracking import MAX_NAME_LENGTH
 from sweep.tracking.backlog import Batch, Head, Status, read_backlog, remove_backlog
-from sweep.tracking.settings import MAX_NAME_LENGTH, StoreError
+from sweep.tracking.run import StoreError
 from sweep.tracking.store import Store
 
 MAX_RUNS = 50_000

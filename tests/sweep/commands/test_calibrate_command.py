@@ -108,9 +108,10 @@ def test_a_calibrated_file_can_be_calibrated_further(run_cli):
     first = run_cli("calibrate", LOG, "name=ours", "output_dir=conf").result
     network = hardware_of(*first["overrides"]).inter_node_gbit_per_device
     write_csv(Path("gemms.csv"), gemm_rows(hardware_of("hardware=a100"), 1.1))
-    words = "table=gemms.csv", *first["overrides"], "name=ours", "output_dir=conf", "format=table"
-    assert "gemm.efficiency" in run_cli("calibrate", *words).stdout
-    assert hardware_of(*first["overrides"]).inter_node_gbit_per_device == network
+    words = "table=gemms.csv", *first["overrides"], "output_dir=conf"
+    assert "overwrite the input hardware/ours.yaml" in run_cli("calibrate", *words, "name=ours").refusal()
+    assert "gemm.efficiency" in run_cli("calibrate", *words, "name=better", "format=table").stdout
+    assert hardware_of("--config-dir=conf", "hardware=better").inter_node_gbit_per_device == network
 
 
 def test_a_later_format_is_refused(run_cli):

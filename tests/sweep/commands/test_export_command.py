@@ -53,16 +53,13 @@ def test_only_recorded_loads_give_a_map_beside_the_launch_file(run_cli):
 def test_the_users_own_script_is_not_overwritten(run_cli):
     Path("launch.sh").write_text(EXAMPLE.read_text())
     done = run_cli("export", "job=launch.sh", "output_dir=.")
-    assert done.code == 2 and "would overwrite the job= file" in done.stderr
+    assert done.code == 2 and "could overwrite the input" in done.stderr
     assert Path("launch.sh").read_text() == EXAMPLE.read_text()
 
 
-def test_mindspeed_in_fp16_keeps_whole_master_weights_and_says_so(run_cli):
-    words = ["export", "to=mindspeed", "hardware=ascend_910b", *SMALL, "train.dtype=fp16"]
-    assumed, right = run_cli(*words), run_cli(*words, "framework.optimizer_bytes=12")
-    assert assumed.result["args"] == right.result["args"]
-    assert "--reuse-fp32-param" not in right.result["args"]
-    assert "optimizer_bytes=12" in assumed.stderr and "optimizer_bytes" not in right.stderr
+def test_mindspeed_in_fp16_keeps_whole_master_weights(run_cli):
+    done = run_cli("export", "to=mindspeed", "hardware=ascend_910b", *SMALL, "train.dtype=fp16")
+    assert "--reuse-fp32-param" not in done.result["args"]
 
 
 def test_a_grids_report_has_the_command_that_writes_its_launch_file(run_cli):

@@ -50,7 +50,7 @@ def test_every_format_gives_the_same_placement(run_cli, names):
 def test_only_sglangs_file_has_rows_for_dense_layers(run_cli):
     answer = run_cli("place", loads(A, B), *SLOTS, "first_layer=3", "name=v3 $x", "output_dir=out").result
     names = [Path(path).name for path in answer["files"] if Path(path).stat().st_size]
-    assert names == ["v3 $x.ascend.json", "v3 $x.sglang.json", "v3 $x.png", "result.json"]
+    assert names == ["v3 $x.ascend.json", "v3 $x.sglang.json", "v3 $x.png"]
     ascend_file, sglang_file = (json.loads(Path(path).read_text()) for path in answer["files"][:2])
     assert sglang_file == {"physical_to_logical_map": [[*range(12), 0, 1, 2, 3]] * 3 + answer["placement"]}
     layer = ascend_file["layer_list"][1]

@@ -21,7 +21,7 @@ def cluster(tmp_path):
 def test_a_recorded_case_is_met_and_the_network_gives_the_devices(run_cli, cluster):
     answer = run_cli("replay", "trace=w (1).txt", *cluster, "output_dir=out").result
     assert (answer["time_s"], answer["exposed_comm_s"], answer["devices"]) == (0.49267226, 0.44804626, 16)
-    assert json.loads(Path("out/replay.json").read_text()) == answer
+    assert json.loads(Path("out/result.json").read_text()) == answer
     assert len(answer["sha256"]) == 3
     assert "not devices=32" in run_cli("replay", TRACE, *cluster, "devices=32").refusal()
 

@@ -82,7 +82,7 @@ def test_an_unknown_unit_names_the_line_and_the_nearest_column(run_cli):
         ("table=runs.csv -m", "no grid"),
         ("table=runs.csv hardware=h1000", "error: hardware=h1000: no such preset"),
         ("table=runs.csv hardware.peak_tflops=-1", "error: hardware.peak_tflops=-1"),
-        ("table=predictions.csv output_dir=.", "would overwrite"),
+        ("table=predictions.csv output_dir=.", "could overwrite"),
     ],
 )
 def test_bad_arguments_are_refused(run_cli, words, message):

@@ -6,8 +6,9 @@ import pytest
 import simlib
 import sweep
 from simlib import InputError, NothingFitsError, Parallelism
+from simlib.spec.counts import divisors
 from simlib.spec.launch import OBSTACLES
-from simlib.spec.rules import RULES, divisors
+from simlib.spec.rules import RULES
 from simlib.spec.schedules import SCHEDULES
 from sweep import SearchSettings
 from sweep.study.space import Space, shape_of

@@ -64,7 +64,7 @@ def test_a_run_that_never_reached_its_server_is_logged_once(store, tracking_serv
         open_run(TrackingSettings(uri=address), "away", {"uri": address}) as run,
     ):
         for _ in range(2):
-            run.log_point("same name", "ok", {}, {"time_s": 1}, tmp_path)
+            run.log("same name", metrics={"time_s": 1})
             assert run_cli("log", "tracking=mlflow").result["children_added"] == 1
     kept = list(Path("outputs/unlogged").glob("*/*"))
     assert "sesame" not in str([warned[0].message, *map(Path.read_text, kept)])

@@ -9,6 +9,7 @@ import pytest
 from simlib.spec.errors import InputError
 from sweep.report.artifacts import write_entry
 from sweep.tracking import TrackingSettings, compare_link, open_run
+from sweep.tracking.run import files_in
 
 SETTINGS = TrackingSettings()
 
@@ -35,8 +36,8 @@ def test_a_child_has_its_name_params_metrics_and_files(store, make_entry):
     ) as run:
         log_children(run, [make_entry(2.5, kp2=8, pp=2)])
         Path("trials/ranking.csv").write_text("rank\n")
-        run.log_files(Path("trials"))
-        run.log_metrics({"trials": 1, "none": None, "endless": float("inf")})
+        run.log(files=files_in(Path("trials")))
+        run.log(metrics={"trials": 1, "none": None, "endless": float("inf")})
     parent = store.client.get_run(run.id)
     assert (parent.info.run_name, parent.info.status) == ("mine", "FINISHED")
     assert parent.data.params == {"search.trials": "3", "storage": "postgresql://me:***@127.0.0.1/db"}
@@ -95,8 +96,8 @@ def test_no_run_is_left_running(store, error, status):
 )
 def test_what_mlflow_cannot_take_is_refused_first(keys, named, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with pytest.raises(InputError, match=named), open_run(TrackingSettings(**keys), "search", {}):
-        pass
+    with pytest.raises(InputError, match=named):
+        TrackingSettings(**keys).check()
     assert list(tmp_path.iterdir()) == []
 
 
@@ -104,10 +105,11 @@ def test_no_tracking_needs_no_heavy_import(tmp_path):
     code = """
 import sys
 import sweep.report.artifacts
+from sweep.tracking.run import files_in
 from sweep.tracking import TrackingSettings, compare_link, open_run
 settings = TrackingSettings(name="none")
 with open_run(settings, "simulate", {}) as run:
-    run.log_metrics({"trials": 1})
+    run.log(metrics={"trials": 1})
 print(compare_link(settings, [run.id]), {"mlflow", "matplotlib"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True) == "None set()\n"

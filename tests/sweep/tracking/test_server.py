@@ -9,9 +9,9 @@ from contextlib import contextmanager
 import pytest
 
 from simlib.spec.errors import InputError
+from sweep.config.tracking import UI_PORT
 from sweep.tracking import TrackingSettings
 from sweep.tracking.server import serve
-from sweep.tracking.settings import UI_PORT
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 

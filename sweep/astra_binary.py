@@ -26,8 +26,7 @@ from simlib.spec.errors import InputError
 from simlib.spec.hardware import Hardware
 from simlib.spec.job import BackendSpec, Job
 from simlib.spec.result import Result
-from sweep.commands.launch_files import write_files
-from sweep.files import write_csv
+from sweep.files import write_csv, write_files
 
 FOLDER, LOG_FILE, RANKS_FILE = "astra-sim", "astra-sim.log", "ranks.csv"
 MAX_NAMED = 8
@@ -63,8 +62,6 @@ def timed_by_binary(job: Job, result: Result, folder: Path) -> Result:
 def replayed_by_binary(trace: Trace, spec: BackendSpec, hardware: Hardware, folder: Path) -> list[RankTimes]:
     """Return each rank's time. The program gives none for single nodes."""
     graph = trace.graph
-    if any(path.resolve().parent == (folder / FOLDER).resolve() for path in trace.files):
-        raise InputError(f"output_dir={folder} would overwrite the trace: choose another")
     ranks = run_binary(AstraFiles(graph, spec, hardware), spec, folder)
     times = []
     for members, nodes in graph.programs:

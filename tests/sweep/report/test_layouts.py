@@ -2,12 +2,12 @@ import shlex
 import sys
 from dataclasses import replace
 
-from sweep.report import terminal
+from sweep.report import layouts, terminal
 
 
 def test_an_entry_shows_its_parts_and_what_cannot_be_launched(make_entry, capsys):
     entry = make_entry(status="oom")
-    terminal.print_entry(replace(entry, result=replace(entry.result, unlaunchable="no ZeRO 3")))
+    layouts.print_entry(replace(entry, result=replace(entry.result, unlaunchable="no ZeRO 3")))
     out = capsys.readouterr().out
     assert ["pipeline", "bubble", "0.500", "25.0%"] in [line.split() for line in out.splitlines()]
     assert "needs 90 GiB" in out and "no ZeRO 3" in out
@@ -16,7 +16,7 @@ def test_an_entry_shows_its_parts_and_what_cannot_be_launched(make_entry, capsys
 
 def test_a_step_of_milliseconds_keeps_its_digits(make_entry, capsys):
     entry = make_entry()
-    terminal.print_entry(replace(entry, result=replace(entry.result, breakdown_s={"compute": 0.00025})))
+    layouts.print_entry(replace(entry, result=replace(entry.result, breakdown_s={"compute": 0.00025})))
     assert "0.000250" in capsys.readouterr().out
 
 
@@ -30,7 +30,7 @@ def test_a_ranking_is_in_order_and_fits_80_columns(make_entry, capsys):
         entry("ascend_910b", 1234.5, kp2=8, pp=4, vpp=2, recompute="selective"),
         entry("a100", 2.25, kp1=2, kp2=4, micro_batch=2),
     ]
-    terminal.print_ranking(entries, "Grid")
+    layouts.print_ranking(entries, "Grid")
     out = capsys.readouterr().out
     places = [out.index(text) for text in ("2.250", "1,234", " oom", " invalid", "[bold]32[/bold]")]
     assert places == sorted(places)
@@ -49,7 +49,7 @@ def test_a_wide_table_cuts_nothing(capsys):
 
 def test_a_command_is_one_line_that_a_shell_splits_back(make_entry, capsys):
     overrides = ["model.path='/my files/$x.json'", f"parallelism.stages=[{','.join('5' * 80)}]"]
-    terminal.print_command(make_entry(overrides=overrides))
+    layouts.print_command(make_entry(overrides=overrides))
     (line,) = capsys.readouterr().out.splitlines()
     assert shlex.split(line) == ["shardsweep", "simulate", *overrides]
 

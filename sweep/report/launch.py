@@ -1,29 +1,25 @@
 """A simulated layout as a target's files in a run's folder."""
 
-from collections.abc import Mapping
+import glob
 from pathlib import Path
+from typing import Any
 
 from simlib.formats.launch.launcher import Export
 from simlib.formats.launch.targets import export, target_named
-from simlib.spec.job import Job
 from simlib.spec.result import Result
-from sweep.config.request import load_job
-from sweep.files import replacing
+from sweep.config.request import Request, load_job
+from sweep.files import write_files
 from sweep.report.routing import MAP_FILE, write_expert_map
 
 
-def export_result(job: Job, result: Result, name: str) -> Export:
+def export_result(request: Request[Any], result: Result, name: str) -> Export:
     """Return the files of a valid result, checked against the rules of the target's own framework."""
     preset = target_named(name).framework
     native = load_job(f"framework={preset}").framework if preset else None
-    return export(job.with_layout(result.parallelism), name, native)
-
-
-def write_files(files: Mapping[str, str | bytes], folder: Path) -> list[Path]:
-    for name, content in files.items():
-        with replacing(folder / name) as draft:
-            draft.write_bytes(content.encode() if isinstance(content, str) else content)
-    return [folder / name for name in files]
+    exported = export(request.job.with_layout(result.parallelism), name, native)
+    inputs = [*map(Path, request.sha256), *filter(None, [request.keys.job])]
+    request.keys.spare(inputs, map(glob.escape, exported.files))
+    return exported
 
 
 def write_export(exported: Export, result: Result, folder: Path) -> list[Path]:

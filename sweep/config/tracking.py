@@ -2,20 +2,18 @@
 
 import re
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 from simlib.spec.errors import InputError
 
 UI_PORT = 5000
+BACKLOGS = Path("outputs/unlogged")
 MAX_KEY_LENGTH = 250
 MAX_NAME_LENGTH = 250
 MAX_TAG_LENGTH = 8000
 KEY_WORD = r"\w[\w\-. ]*"
 """MLflow's keys are words like this, joined by slashes."""
-
-
-class StoreError(InputError):
-    """The store cannot be reached, read or written."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,10 +22,10 @@ class TrackingSettings:
 
     name: Literal["mlflow", "none"] = "mlflow"
     uri: str | None = field(default=None, repr=False)
-    """None for ``MLFLOW_TRACKING_URI``, or else outputs/mlflow.db. It may hold a password."""
+    """The store; by default MLFLOW_TRACKING_URI, or else outputs/mlflow.db."""
     experiment: str = "shardsweep"
     run_name: str | None = None
-    """None for a name made from the command and its job."""
+    """By default a name made from the command and its job."""
     tags: dict[str, str] = field(default_factory=dict)
     """Set on the run and on each of its children."""
 
@@ -44,13 +42,3 @@ class TrackingSettings:
                 )
             if len(value) > MAX_TAG_LENGTH:
                 raise InputError(f"tracking.tags.{key}: shorten the value to {MAX_TAG_LENGTH} characters")
-
-
-def without_passwords(text: str) -> str:
-    """Return text in which each URI's password is hidden.
-
-    >>> without_passwords("cannot reach postgresql://me:p@ss@localhost/runs?password=x&a=1")
-    'cannot reach postgresql://me:***@localhost/runs?password=***&a=1'
-    """
-    text = re.sub(r"(://[^\s:/]*:)(?:\S*|.*?)@", r"\1***@", text)
-    return re.sub(r"(?i)([?&;]\w*(?:password|passwd|pwd|token)=)[^\s&;]*", r"\1***", text)

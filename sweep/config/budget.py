@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
+from simlib.spec.errors import InputError
 from simlib.spec.result import Result
+from sweep.config.keys import JobKeys
 
 _S_PER_HOUR = 3600
 _HOURS_PER_DAY = 24
@@ -31,3 +33,18 @@ class Budget:
         return {
             name: hours * rate if hours and result.status == "ok" else None for name, rate in per_hour.items()
         }
+
+
+def budget_of(keys: JobKeys, hardware: str) -> Budget:
+    """Return the run on the preset ``hardware``, or refuse a price that cannot be used."""
+    tokens, price = keys.tokens, keys.price_per_device_hour
+    if price is not None and tokens is None:
+        raise InputError("price_per_device_hour needs the length of the run: add, say, tokens=15e12")
+    if isinstance(price, dict):
+        if hardware not in price:
+            raise InputError(
+                f"price_per_device_hour has no price for {hardware}, only for {', '.join(price) or 'none'}: "
+                f"add price_per_device_hour.{hardware}=PRICE"
+            )
+        price = price[hardware]
+    return Budget(hardware=hardware, devices=keys.devices, tokens=tokens, price_per_device_hour=price)

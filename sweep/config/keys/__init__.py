@@ -1,0 +1,130 @@
+"""The keys that commands share. A command's own are the class ``Keys`` in ``NAME_keys``.
+
+That module's docstring opens the command's ``--help``, and each key's docstring follows it there.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, fields, is_dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated, ClassVar, Literal
+
+from annotated_types import Ge, Le
+
+from simlib.spec.errors import InputError
+from simlib.spec.fields import CountOrZero, Positive
+from simlib.spec.framework import Framework
+from simlib.spec.hardware import Hardware
+from simlib.spec.job import MAX_DEVICES, Skew, Train
+from simlib.spec.parallelism import Parallelism
+from sweep.config.backends import BackendKeys
+from sweep.config.models import ModelKeys
+from sweep.config.tracking import TrackingSettings
+
+Devices = Annotated[int, Ge(1), Le(MAX_DEVICES)]
+
+RESULT_FILE = "result.json"
+LAYOUT_FILES = (RESULT_FILE, "job.yaml", "stages.csv", "gemms.csv", "placement.csv", "expert_map.json")
+RANKING_FILES = ("report.html", "ranking.csv", "sizing.csv", "*.png", "pipeline*.trace.json", "astra-sim/*")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CommandKeys:
+    """Every command's keys."""
+
+    primary: ClassVar[str]
+    """The command's file in conf/."""
+    has_grid: ClassVar[bool] = False
+    writes: ClassVar[tuple[str, ...]] = ()
+    """Patterns for all that the command may write in ``output_dir``, or in the folder of a grid's point."""
+
+    format: Literal["table", "json"]
+    """json prints one object a line, and nothing else on stdout."""
+    output_dir: Path | None
+    """Where the files go; by default a new folder under outputs/."""
+    plots: bool | None = None
+    """On by default, but for format=json tracking=none with no output_dir."""
+    tracking: TrackingSettings
+
+    @property
+    def draws(self) -> bool:
+        """Plots take a second, so by default a script that reads only the JSON goes without them."""
+        if self.plots is None:
+            return self.format == "table" or self.tracking.name != "none" or self.output_dir is not None
+        return self.plots
+
+    def check(self) -> None:
+        """Refuse keys that do not go together, before any work is done."""
+        self.tracking.check()
+        self.spare(_paths_in(self, skip="output_dir"))
+
+    def outputs(self) -> tuple[str, ...]:
+        return self.writes
+
+    def spare(self, inputs: Iterable[Path], outputs: Iterable[str] | None = None) -> None:
+        """Refuse an ``output_dir`` in which an output could replace one of these files, or one in them."""
+        if self.output_dir is None:
+            return
+        folder, patterns = self.output_dir.resolve(), list(outputs or self.outputs())
+        for given in inputs:
+            for path in given.iterdir() if given.is_dir() else [given]:
+                if not (path := path.resolve()).is_relative_to(folder):
+                    continue
+                first, *rest = parts = path.relative_to(folder).parts
+                name = "/".join(rest if self.has_grid and first.isdigit() else parts)
+                if any(fnmatchcase(name.lower(), pattern.lower()) for pattern in patterns):
+                    raise InputError(
+                        f"output_dir={self.output_dir} could overwrite the input {name}: choose another"
+                    )
+
+
+def _paths_in(value: object, skip: str = "") -> Iterator[Path]:
+    if isinstance(value, Path):
+        yield value
+    elif isinstance(value, tuple):
+        yield from (path for path in value if isinstance(path, Path))
+    elif is_dataclass(value):
+        for field in fields(value):
+            if field.name != skip:
+                yield from _paths_in(getattr(value, field.name))
+
+
+@dataclass(frozen=True, kw_only=True)
+class RoutingKeys:
+    loads: Path | None
+    skew: Skew
+    seed: CountOrZero
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobKeys(CommandKeys):
+    """The job's keys."""
+
+    primary = "simulate"
+    takes_choices: ClassVar[bool] = False
+    """Whether a knob may be a list to choose from."""
+
+    model: ModelKeys
+    train: Train
+    hardware: Hardware
+    devices: Devices
+    """The cluster's size."""
+    framework: Framework
+    backend: BackendKeys
+    routing: RoutingKeys
+    parallelism: Parallelism
+    tokens: Positive | None = None
+    """The whole run's length, as in 15e12. Adds its days and device-hours."""
+    price_per_device_hour: Positive | dict[str, Positive] | None = None
+    """Adds the run's cost. One price, or price_per_device_hour.h100=2.5 for each hardware."""
+    experiment: str | None = None
+    job: Path | None = None
+    """A run's job.yaml or its folder, or a Megatron or MindSpeed log, script or list of flags."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PresetKeys(CommandKeys):
+    """Keys that replace what the measurements name."""
+
+    hardware: Hardware | None = None
+    framework: Framework | None = None

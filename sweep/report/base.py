@@ -1,0 +1,34 @@
+"""What every command's answer can do, unless it is a layout."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+Record = dict[str, Any]
+
+FORMAT_VERSION = 1
+"""Of result.json, and so of what ``format=json`` prints."""
+
+
+class Report(ABC):
+    record: Record
+    """The JSON object, less its version and the list of files."""
+
+    @abstractmethod
+    def write(self, folder: Path, draws: bool) -> list[Path]:
+        """Write all the files but result.json, and return them."""
+
+    @abstractmethod
+    def metrics(self) -> Mapping[str, float | None]: ...
+
+    @abstractmethod
+    def print(self) -> None: ...
+
+    def print_json(self, record: Record) -> None:
+        print_json(record)
+
+
+def print_json(record: Record) -> None:
+    print(json.dumps(record, allow_nan=False), flush=True)

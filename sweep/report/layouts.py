@@ -1,0 +1,123 @@
+"""One layout, or a ranking of them, on the terminal."""
+
+from collections.abc import Mapping, Sequence
+
+from sweep.config.schema import ALIASES
+from sweep.files import column_names
+from sweep.report.records import Entry, close_calls, layout_name, ranked
+from sweep.report.terminal import Row, cell, print_table, say
+
+_HEADINGS = {
+    "kp1": "kp1\ncp",
+    "kp2": "kp2\ntp",
+    "micro_batch": "mb",
+    "sequence_parallel": "sp",
+    "recompute_layers": "rec.\nlayers",
+    "redundant_experts": "spare\nexperts",
+}
+
+
+def print_command(entry: Entry) -> None:
+    """Print the command that repeats a result, on one line so that it can be copied."""
+    say(entry.command())
+
+
+def print_entry(entry: Entry) -> None:
+    """Print one layout, with its time and memory by part."""
+    result = entry.result
+    say(f"{layout_name(result.parallelism)}: {result.status}", style="bold")
+    if result.reason:
+        say(result.reason, style="red")
+    if result.step_time_s is None:
+        return
+    say(f"dp {result.dp}, {result.microbatches} micro-batches a step, {cell(result.params)} parameters")
+    say(f"{cell(result.tokens_per_s)} tokens/s, MFU {_percent(result.mfu)}\n")
+    band = f" ± {result.step_time_error:.0%}" if result.step_time_error else ""
+    print_table(f"Step time: {cell(result.step_time_s)} s{band}", _part_rows(result.breakdown_s, "s", 3))
+    print_table(f"Peak memory: {cell(result.peak_memory_gib)} GiB", _part_rows(result.memory_gib, "GiB", 2))
+    if pipeline := entry.pipeline():
+        causes = ", ".join(f"{cause} {_percent(share)}" for cause, share in pipeline["bubbles"].items())
+        say(f"Bubble, over the useful work: {causes}")
+    for caveat in filter(None, (result.unlaunchable, result.unvalidated, *result.warnings)):
+        say(caveat, style="yellow")
+
+
+def print_ranking(entries: Sequence[Entry], title: str) -> None:
+    """Print one ranked table, then the knobs that its rows share and the reason for each failure."""
+    order = ranked(entries)
+    knobs = [_telling_knobs(entry) for entry in order]
+    close = close_calls(order)
+    swept = {ALIASES.get(key, key) for entry in order for key in entry.varied}
+    columns = [
+        name
+        for name in column_names([entry.knobs() for entry in order])
+        if name in ("kp1", "kp2", "pp", "dp")
+        or f"parallelism.{name}" in swept
+        or len({str(row[name]) for row in knobs if name in row}) > 1
+        or (name in ("schedule", "embedding") and any(name in row for row in knobs))
+    ]
+    rows = [
+        {"#": f"≈{number}" if is_close else number}
+        | {key.replace(".", ".\n").replace("_per_", "_\nper_"): v for key, v in entry.scenario().items()}
+        | {_HEADINGS.get(name, name): entry.knobs()[name] for name in columns}
+        | _figures(entry)
+        for number, (entry, is_close) in enumerate(zip(order, close, strict=True), 1)
+    ]
+    print_table(title, rows)
+    if error := order[0].result.step_time_error:
+        say(
+            f"Step times are good to ± {error:.0%}."
+            + " ≈ is too close to call, against its job's best." * any(close)
+        )
+    for caveat in dict.fromkeys(filter(None, (entry.result.unvalidated for entry in order))):
+        say(f"Unvalidated: {caveat}.", style="yellow")
+    if shared := {name: value for row in knobs for name, value in row.items() if name not in columns}:
+        settings = ", ".join(f"{name}={cell(value)}" for name, value in shared.items() if value is not None)
+        say(f"Throughout: {settings}", wrap=True)
+    for number, entry in enumerate(order, 1):
+        if entry.result.reason:
+            say(f"#{number} {entry.result.status}: {entry.result.reason}")
+        if entry.result.unlaunchable:
+            say(f"#{number}: {entry.result.unlaunchable}")
+
+
+def _telling_knobs(entry: Entry) -> dict[str, object]:
+    """Return the knobs that have an effect on this layout and do not follow from the others."""
+    p = entry.result.parallelism
+    idle = {
+        "schedule": p.pp == 1 or p.schedule in ("1f1b", "interleaved"),
+        "sequence_parallel": p.kp2 == 1 or p.split == "CR",
+        "cp_algo": p.kp1 == 1 or p.split == "CR",
+        "recompute_layers": p.recompute == "none",
+        "stages": True,  # too long for a table; the CSV has it
+        "ep": p.ep == p.etp == 1,
+        "etp": p.ep == p.etp == 1,
+        "placement": p.ep == 1,
+        **dict.fromkeys(("embedding", "lookahead", "example_routing"), p.embedding == "sharded"),
+        "redundant_experts": p.ep == 1,
+    }
+    return {name: value for name, value in entry.knobs().items() if not idle.get(name)}
+
+
+def _figures(entry: Entry) -> dict[str, object]:
+    result = entry.result
+    return {
+        "step\ns": result.step_time_s,
+        "MFU": _percent(result.mfu),
+        **({"imbal-\nance": f"{result.expert_imbalance:.2f}"} if result.expert_imbalance else {}),
+        "peak\nGiB": None if result.peak_memory_gib is None else f"{result.peak_memory_gib:.1f}",
+    } | ({} if result.status == "ok" else {"status": result.status})
+
+
+def _part_rows(parts: Mapping[str, float], unit: str, decimals: int) -> list[Row]:
+    total = sum(parts.values())
+    decimals += 3 * (total < 0.1)  # a recommender's step takes milliseconds
+    return [
+        {"part": name.replace("_", " "), unit: f"{value:.{decimals}f}", "share": _percent(value / total)}
+        for name, value in parts.items()
+        if value
+    ]
+
+
+def _percent(share: float | None) -> str | None:
+    return None if share is None else f"{share:.1%}"
