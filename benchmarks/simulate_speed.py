@@ -17,7 +17,7 @@ from pathlib import Path
 import simlib
 import sweep
 from simlib import Parallelism
-from simlib.spec.rules import divisors
+from simlib.spec.counts import divisors
 
 DEVICES = BATCH = 4096
 LAYERS = 96

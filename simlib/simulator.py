@@ -45,6 +45,7 @@ def simulate(job: Job) -> Result:
         too_close_within=job.framework.accuracy.ranking_error,
         unvalidated=caveat(job),
         tokens_per_s=job.sequences * train.seq_len / step_time_s,
+        unit=job.model.unit,
         mfu=job.sequences * totals.flops_per_sequence / peak_flops,
         peak_memory_gib=plan.peak_memory_gib,
         params=totals.params,

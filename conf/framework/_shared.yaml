@@ -14,6 +14,7 @@ ep_overlap: false
 selective: [attention, norm, expert_activation, latent]
 gradient_bytes: 4
 optimizer_bytes: 12
+reuse_fp32_param: false
 zero_scatters: true
 reduce_bytes: 4
 pass_reduce_bytes: 2
@@ -72,7 +73,7 @@ launch:
   expert_parallel: true
   expert_tensor_parallel: true
   expert_copies: true
-  schedules: [1f1b, interleaved, interleaved_low_memory, gpipe, zb_h1, zb_v, dualpipe, dualpipe_v]
+  schedules: null # all of them
   bare_schedules: []
   uneven_stages: true
   tied_pipeline: true

@@ -1,6 +1,6 @@
 # MindSpeed-LLM, Megatron-Core 0.12 on Ascend. It adds 2-D tensor parallelism.
 name: mindspeed
-optimizer_bytes: 10 # --reuse-fp32-param: the 16-bit weight is half of the fp32 one
+reuse_fp32_param: true # --reuse-fp32-param
 selective: [attention, norm, activation, expert_activation]
 launch:
   cr_overlap: false

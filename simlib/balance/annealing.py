@@ -13,7 +13,8 @@ from simlib.balance.moves import COUNT, POINT, SPAN, Sites, refit, relabel, shif
 from simlib.balance.paths import Graph, critical_path, graph_of
 from simlib.balance.problem import PASSES, Problem
 from simlib.pipeline.timeline import end_times
-from simlib.spec.arrays import Floats, Ints, compiled, inlined
+from simlib.spec.arrays import Floats, Ints
+from simlib.spec.compiling import compiled, draw, inlined
 
 PATHS = 64
 WAYS = len(PASSES)
@@ -101,16 +102,16 @@ def _run(
     lengths_ms, trial_ms = np.zeros(PATHS), np.zeros(PATHS)
     cost_ms, best_ms, spent = np.inf, np.inf, 0.0
     while (spent < work or cost_ms == np.inf) and best_ms > bound_ms * (1 + 1e-7):
-        is_first, shake, draw = spent == 0, False, np.random.random()
+        is_first, shake, chance = spent == 0, False, np.random.random()
         spent += MOVE_WORK + cells
         _copy(trial, state)
         for site in range(site_count):
             touched[site], trial_over_mb[site] = is_first, over_mb[site]
-        if not is_first and draw < 0.2 and members > 1:
-            touched[int(np.random.random() * site_count)], shake = 1, True
+        if not is_first and chance < 0.2 and members > 1:
+            touched[draw(site_count)], shake = 1, True
         else:
             is_allowed = True
-            for _ in range(0 if is_first else 1 + (draw > 0.75)):
+            for _ in range(0 if is_first else 1 + (chance > 0.75)):
                 is_allowed = shift_layers(trial, sites, most_layers)
             if not is_allowed:
                 continue

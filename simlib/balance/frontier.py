@@ -10,7 +10,8 @@ import numpy as np
 
 from simlib.balance.problem import COSTS, SAVED, Problem
 from simlib.pipeline.timeline import INPUT_GRAD_TIME
-from simlib.spec.arrays import Floats, Ints, compiled
+from simlib.spec.arrays import Floats, Ints
+from simlib.spec.compiling import compiled
 
 MAX_POINTS = 256
 ALL_POINTS = 2**19

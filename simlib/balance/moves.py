@@ -6,7 +6,8 @@ import numpy as np
 
 from simlib.balance.frontier import Frontiers
 from simlib.balance.problem import ROUNDING, SAVED, STATIC, Problem
-from simlib.spec.arrays import Floats, Ints, inlined
+from simlib.spec.arrays import Floats, Ints
+from simlib.spec.compiling import draw, inlined
 
 # The rows of a state, whose columns are the cells.
 COUNT, SPAN, POINT = range(3)
@@ -45,25 +46,20 @@ def sites_of(problem: Problem) -> Sites:
 
 
 @inlined
-def _below(limit: int) -> int:
-    return int(np.random.random() * limit)
-
-
-@inlined
 def shift_layers(state: Ints, sites: Sites, longest: int) -> bool:
     """Move a layer from one cell to another, or from each of a run of cells to each of another run.
 
     Return whether every cell is left with a number of layers that it may have.
     """
-    cells, draw = state.shape[1], np.random.random()
-    source = _below(cells)
-    if draw < 0.35 and sites.cells.shape[1] > 1:
-        target = sites.cells[sites.site_of[source], _below(sites.cells.shape[1])]
-    elif draw < 0.5:
-        target = (source + cells - 1 + 2 * _below(2)) % cells
+    cells, chance = state.shape[1], np.random.random()
+    source = draw(cells)
+    if chance < 0.35 and sites.cells.shape[1] > 1:
+        target = sites.cells[sites.site_of[source], draw(sites.cells.shape[1])]
+    elif chance < 0.5:
+        target = (source + cells - 1 + 2 * draw(2)) % cells
     else:
-        target = _below(cells)
-    run = 1 if np.random.random() < 0.8 else 2 + _below(len(sites.cells))
+        target = draw(cells)
+    run = 1 if np.random.random() < 0.8 else 2 + draw(len(sites.cells))
     for step in range(min(run, cells - max(source, target))):
         state[COUNT, source + step] -= 1
         state[COUNT, target + step] += 1
@@ -93,10 +89,10 @@ def refit(state: Ints, frontiers: Frontiers, sites: Sites, site: int, shake: boo
     ``shake`` first throws the cell whose turn is last to a random point, so the others take up the change.
     """
     members, costs = sites.cells.shape[1], frontiers.costs
-    start, static_mb, over_mb = _below(members), 0.0, 0.0
+    start, static_mb, over_mb = draw(members), 0.0, 0.0
     if shake:
         cell = sites.cells[site, start]
-        state[POINT, cell] = _below(frontiers.size[state[SPAN, cell]])
+        state[POINT, cell] = draw(frontiers.size[state[SPAN, cell]])
     for member in range(members):
         static_mb += costs[state[SPAN, sites.cells[site, member]], 0, STATIC]
     for turn in range(1, members + 1):

@@ -10,7 +10,8 @@ import numpy as np
 from simlib.balance.problem import PASSES, Problem
 from simlib.pipeline.order import KINDS
 from simlib.pipeline.timeline import TIME_ROWS, slot_times
-from simlib.spec.arrays import Floats, Ints, compiled
+from simlib.spec.arrays import Floats, Ints
+from simlib.spec.compiling import compiled
 
 
 class Graph(NamedTuple):

@@ -16,7 +16,6 @@ from simlib.pipeline.timeline import (
     TIME_ROWS,
     WEIGHT_GRAD_TIME,
     Pipeline,
-    end_times,
 )
 from simlib.spec.arrays import Floats, Ints
 from simlib.spec.errors import InputError
@@ -99,7 +98,7 @@ class Problem:
         """[column, cell]: the head and the tail."""
         self.fixed[:, 0] += layers.head.costs()[0]
         self.fixed[:, -1] += layers.tail.costs()[0]
-        self.seats = pipeline.position.reshape(-1, pipeline.stages).T
+        self.seats = pipeline.cells_by_stage
         """[stage, chunk]: the cells that a stage holds."""
 
     def cell_costs(self, assignment: Ints | Floats) -> Floats:
@@ -119,9 +118,7 @@ class Problem:
         return static
 
     def end_time_ms(self, assignment: Ints) -> float:
-        program, times = self.pipeline.program, self.times_ms(self.cell_costs(assignment))
-        ends = end_times(program.previous, program.producer, program.slot, self.pipeline.position, times)
-        return float(ends.max())
+        return float(self.pipeline.end_times(self.times_ms(self.cell_costs(assignment))).max())
 
     def peak_memory_mb(self, assignment: Ints) -> Floats:
         """Return each stage's peak."""

@@ -11,7 +11,6 @@ import numpy as np
 
 from simlib.balance.paths import critical_path, graph_of
 from simlib.balance.problem import PASSES, SAVED, STATIC, Problem
-from simlib.pipeline.timeline import end_times
 from simlib.spec.arrays import Floats, Ints
 
 # Limits count steps and not seconds, so that a result does not depend on the machine's speed.
@@ -88,7 +87,7 @@ class Relaxation:
     def add_paths(self, layers: Ints | Floats) -> float:
         """Write down the critical path of an assignment, which may be fractional, and return its end time."""
         graph, times = self._graph, self.problem.times_ms(self.problem.cell_costs(layers))
-        ends = end_times(graph.previous, graph.producer, graph.slot, graph.position, times)
+        ends = self.problem.pipeline.end_times(times)
         path = critical_path(graph, times, ends, int(ends.argmax()))
         links_ms = ends.max() - (path * times[PASSES]).sum()
         self._row(links_ms, np.inf, (self._end, 1), (self._costs[PASSES], -path))
@@ -161,14 +160,12 @@ class Relaxation:
                 break
         return Solved(bound_ms, best)
 
-
-def least_memory(problem: Problem) -> Solved:
-    """Return the assignment with the lowest peak that was found, and a bound on that peak in MB."""
-    relaxation = Relaxation(problem)
-    highs = relaxation._highs
-    highs.changeColCost(relaxation._end, 0.0)
-    highs.changeColCost(relaxation._peak, 1.0)
-    highs.changeColBounds(relaxation._peak, 0.0, np.inf)
-    for column in relaxation._layers[np.arange(problem.offered.shape[1]) != problem.leanest[:, None]].ravel():
-        highs.changeColBounds(column, 0.0, 0.0)
-    return relaxation._solve_whole(MEMORY_NODES)
+    def least_memory(self) -> Solved:
+        """Return the assignment with the lowest peak that was found, and a bound on that peak in MB."""
+        problem, highs = self.problem, self._highs
+        highs.changeColCost(self._end, 0.0)
+        highs.changeColCost(self._peak, 1.0)
+        highs.changeColBounds(self._peak, 0.0, np.inf)
+        for column in self._layers[np.arange(problem.offered.shape[1]) != problem.leanest[:, None]].ravel():
+            highs.changeColBounds(column, 0.0, 0.0)
+        return self._solve_whole(MEMORY_NODES)

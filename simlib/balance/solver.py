@@ -7,7 +7,7 @@ import numpy as np
 
 from simlib.balance.annealing import anneal
 from simlib.balance.problem import PASSES, RECOMPUTE_KINDS, Problem
-from simlib.balance.relaxation import TOLERANCE, Relaxation, least_memory
+from simlib.balance.relaxation import TOLERANCE, Relaxation
 from simlib.pipeline.stages import even_counts
 from simlib.spec.arrays import Floats, Ints
 from simlib.spec.errors import NothingFitsError
@@ -81,7 +81,7 @@ def _rounded(counts: Floats) -> Ints:
 
 def _leanest(problem: Problem) -> Ints:
     """Return the assignment with the lowest peak, or say what limit it needs."""
-    floor_mb, found = least_memory(problem)
+    floor_mb, found = Relaxation(problem).least_memory()
     candidates = [each for each in (found, even_split(problem)) if each is not None]
     leanest = min(candidates, key=lambda each: problem.peak_memory_mb(each).max())
     if problem.fits(leanest):

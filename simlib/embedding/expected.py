@@ -4,7 +4,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+
+from simlib.spec.arrays import Floats
 
 RANK_BINS = 200
 
@@ -43,7 +44,7 @@ def expected_rows(table_sizes: tuple[int, ...], exponent: float, batch: int, loo
 
 
 @lru_cache(maxsize=16)
-def _bins(table_sizes: tuple[int, ...], exponent: float) -> NDArray[np.float64]:
+def _bins(table_sizes: tuple[int, ...], exponent: float) -> Floats:
     """Return (rows, each one's share of its table's lookups), for runs of ranks that widen geometrically."""
     bins = []
     for size in table_sizes:

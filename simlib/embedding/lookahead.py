@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simlib.spec.arrays import Ints, compiled, inlined
+from simlib.spec.arrays import Ints
+from simlib.spec.compiling import compiled, inlined
 
 _KEY, _STAMP = 0, 1
 _PIECE = 2**12  # lookups between checks for room, so that the table grows with rows and not with repeats

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from simlib.embedding.routing_anneal import anneal
-from simlib.embedding.routing_batch import Flags, contiguous, uses_of
+from simlib.embedding.routing_batch import contiguous, uses_of
 from simlib.embedding.routing_exact import Exact, solve_exactly
-from simlib.spec.arrays import Ints
+from simlib.spec.arrays import Flags, Ints
 from simlib.spec.errors import InputError, nearest_name
 
 __all__ = ["POLICIES", "Exact", "Routed", "Router", "solve_exactly"]

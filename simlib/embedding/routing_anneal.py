@@ -9,8 +9,9 @@ cost. Equal shares come from an augmented Lagrangian: a price for each trainer, 
 import numpy as np
 from numpy.typing import NDArray
 
-from simlib.embedding.routing_batch import Flags, Uses, contiguous, equal_share
-from simlib.spec.arrays import Floats, Ints, compiled, inlined
+from simlib.embedding.routing_batch import Uses, contiguous, equal_share
+from simlib.spec.arrays import Flags, Floats, Ints
+from simlib.spec.compiling import compiled, inlined
 
 Singles = NDArray[np.float32]
 

@@ -3,12 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from simlib.spec.arrays import Ints
+from simlib.spec.arrays import Flags, Ints
+from simlib.spec.counts import divisors, either_side
 from simlib.spec.errors import InputError
-
-Flags = NDArray[np.bool_]
 
 
 class Uses(NamedTuple):
@@ -51,12 +49,10 @@ def equal_share(examples: int, trainers: int) -> int:
         raise InputError(f"trainers={trainers} must be 1 or more")
     share, left = divmod(examples, trainers)
     if left:
-        sizes = [size for size in (share * trainers, (share + 1) * trainers) if size]
-        counts = np.flatnonzero(examples % np.arange(1, examples + 1) == 0) + 1
-        nearest = [*counts[counts < trainers][-1:], *counts[counts > trainers][:1]]
+        sizes = either_side(examples, filter(None, (share * trainers, (share + 1) * trainers)))
         raise InputError(
-            f"trainers={trainers} does not divide batch_size={examples}; set batch_size to "
-            f"{' or '.join(map(str, sizes))}, or trainers to {' or '.join(map(str, nearest))}"
+            f"trainers={trainers} does not divide batch_size={examples}; set batch_size to {sizes}, "
+            f"or trainers to {either_side(trainers, divisors(examples))}"
         )
     return share
 

@@ -1,12 +1,11 @@
 """A load that the busiest device carries under every placement that keeps an expert's copies apart."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from simlib.experts.copies import greedy_copies
 from simlib.experts.score import shares
 from simlib.experts.splits import Splits, binding, group_loads, list_splits
-from simlib.spec.arrays import Floats
+from simlib.spec.arrays import Flags, Floats
 from simlib.spec.slots import Slots, slots_fault
 
 BISECTIONS = 20
@@ -67,7 +66,7 @@ def _crowding_bound(loads: Floats, devices: int, per_device: int) -> Floats:
     return np.asarray(((heaviest + lightest[:, k * (per_device - 1)]) / k).max(axis=1))
 
 
-def _refutes(loads: Floats, target: Floats, slots: Slots) -> NDArray[np.bool_]:
+def _refutes(loads: Floats, target: Floats, slots: Slots) -> Flags:
     """Tell for each row whether too many copies are needed to keep every device within the target.
 
     A copy shares its device with others that are no lighter than the slots left over could make them. The

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from simlib.spec.arrays import Floats, Ints, compiled, inlined
+from simlib.spec.arrays import Floats, Ints
+from simlib.spec.compiling import compiled, inlined
 
 
 def pack(loads: Floats, counts: Ints, devices: int) -> Ints:

@@ -8,8 +8,8 @@ from math import log
 
 import numpy as np
 
-from simlib.experts.swaps import draw
-from simlib.spec.arrays import Floats, Ints, compiled, inlined
+from simlib.spec.arrays import Floats, Ints
+from simlib.spec.compiling import compiled, draw, inlined
 
 HEAT = 1.0
 """The first temperature is this share of the busiest load over devices^1.5: among more, a move does less."""

@@ -8,8 +8,8 @@ import numpy as np
 
 from simlib.experts.packing import holds
 from simlib.experts.score import copy_counts
-from simlib.experts.swaps import draw
-from simlib.spec.arrays import Floats, Ints, compiled
+from simlib.spec.arrays import Floats, Ints
+from simlib.spec.compiling import compiled, draw
 
 POWER = 8
 

@@ -3,7 +3,8 @@
 import numpy as np
 
 from simlib.experts.packing import holds
-from simlib.spec.arrays import Floats, Ints, compiled, inlined
+from simlib.spec.arrays import Floats, Ints
+from simlib.spec.compiling import compiled, draw, inlined
 
 LEAST_GAIN = 1e-12
 """A swap must relieve the busiest device by more than this share, which rounding alone cannot."""
@@ -28,12 +29,6 @@ def improve(loads: Floats, held: Ints, targets: Floats, work: int, rounds: int =
     weights, totals, loads = np.empty(trial.shape), np.empty(len(trial)), np.ascontiguousarray(loads)
     _improve(loads, held, targets, work, rounds, seed, busiest, current, trial, weights, totals, counts)
     return busiest
-
-
-@inlined
-def draw(count: int) -> int:
-    """Draw a whole number below the count, from numba's generator."""
-    return int(np.random.random() * count)
 
 
 @inlined

@@ -19,8 +19,9 @@ from simlib.step.cells import (
     sum_stages,
 )
 from simlib.step.plan import Plan, cell_table, lay_out
-from simlib.step.price import layer_work_s
-from simlib.step.stack import SAVED, SCRATCH, block_sizes, lower, pricer_of, stack_of
+from simlib.step.price import layer_work_s, pricer_of
+from simlib.step.stack import SAVED, SCRATCH, block_sizes, stack_of
+from simlib.workloads import lower
 
 ONE_SEAT = np.zeros(1, np.int64)
 

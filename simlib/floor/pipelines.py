@@ -95,7 +95,7 @@ def _census(pipeline: Pipeline, counts: tuple[int, ...], runs: tuple[int, ...]) 
     cell_ends = np.cumsum([0, counts[0] + 1, *counts[1:]])
     cell_ends[-1] += 1
     passed = np.clip(cell_ends[:, np.newaxis] - (np.cumsum(runs) - runs), 0, runs).astype(float)
-    position = pipeline.position.reshape(-1, pipeline.stages).T
+    position = pipeline.cells_by_stage
     seats = np.diff(passed, axis=0)[position]
     held, before = seats.sum(axis=1), passed[position.min(axis=1)]
     in_flight = _fullest_moments(pipeline.live, seats.sum(axis=2))

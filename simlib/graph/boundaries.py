@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simlib.graph.recorder import Floats, Numbers, Recorder
+from simlib.graph.recorder import Recorder
+from simlib.spec.arrays import Floats, Ints
 
 JUDGED_CALLS = 2**16
 
 
 class Batch(NamedTuple):
-    numbers: Numbers
+    numbers: Ints
     times_s: Floats
     gaps_s: Floats
     marks: list[int]

@@ -7,18 +7,15 @@ from math import isnan, nan
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from simlib.graph.log import CommLog, Entry, LoggedCall, Stretch, Timing
+from simlib.spec.arrays import Floats, Ints
 from simlib.spec.errors import InputError
 
 MAX_DISTINCT_CALLS = 2**17
 MAX_KEPT_CALLS = 2**18
 """Over all distinct steps. Later ones are counted in full, but lose their order."""
 _BATCH = 2**16
-
-Floats = NDArray[np.float64]
-Numbers = NDArray[np.int64]
 
 
 @dataclass
@@ -65,7 +62,7 @@ class Recorder:
         self._times_s.append(nan if time_s is None else time_s)
         self._bound()
 
-    def extend(self, numbers: Numbers, times_s: Floats, gaps_s: Floats) -> None:
+    def extend(self, numbers: Ints, times_s: Floats, gaps_s: Floats) -> None:
         """Record many calls at once."""
         self._open.frombytes(numbers.tobytes())
         self._open_gaps_s.frombytes(gaps_s.tobytes())

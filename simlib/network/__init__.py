@@ -1,28 +1,23 @@
 """How long a collective takes on a group of ranks."""
 
 from functools import lru_cache
+from pkgutil import resolve_name
 
-from simlib.network.analytical import AnalyticalBackend
-from simlib.network.astra import AstraBackend
 from simlib.network.backend import Backend
-from simlib.network.ns3 import Ns3Backend
 from simlib.network.topology import tier_sizes
+from simlib.spec.backends import BACKENDS, check_backend
 from simlib.spec.hardware import Hardware
 from simlib.spec.job import BackendSpec
 
-__all__ = ["BACKENDS", "Backend", "backend_for", "dimensions_of"]
-
-BACKENDS: dict[str, type[Backend]] = {
-    "analytical": AnalyticalBackend,
-    "astra": AstraBackend,
-    "ns3": Ns3Backend,
-}
+__all__ = ["Backend", "backend_for", "dimensions_of"]
 
 
 @lru_cache(maxsize=64)
 def backend_for(spec: BackendSpec, hardware: Hardware, devices: int) -> Backend:
     """Return the one backend of a cluster, so that every layout on it shares what was timed."""
-    return BACKENDS[spec.name](spec, hardware, devices)
+    check_backend(spec.name)
+    backend: Backend = resolve_name(BACKENDS[spec.name])(spec, hardware, devices)
+    return backend
 
 
 def dimensions_of(spec: BackendSpec, hardware: Hardware, devices: int) -> tuple[int, ...]:

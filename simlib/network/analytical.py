@@ -104,4 +104,4 @@ class AnalyticalBackend(Backend):
 
     def _supernodes(self, group: Group) -> Span:
         """Return the span over the domains that only NICs join: nodes, where there is no supernode."""
-        return span(group, self.hardware.devices_per_node * self.hardware.nodes_per_supernode, self.devices)
+        return span(group, self.hardware.devices_per_supernode, self.devices)

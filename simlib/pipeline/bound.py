@@ -10,7 +10,8 @@ from simlib.pipeline.timeline import (
     Pipeline,
     busy_times,
 )
-from simlib.spec.arrays import Floats, Ints, compiled
+from simlib.spec.arrays import Floats, Ints
+from simlib.spec.compiling import compiled
 
 
 def earliest_finish_times(pipeline: Pipeline, times: Floats) -> Floats:

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from simlib.pipeline.order import FORWARD, FUSED_FORWARD, INPUT_GRAD, KINDS, Schedule
-from simlib.spec.arrays import Floats, Ints, compiled
+from simlib.spec.arrays import Floats, Ints
+from simlib.spec.compiling import compiled
 
 
 class Live(NamedTuple):

@@ -48,8 +48,7 @@ class Schedule(ABC):
 
 
 def schedule_named(name: str, stages: int, chunks: int, microbatches: int) -> Schedule:
-    module = import_module(f"simlib.pipeline.schedules.{SCHEDULES[name].module}")
-    schedule: Schedule = module.Order(stages, chunks, microbatches)
+    schedule: Schedule = import_module(SCHEDULES[name].module).Order(stages, chunks, microbatches)
     return schedule
 
 

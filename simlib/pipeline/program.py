@@ -15,7 +15,8 @@ from simlib.pipeline.order import (
     WEIGHT_GRAD,
     Schedule,
 )
-from simlib.spec.arrays import Ints, compilable, compiled
+from simlib.spec.arrays import Ints
+from simlib.spec.compiling import compilable, compiled
 from simlib.spec.errors import InputError
 
 PENDING = -1

@@ -24,7 +24,6 @@ from simlib.pipeline.timeline import (
     LINK_TIME,
     WEIGHT_GRAD_TIME,
     Pipeline,
-    end_times,
     slot_times,
 )
 from simlib.spec.arrays import Floats
@@ -89,7 +88,7 @@ def _short_enough(pipeline: Pipeline) -> Pipeline:
 
 def _events(pipeline: Pipeline, times: Floats, saved: Floats, static: Floats) -> list[Event]:
     program, position = pipeline.program, pipeline.position
-    ends = end_times(program.previous, program.producer, program.slot, position, times)
+    ends = pipeline.end_times(times)
     starts = ends - slot_times(position, times)[program.slot, 1]
     memory, events = static.tolist(), []
     counters: dict[tuple[int, bool], Iterator[int]] = defaultdict(count)

@@ -21,13 +21,13 @@ from simlib.pipeline.order import (
     schedule_named,
 )
 from simlib.pipeline.program import Program, program_of
-from simlib.spec.arrays import Floats, Ints, compiled
+from simlib.spec.arrays import Floats, Ints
+from simlib.spec.compiling import compiled
 
 # The rows of a ``times`` array, whose columns are the cells by position. Any one unit of time will do.
 # LINK is from a cell to the next, and must be 0 where ``Pipeline.linked`` is false.
-# FUSED_SAVING is what a backward gains when it is fused with a forward.
-FORWARD_TIME, INPUT_GRAD_TIME, WEIGHT_GRAD_TIME, LINK_TIME, FUSED_SAVING = range(5)
-TIME_ROWS = 5
+FORWARD_TIME, INPUT_GRAD_TIME, WEIGHT_GRAD_TIME, LINK_TIME = range(4)
+TIME_ROWS = 4
 
 EXACT_OPERATIONS = 2**17
 EXACT_ROUNDS = 16
@@ -50,6 +50,11 @@ class Pipeline:
         self.position[self.routes] = np.arange(self.cells)
         self.path: tuple[int, ...] = tuple((self.routes[0] % self.stages).tolist())
         """The stage of each position, in the first copy of the model."""
+
+    @property
+    def cells_by_stage(self) -> Ints:
+        """[stage, chunk]: the positions that each stage holds."""
+        return self.position.reshape(-1, self.stages).T
 
     @property
     def linked(self) -> Floats:
@@ -86,6 +91,11 @@ class Pipeline:
     def peak_activations(self, saved: Floats) -> Floats:
         """Return each stage's peak, given what a micro-batch leaves in each cell."""
         return peak_activations(*self.live, self.position, saved)
+
+    def end_times(self, times: Floats) -> Floats:
+        """Return when each entry of the whole step's program ends."""
+        program = self.program
+        return end_times(program.previous, program.producer, program.slot, self.position, times)
 
     def finish_times(self, times: Floats) -> Floats:
         """Return when each stage ends its last operation."""
@@ -137,8 +147,7 @@ def slot_times(position: Ints, times: Floats) -> Floats:
         for kind in (BACKWARD, INPUT_GRAD, WAIT):
             slots[first + kind, 0] = times[LINK_TIME, cell] if cell + 1 < times.shape[1] else 0.0
         slots[first + TRANSFER, 1] = times[LINK_TIME, cell]
-        slots[first + BACKWARD, 1] = backward
-        slots[first + FUSED_BACKWARD, 1] = backward - times[FUSED_SAVING, cell]
+        slots[first + BACKWARD, 1] = slots[first + FUSED_BACKWARD, 1] = backward
         slots[first + INPUT_GRAD, 1] = times[INPUT_GRAD_TIME, cell]
         slots[first + WEIGHT_GRAD, 1] = times[WEIGHT_GRAD_TIME, cell]
     return slots
@@ -163,5 +172,5 @@ def busy_times(times: Floats, position: Ints, stages: int, runs: int) -> Floats:
     for seat in range(len(position)):
         cell = position[seat]
         work = times[FORWARD_TIME, cell] + times[INPUT_GRAD_TIME, cell] + times[WEIGHT_GRAD_TIME, cell]
-        busy[seat % stages] += runs * (work - times[FUSED_SAVING, cell])
+        busy[seat % stages] += runs * work
     return busy

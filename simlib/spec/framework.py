@@ -101,7 +101,8 @@ class LaunchRules:
     expert_parallel: bool
     expert_tensor_parallel: bool
     expert_copies: bool
-    schedules: tuple[str, ...]
+    schedules: tuple[str, ...] | None
+    """None for all."""
     bare_schedules: tuple[str, ...]
     """Those that exclude kp1, tied embeddings, uneven stages and ``dp_overlap``."""
     uneven_stages: bool
@@ -165,7 +166,9 @@ class Framework(HashOnce):
     gradient_bytes: Literal[2, 4]
     """Per parameter, as accumulated."""
     optimizer_bytes: Count
-    """Per parameter: Adam's moments, and what the fp32 weight adds to the 16-bit one."""
+    """Per parameter: Adam's moments, and the fp32 master weight."""
+    reuse_fp32_param: bool = False
+    """A bf16 weight is stored as the upper half of its master weight. An fp16 one cannot be."""
     zero_scatters: bool
     """ZeRO 1 reduce-scatters the gradients. Otherwise it all-reduces them, as without ZeRO."""
     reduce_bytes: Literal[2, 4]

@@ -134,5 +134,10 @@ class Hardware(HashOnce):
 
     __hash__ = HashOnce.__hash__
 
+    @property
+    def devices_per_supernode(self) -> int:
+        """The devices that reach each other without a NIC: a node's, where there is no supernode."""
+        return self.devices_per_node * self.nodes_per_supernode
+
     def supports(self, dtype: Dtype) -> bool:
         return dtype != "fp8" or self.fp8_peak_ratio is not None

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from annotated_types import Ge, Le
 
 from simlib.spec.astra import AstraNetwork, AstraSystem
-from simlib.spec.errors import InputError
 from simlib.spec.fields import Count, CountOrZero, Dtype, HashOnce
 from simlib.spec.framework import Framework
 from simlib.spec.hardware import Hardware
@@ -15,7 +14,6 @@ from simlib.spec.model import Model
 from simlib.spec.parallelism import Parallelism
 
 MAX_DEVICES = 2**24
-BackendName = Literal["analytical", "astra", "ns3", "garnet"]
 Skew = Annotated[float, Ge(0), Le(10)]
 
 
@@ -36,7 +34,8 @@ class Train(HashOnce):
 class BackendSpec(HashOnce):
     """Which network model times the collectives."""
 
-    name: BackendName = "analytical"
+    name: str = "analytical"
+    """A key of ``BACKENDS``."""
     system: AstraSystem | None = None
     """None derives it from the hardware, as for ``network``."""
     network: AstraNetwork | None = None
@@ -50,13 +49,6 @@ class BackendSpec(HashOnce):
     """For one run of another program."""
 
     __hash__ = HashOnce.__hash__
-
-    def __post_init__(self) -> None:
-        if self.name == "garnet":
-            raise InputError(
-                "backend=garnet is not supported: ASTRA-sim no longer has a Garnet front end. "
-                "For packet-level simulation, use backend=ns3"
-            )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,7 +88,7 @@ class Job:
 
     @property
     def microbatches(self) -> int:
-        if self.model.one_pass:
+        if "micro_batch" not in self.model.knobs:
             return 1
         return self.train.global_batch // (self.dp * self.parallelism.micro_batch)
 

@@ -17,13 +17,13 @@ def shape_obstacle(job: Job) -> str | None:
         )
     if layout.kp1 > 1 and rules.cp_needs_flash and not job.framework.flash_attention:
         return "kp1 > 1 needs framework.flash_attention"
-    if getattr(job.model, "mtp_layers", 0) > 0 and max(layout.kp1, layout.pp) > 1 and not rules.split_mtp:
+    if job.model.mtp_layers and max(layout.kp1, layout.pp) > 1 and not rules.split_mtp:
         return "model.mtp_layers needs kp1=1 and pp=1"
     if layout.kp2 > 1 and not rules.tensor_parallel:
         return "it has no tensor parallelism (kp2)"
     if layout.kp2 > job.model.query_groups and not rules.shared_query_groups:
         return f"kp2={layout.kp2} exceeds the {job.model.query_groups} kv_heads"
-    if layout.pp > 1 and not rules.schedules:
+    if layout.pp > 1 and rules.schedules == ():
         return "it has no pipeline (pp)"
     if layout.pp > 1 and job.model.tied_embeddings and not rules.tied_pipeline:
         return "it has no pipeline (pp) for a model with tied embeddings"
@@ -70,7 +70,7 @@ def pipeline_obstacle(job: Job) -> str | None:
     layout, rules = job.parallelism, job.framework.launch
     if layout.pp == 1:
         return None
-    if layout.schedule not in rules.schedules:
+    if rules.schedules is not None and layout.schedule not in rules.schedules:
         return f"it has no schedule={layout.schedule}"
     if rules.whole_rounds and layout.schedule == "interleaved" and job.microbatches % layout.pp:
         return f"interleaving needs pp={layout.pp} to divide the {job.microbatches} micro-batches"

@@ -82,3 +82,5 @@ class Parallelism:
 
 
 KNOBS = tuple(field.name for field in fields(Parallelism))
+STAGE_KNOBS = ("pp", "vpp", "schedule", "stages", "zero", "recompute", "recompute_layers")
+"""These act on whole blocks, so no layer reads them."""

@@ -67,6 +67,8 @@ class Result:
     unvalidated: str | None = None
     """What about the job no measured run covers."""
     tokens_per_s: float | None = None
+    unit: str = "tokens"
+    """What ``tokens_per_s`` counts for this model."""
     mfu: float | None = None
     """The model's FLOPs, without recomputation, over the cluster's 16-bit peak."""
     peak_memory_gib: float | None = None

@@ -1,18 +1,17 @@
-"""Every validity rule. Validity is arithmetic: degrees divide what they split, and no stage is empty.
+"""Validity. It is arithmetic: degrees divide what they split, and no stage is empty.
 
-The rules come in groups that read different knobs, so that a search can check each group once.
-What a framework can launch is narrower, and is in ``launch``.
+The rules come in groups that read different knobs, so that a search can check each group once. Each model
+adds its own to the groups. What a framework can launch is narrower, and is in ``launch``.
 """
 
 from collections.abc import Callable, Iterable
-from functools import lru_cache
-from math import gcd, isqrt, lcm
-from typing import NamedTuple
+from functools import cache
 
+from simlib.spec.backends import check_backend
+from simlib.spec.counts import divisors, either_side
 from simlib.spec.errors import InputError, nearest_name
-from simlib.spec.gemm_list import GemmList
 from simlib.spec.job import Job
-from simlib.spec.model import Transformer
+from simlib.spec.model import OPTIONAL_KNOBS, Fault, Model
 from simlib.spec.parallelism import Parallelism
 from simlib.spec.schedules import SCHEDULES
 
@@ -20,66 +19,32 @@ MAX_STAGES = 512
 MAX_CELLS = 2048
 
 
-class Fault(NamedTuple):
-    """A broken rule with its numbers, and the knobs that could mend it."""
-
-    text: str
-    knobs: tuple[str, ...] = ()
-
-
 def check_job(job: Job) -> None:
     """Refuse a job that no layout can mend."""
+    check_backend(job.backend.name)
     if not job.hardware.supports(job.train.dtype):
         raise InputError(f"train.dtype={job.train.dtype}: {job.hardware.name} lacks it; use bf16")
     if job.hardware.hbm_gib <= job.framework.memory.runtime_gib:
         raise InputError(
             f"hardware.hbm_gib={job.hardware.hbm_gib:g} leaves nothing beside the runtime's own memory"
         )
-    if job.model.kind == "dlrm" and job.train.seq_len != 1:
-        raise InputError(f"train.seq_len={job.train.seq_len}: an example of {job.model.name} is no sequence")
     if job.routing.loads is not None and not job.model.experts:
         raise InputError(f"routing.loads: {job.model.name} has no experts; leave it unset")
-    if isinstance(job.model, Transformer):
-        _check_transformer(job.model, job)
+    job.model.check(job)
 
 
-def _check_transformer(model: Transformer, job: Job) -> None:
-    if model.heads % model.query_groups:
-        raise InputError(f"model.kv_heads={model.kv_heads} must divide model.heads={model.heads}")
-    if model.head_dim is None and model.hidden % model.heads:
-        raise InputError(
-            f"model.heads={model.heads} must divide model.hidden={model.hidden}, or set model.head_dim"
-        )
-    if model.latent_kv_rank and model.latent_rope_dim >= model.qk_dim:
-        raise InputError(
-            f"model.latent_rope_dim={model.latent_rope_dim} must be under head_dim={model.qk_dim}"
-        )
-    if model.experts:
-        _check_experts(model, job)
+@cache
+def idle_knobs(taken: tuple[str, ...]) -> dict[str, object]:
+    """Return the knobs that a model does not take, each with the default at which it must stay."""
+    return {knob: getattr(Parallelism, knob) for knob in OPTIONAL_KNOBS if knob not in taken}
 
 
-def _check_experts(model: Transformer, job: Job) -> None:
-    loads = job.routing.loads
-    if model.top_k > model.experts:
-        raise InputError(f"model.top_k={model.top_k} exceeds model.experts={model.experts}")
-    if model.dense_layers >= model.layers:
-        raise InputError(f"model.dense_layers={model.dense_layers} leaves no MoE layer of {model.layers}")
-    if model.experts % model.expert_groups or (model.groups_per_token or 1) > model.expert_groups:
-        raise InputError(
-            f"model.expert_groups={model.expert_groups} must divide the {model.experts} experts, "
-            "and be at least model.groups_per_token"
-        )
-    if loads is not None and (
-        len(loads) not in (model.moe_layers, model.layers) or len(loads[0]) != model.experts
-    ):
-        raise InputError(
-            f"routing.loads has {len(loads)} layers of {len(loads[0])} experts, "
-            f"and {model.name} has {model.moe_layers} MoE layers of {model.experts}"
-        )
+def idle_fault(model: Model, knob: str) -> Fault:
+    return Fault(f"a {model.kind} model takes no {knob}: leave parallelism.{knob} unset")
 
 
 def shape_fault(job: Job) -> Fault | None:
-    """Check split, kp1, kp2 and pp."""
+    """Check split, kp1, kp2 and pp, and that the model takes each knob that is set."""
     layout, model = job.parallelism, job.model
     kp1, kp2, pp = layout.kp1, layout.kp2, layout.pp
     if min(kp1, kp2, pp) < 1:
@@ -88,103 +53,23 @@ def shape_fault(job: Job) -> Fault | None:
         return Fault(
             f"kp1·kp2·pp = {kp1}·{kp2}·{pp} does not divide devices={job.devices}", ("kp2", "kp1", "pp")
         )
-    for knob in model.idle_knobs:
-        if getattr(layout, knob) != getattr(Parallelism, knob):
-            return Fault(f"model={model.kind} takes no {knob}: leave parallelism.{knob} unset")
-    if isinstance(model, GemmList):
-        return _gemms_fault(model, job)
-    return _transformer_shape_fault(model, job) if isinstance(model, Transformer) else None
-
-
-def _gemms_fault(model: GemmList, job: Job) -> Fault | None:
-    layout = job.parallelism
-    two_d = layout.split == "CR"
-    row_parts = job.dp * (lcm(layout.kp1, layout.kp2) if two_d else layout.kp1)
-    for number, (m, n, k) in enumerate(model.shapes, 1):
-        for name, size, parts in (
-            ("m", m, row_parts),
-            ("n", n, layout.kp2),
-            ("k", k, layout.kp1 if two_d else 1),
-        ):
-            if size % parts:
-                return Fault(
-                    f"GEMM {number}: {name}={size} does not divide into {parts} parts", ("kp2", "kp1")
-                )
-    return None
-
-
-def _transformer_shape_fault(model: Transformer, job: Job) -> Fault | None:
-    layout = job.parallelism
-    kp1, kp2 = layout.kp1, layout.kp2
-    if model.heads % kp2:
-        return Fault(f"kp2={kp2} does not divide the {model.heads} attention heads", ("kp2",))
-    if model.query_groups % kp2 and kp2 % model.query_groups:
-        return Fault(f"kp2={kp2} is no divisor or multiple of the {model.query_groups} kv_heads", ("kp2",))
-    if model.ffn_hidden % kp2 and model.moe_layers < model.layers:
-        return Fault(f"kp2={kp2} does not divide ffn_hidden={model.ffn_hidden}", ("kp2",))
-    if model.experts and model.shared_ffn_hidden % kp2:
-        return Fault(
-            f"kp2={kp2} does not divide the shared experts' width of {model.shared_ffn_hidden}", ("kp2",)
-        )
-    if layout.split == "CR" and model.hidden % kp1:
-        return Fault(f"kp1={kp1} does not divide hidden={model.hidden}, as split=CR needs", ("kp1",))
-    if job.train.seq_len % kp1:
-        return Fault(f"kp1={kp1} does not divide seq_len={job.train.seq_len}", ("kp1",))
-    return None
+    for knob, default in idle_knobs(model.knobs).items():
+        if getattr(layout, knob) != default:
+            return idle_fault(model, knob)
+    return model.shape_fault(job)
 
 
 def experts_fault(job: Job) -> Fault | None:
-    """Check ep, etp, placement and redundant_experts, for the layout's pp; and the embedding's knobs."""
-    layout, model = job.parallelism, job.model
-    if layout.embedding == "cache" and model.kind != "dlrm":
-        return Fault(f"{model.name} has no embedding tables to cache: leave parallelism.embedding unset")
+    """Check how the experts and the embedding tables lie."""
+    layout = job.parallelism
     if layout.embedding == "sharded" and (layout.lookahead, layout.example_routing) != (1, "contiguous"):
         return Fault("lookahead and example_routing need embedding=cache")
-    ep, etp, spare = layout.ep, layout.etp, layout.redundant_experts
-    if not isinstance(model, Transformer) or not model.experts:
-        is_plain = (ep, etp, spare, layout.placement) == (1, 1, 0, "contiguous")
-        return (
-            None if is_plain else Fault(f"{model.name} has no experts: leave ep, etp and the placement unset")
-        )
-    stage_devices = job.devices // layout.pp
-    if min(ep, etp) < 1 or stage_devices % (ep * etp):
-        return Fault(f"ep·etp = {ep}·{etp} does not divide a stage's {stage_devices} devices", ("ep", "etp"))
-    if model.expert_width % etp:
-        return Fault(f"etp={etp} does not divide an expert's width of {model.expert_width}", ("etp",))
-    if spare and layout.placement == "contiguous":
-        return Fault(f"redundant_experts={spare} needs placement=global or node_local")
-    if (model.experts + spare) % ep:
-        return Fault(
-            f"ep={ep} does not divide {model.experts} experts + {spare} redundant",
-            ("ep", "redundant_experts"),
-        )
-    if (model.experts + spare) // ep > model.experts // placement_domains(job)[0]:
-        return Fault(f"redundant_experts={spare} would put two copies on one device", ("redundant_experts",))
-    return None
-
-
-def expert_nodes(job: Job) -> int:
-    """Return the nodes, or supernodes, over which one expert-parallel group lies in equal parts."""
-    hardware, layout = job.hardware, job.parallelism
-    in_node = max(1, hardware.devices_per_node * hardware.nodes_per_supernode // layout.etp)
-    return 1 if layout.ep <= in_node else layout.ep // gcd(layout.ep, in_node)
-
-
-def placement_domains(job: Job) -> tuple[int, int]:
-    """Return into how many parts a placement cuts the devices, and how many groups of experts they share."""
-    model = job.model
-    groups = model.expert_groups if model.expert_groups > 1 else model.experts
-    stays_local = job.parallelism.placement == "node_local" or (
-        job.parallelism.placement == "eplb" and model.expert_groups > 1
-    )
-    parts = gcd(expert_nodes(job), groups) if stays_local else 1
-    return (parts, groups) if parts > 1 else (1, 1)
+    return job.model.experts_fault(job)
 
 
 def batch_fault(job: Job) -> Fault | None:
     """Check micro_batch, sequence_parallel and cp_algo, on a valid shape."""
     layout, train = job.parallelism, job.train
-    kp1, kp2 = layout.kp1, layout.kp2
     if layout.micro_batch < 1:
         return Fault(f"micro_batch={layout.micro_batch} must be at least 1")
     if job.model.has_own_batch:
@@ -196,18 +81,7 @@ def batch_fault(job: Job) -> Fault | None:
             f"train.global_batch={train.global_batch}, as it would {above}",
             ("micro_batch", "pp", "kp2"),
         )
-    if not isinstance(job.model, Transformer):
-        return None
-    if layout.split == "CR" and train.seq_len % kp2:
-        return Fault(f"kp2={kp2} does not divide seq_len={train.seq_len}, as split=CR needs", ("kp2",))
-    if kp1 > 1 and layout.cp_algo == "ring" and train.seq_len % (2 * kp1):
-        return Fault(f"2·kp1 = {2 * kp1} does not divide seq_len={train.seq_len}, as a ring needs", ("kp1",))
-    if layout.cp_algo == "ulysses" and job.model.heads % (kp1 * kp2):
-        return Fault(
-            f"kp1·kp2 = {kp1}·{kp2} does not divide the {job.model.heads} heads, as ulysses needs",
-            ("kp1", "kp2"),
-        )
-    return None
+    return job.model.batch_fault(job)
 
 
 def schedule_fault(schedule: str, pp: int, vpp: int, microbatches: int) -> str | None:
@@ -276,15 +150,11 @@ RULES: dict[str, Rule] = {
 }
 
 
-def first_fault(job: Job) -> Fault | None:
-    return (
-        shape_fault(job) or experts_fault(job) or batch_fault(job) or pipeline_fault(job) or state_fault(job)
-    )
-
-
 def broken_rule(job: Job) -> str | None:
     """Say why a layout is invalid, with the nearest values that make it valid; None if it is valid."""
-    fault = first_fault(job)
+    fault = (
+        shape_fault(job) or experts_fault(job) or batch_fault(job) or pipeline_fault(job) or state_fault(job)
+    )
     if fault is None:
         return None
     groups = list(RULES.values())
@@ -305,17 +175,5 @@ def _nearest_valid(job: Job, knob: str, rules: list[Rule]) -> str | None:
     else:
         values = divisors(job.train.global_batch if knob == "micro_batch" else job.devices)
     jobs = ((v, job.with_layout(job.parallelism.but(**{knob: v}))) for v in values)
-    valid = [v for v, changed in jobs if not any(rule(changed) for rule in rules)]
-    nearest = [v for v in valid if v < now][-1:] + [v for v in valid if v > now][:1]
-    return f"{knob}={' or '.join(map(str, nearest))}" if nearest else None
-
-
-@lru_cache(maxsize=1024)
-def divisors(number: int) -> tuple[int, ...]:
-    """Return a number's divisors in ascending order.
-
-    >>> divisors(12)
-    (1, 2, 3, 4, 6, 12)
-    """
-    small = [d for d in range(1, isqrt(number) + 1) if number % d == 0]
-    return tuple(sorted({*small, *(number // d for d in small)}))
+    nearest = either_side(now, (v for v, changed in jobs if not any(rule(changed) for rule in rules)))
+    return f"{knob}={nearest}" if nearest else None

@@ -1,10 +1,10 @@
 """The slots that a layer's experts are placed in, and the counts that a placement needs."""
 
-from collections.abc import Iterable
 from math import gcd
 from typing import NamedTuple
 
-from simlib.spec.rules import divisors
+from simlib.spec.counts import divisors, either_side
+from simlib.spec.job import Job
 
 
 class Slots(NamedTuple):
@@ -41,7 +41,7 @@ def slots_fault(experts: int, slots: Slots, policy: str = "default") -> str | No
         if redundant:
             return f"the contiguous layout has no copies, so redundant={redundant} must be 0"
         if experts % devices:
-            nearest = _nearest(devices, _divisors(experts, nodes))
+            nearest = either_side(devices, _divisors(experts, nodes))
             return f"devices={devices} does not divide {experts} experts into blocks: use devices={nearest}"
         return None
     return _copies_fault(experts, slots, apart=policy != "eplb")
@@ -50,11 +50,11 @@ def slots_fault(experts: int, slots: Slots, policy: str = "default") -> str | No
 def _nodes_fault(experts: int, slots: Slots) -> str | None:
     devices, _, nodes, groups = slots
     if experts % groups:
-        nearest = _nearest(groups, _divisors(experts, nodes) or _divisors(experts))
+        nearest = either_side(groups, _divisors(experts, nodes) or _divisors(experts))
         return f"groups={groups} does not divide {experts} experts: use groups={nearest}"
     for key, count in (("devices", devices), ("groups", groups)):
         if count % nodes:
-            nearest = _nearest(nodes, _divisors(gcd(devices, groups)))
+            nearest = either_side(nodes, _divisors(gcd(devices, groups)))
             return f"nodes={nodes} does not divide {key}={count}: use nodes={nearest}, or place globally"
     return None
 
@@ -71,10 +71,10 @@ def _copies_fault(experts: int, slots: Slots, apart: bool) -> str | None:
     if total % devices == 0:
         return None
     below = redundant - total % devices
-    mend = f"redundant={_nearest(redundant, (r for r in (below, below + devices) if r >= 0))}"
+    mend = f"redundant={either_side(redundant, (r for r in (below, below + devices) if r >= 0))}"
     counts = [count for count in _divisors(total, nodes) if not apart or total // count <= experts // nodes]
     if counts:
-        mend += f", or devices={_nearest(devices, counts)}"
+        mend += f", or devices={either_side(devices, counts)}"
     return (
         f"devices={devices} does not divide the {total} slots of {experts} experts and {redundant} "
         f"redundant: use {mend}"
@@ -85,8 +85,19 @@ def _divisors(number: int, multiple_of: int = 1) -> list[int]:
     return [divisor for divisor in divisors(number) if divisor % multiple_of == 0]
 
 
-def _nearest(value: int, valid: Iterable[int]) -> str:
-    """Name the valid count on each side of a value."""
-    counts = sorted(valid)
-    sides = [count for count in counts if count < value][-1:] + [c for c in counts if c > value][:1]
-    return " or ".join(map(str, sides))
+def expert_nodes(job: Job) -> int:
+    """Return the nodes, or supernodes, over which one expert-parallel group lies in equal parts."""
+    hardware, layout = job.hardware, job.parallelism
+    in_node = max(1, hardware.devices_per_supernode // layout.etp)
+    return 1 if layout.ep <= in_node else layout.ep // gcd(layout.ep, in_node)
+
+
+def placement_domains(job: Job) -> tuple[int, int]:
+    """Return into how many parts a placement cuts the devices, and how many groups of experts they share."""
+    model = job.model
+    groups = model.expert_groups if model.expert_groups > 1 else model.experts
+    stays_local = job.parallelism.placement == "node_local" or (
+        job.parallelism.placement == "eplb" and model.expert_groups > 1
+    )
+    parts = gcd(expert_nodes(job), groups) if stays_local else 1
+    return (parts, groups) if parts > 1 else (1, 1)

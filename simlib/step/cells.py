@@ -5,7 +5,8 @@ from math import sqrt
 import numpy as np
 
 from simlib.pipeline.timeline import FORWARD_TIME, INPUT_GRAD_TIME, LINK_TIME, TIME_ROWS, WEIGHT_GRAD_TIME
-from simlib.spec.arrays import Floats, Ints, compilable, compiled
+from simlib.spec.arrays import Floats, Ints
+from simlib.spec.compiling import compilable, compiled
 from simlib.step import price
 from simlib.step.price import exposed_s
 from simlib.step.stack import FIXED, KEPT, ROUTED, SAVED, SAVED_SELECTIVE, SCRATCH

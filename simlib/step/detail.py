@@ -6,7 +6,6 @@ import numpy as np
 
 from simlib.pipeline.record import record_step
 from simlib.spec.fields import GIB
-from simlib.spec.gemm_list import GemmList
 from simlib.spec.job import Job
 from simlib.spec.result import Placed, StageReport
 from simlib.spec.step_record import StepRecord
@@ -14,6 +13,7 @@ from simlib.step.cells import MEMORY_PARTS, RECOMPUTE_S, SAVED_BYTES, TIME_PARTS
 from simlib.step.gemm_table import gemm_rows
 from simlib.step.plan import Plan
 from simlib.step.routing import placed_experts
+from simlib.workloads.gemms import GemmList
 
 
 def breakdown_s(work_s: list[float], closing_s: tuple[float, float, float, float]) -> dict[str, float]:
@@ -53,7 +53,7 @@ class StepDetail:
         plan = Plan(self.job)
         pipeline = plan.pipeline
         closing_s = plan.closing_s(pipeline.finish_times(plan.times_s))
-        layers = np.array(plan.counts)[pipeline.position].reshape(-1, pipeline.stages).sum(axis=0)
+        layers = np.array(plan.counts)[pipeline.cells_by_stage].sum(axis=1)
         return [
             StageReport(
                 layers=int(layers[stage]),

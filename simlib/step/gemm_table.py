@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from simlib.spec.gemm_list import GemmList
 from simlib.spec.job import Job
 from simlib.spec.operations import Collective, Exchange, Operation, Overlap
 from simlib.step.cells import PASS_REDUCE, STEP_REDUCE
 from simlib.step.price import ISSUE, KERNELS, layer_price_s
 from simlib.step.stack import stack_of, state_of
+from simlib.workloads.gemms import GemmList
 
 PASSES = ("forward", "input_grad", "weight_grad")
 

@@ -19,8 +19,7 @@ def stage_pairs(one: int, other: int, stage_devices: int) -> Group:
 @lru_cache(maxsize=8192)
 def link_times_s(pricer: Pricer, path: tuple[int, ...], stage_devices: int, size_bytes: float) -> Floats:
     """Return the time of each cell's send to the next, given each cell's stage; 0 where none is needed."""
-    hardware = pricer.hardware
-    groups, kinds = _links(path, stage_devices, hardware.devices_per_node * hardware.nodes_per_supernode)
+    groups, kinds = _links(path, stage_devices, pricer.hardware.devices_per_supernode)
     send = Collective("send_recv", size_bytes)
     return np.array([0.0, *(pricer.backend.time_s(send, group) for group in groups)])[kinds]
 

@@ -184,9 +184,8 @@ class Phases:
         return work
 
     def _kinds(self, stage: int) -> list[int]:
-        pipeline = self.plan.pipeline
         return [
-            block.kind for cell in pipeline.position[stage :: pipeline.stages] for block in self.blocks[cell]
+            block.kind for cell in self.plan.pipeline.cells_by_stage[stage] for block in self.blocks[cell]
         ]
 
 

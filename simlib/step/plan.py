@@ -37,7 +37,7 @@ class Plan:
         links_s = link_times_s(
             stack.pricer, pipeline.path, job.devices // layout.pp, stack.lowered.boundary_bytes
         )
-        costs = framework.time
+        costs = stack.pricer.costs
         self.times_s = link_cells(self.cells, links_s, costs.handoff_us * 1e-6, costs.overlap_exposed_share)
         window = (
             0.0 if layout.schedule in framework.launch.bare_schedules else pipeline.schedule.sync_window()
@@ -59,13 +59,13 @@ class Plan:
         pipeline_s, sync_s, optimizer_s = closing_s(self.stages, finish_s, self.pipeline.runs)
         if twins := self.twin_sync():
             sync_s += self.stack.pricer.exchange_s(twins)
-        return pipeline_s, sync_s, optimizer_s, self.job.framework.time.step_ms * 1e-3
+        return pipeline_s, sync_s, optimizer_s, self.stack.pricer.costs.step_ms * 1e-3
 
     def twin_sync(self) -> Exchange | None:
         """Stages that hold the same weights all-reduce their gradients: tied ends, and two model copies."""
         params, job = float(self.stack.lowered.tied_params), self.job
         if len(self.pipeline.routes) > 1:
-            owned_params = self.stages[:, OPTIMIZER_BYTES].max() / job.framework.optimizer_bytes
+            owned_params = self.stages[:, OPTIMIZER_BYTES].max() / self.stack.pricer.optimizer_bytes
             params += float(owned_params)
         if not params:
             return None

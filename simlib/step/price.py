@@ -8,10 +8,13 @@ import numpy as np
 from simlib.compute import kernel_time_s
 from simlib.network import backend_for
 from simlib.network.topology import span
-from simlib.spec.arrays import Floats, compilable
+from simlib.spec.arrays import Floats
+from simlib.spec.compiling import compilable
+from simlib.spec.fields import DTYPE_BYTES, Dtype
 from simlib.spec.framework import Framework
 from simlib.spec.hardware import Hardware
-from simlib.spec.job import BackendSpec
+from simlib.spec.job import BackendSpec, Job
+from simlib.spec.model import Model
 from simlib.spec.operations import Attention, Exchange, Gemm, Kernel, Operation, Overlap
 from simlib.workloads.layer import Layer
 
@@ -35,10 +38,20 @@ def exposed_s(traffic_s: float, cover_s: float, exposed_share: float) -> float:
 
 
 class Pricer:
-    """Times operations on one cluster, under one framework."""
+    """Times one model's operations on one cluster, under one framework."""
 
-    def __init__(self, hardware: Hardware, devices: int, framework: Framework, backend: BackendSpec) -> None:
-        self.hardware, self.framework, self.costs = hardware, framework, framework.time
+    def __init__(
+        self,
+        model: Model,
+        dtype: Dtype,
+        hardware: Hardware,
+        devices: int,
+        framework: Framework,
+        backend: BackendSpec,
+    ) -> None:
+        self.hardware, self.framework, self.costs = hardware, framework, model.time_costs(framework.time)
+        shares_weights = framework.reuse_fp32_param and dtype != "fp16"
+        self.optimizer_bytes = max(1, framework.optimizer_bytes - shares_weights * DTYPE_BYTES["bf16"])
         self.backend = backend_for(backend, hardware, devices)
         fusion = self.costs.compiled_pointwise_share if framework.compiled else 1.0
         chip = hardware.training
@@ -65,10 +78,10 @@ class Pricer:
     def exchange_s(self, exchange: Exchange) -> float:
         """In training, a collective waits for its last member, and shares the links with other traffic."""
         collective, group = exchange
-        costs, hardware = self.costs, self.hardware
-        nodes = span(
-            group, hardware.devices_per_node * hardware.nodes_per_supernode, self.backend.devices
-        ).domains
+        costs, nodes = (
+            self.costs,
+            span(group, self.hardware.devices_per_supernode, self.backend.devices).domains,
+        )
         overhead = costs.layer_network_overhead if nodes > 1 else costs.layer_comm_overhead
         overhead = overhead if group.name in PART_OF_GROUP else costs.data_comm_overhead
         wait_us = costs.collective_wait_us * (group.size > 1) + costs.network_wait_us * log2(nodes)
@@ -113,7 +126,11 @@ class Pricer:
             parts_s[part] += repeats * exposed_s(traffic_s, kernels_s, share)
 
 
-pricer_for = lru_cache(maxsize=64)(Pricer)
+_pricer = lru_cache(maxsize=256)(Pricer)
+
+
+def pricer_of(job: Job) -> Pricer:
+    return _pricer(job.model, job.train.dtype, job.hardware, job.devices, job.framework, job.backend)
 
 
 @lru_cache(maxsize=32768)

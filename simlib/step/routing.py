@@ -7,9 +7,9 @@ import numpy as np
 from simlib.experts import Slots, contiguous_device_loads, device_loads, imbalance, place
 from simlib.spec.arrays import Floats
 from simlib.spec.job import Job, Routing
-from simlib.spec.model import Transformer
 from simlib.spec.result import Placed
-from simlib.spec.rules import placement_domains
+from simlib.spec.slots import placement_domains
+from simlib.spec.transformer import Transformer
 
 POLICIES = {"contiguous": "contiguous", "eplb": "eplb", "node_local": "default", "global": "default"}
 

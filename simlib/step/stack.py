@@ -9,9 +9,10 @@ import numpy as np
 from simlib.spec.arrays import Floats, Ints
 from simlib.spec.job import Job
 from simlib.spec.operations import Exchange, Group
-from simlib.step.price import Pricer, layer_price_s, layer_work_s, pricer_for
+from simlib.spec.parallelism import KNOBS, STAGE_KNOBS
+from simlib.step.price import Pricer, layer_price_s, layer_work_s, pricer_of
 from simlib.step.state import StateCost, state_cost
-from simlib.workloads import WORKLOADS
+from simlib.workloads import lower
 from simlib.workloads.layer import Block, Lowered
 
 # The columns of ``Stack.sizes``, in bytes. KEPT is what full recomputation leaves.
@@ -47,21 +48,13 @@ class Stack(NamedTuple):
 
 
 _stacks: dict[tuple[object, ...], Stack] = {}
-_knobs_of = {kind: attrgetter(*workload.KNOBS) for kind, workload in WORKLOADS.items()}
-
-
-def pricer_of(job: Job) -> Pricer:
-    return pricer_for(job.hardware, job.devices, job.framework, job.backend)
-
-
-def lower(job: Job, ends_together: bool) -> Lowered:
-    return WORKLOADS[job.model.kind].lower(job, ends_together)
+_layer_knobs_of = attrgetter(*(knob for knob in KNOBS if knob not in STAGE_KNOBS))
 
 
 def stack_of(job: Job, ends_together: bool) -> Stack:
     """Lower and price a job, unless one that differs only in knobs that layers do not read came before."""
     pricer = pricer_of(job)
-    key = pricer, job.model, job.train, ends_together, _knobs_of[job.model.kind](job.parallelism)
+    key = pricer, job.train, ends_together, _layer_knobs_of(job.parallelism)
     stack = _stacks.get(key)
     if stack is None:
         if len(_stacks) == MAX_STACKS:

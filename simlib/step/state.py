@@ -79,10 +79,10 @@ def state_cost(pricer: Pricer, params: int, replicas: Group, zero: int) -> State
         pass_reduce_s=traffic_s(traffic.pass_reduce, params),
         step_reduce_s=traffic_s(traffic.step_reduce, framework.bucket_params),
         step_gather_s=traffic_s(traffic.step_gather, framework.bucket_params),
-        optimizer_s=pricer.kernel_s(Stream(held(1) * framework.time.optimizer_bytes)),
+        optimizer_s=pricer.kernel_s(Stream(held(1) * pricer.costs.optimizer_bytes)),
         weight_bytes=held(3) * WEIGHT_BYTES,
         gradient_bytes=held(2) * framework.gradient_bytes,
-        optimizer_bytes=held(1) * framework.optimizer_bytes,
+        optimizer_bytes=held(1) * pricer.optimizer_bytes,
         # The running block's gradient; under ZeRO-3 also its weights, and the next block's.
         unsharded_bytes=params * ((zero >= 2) * framework.pass_reduce_bytes + (zero == 3) * 2 * WEIGHT_BYTES),
     )

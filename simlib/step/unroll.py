@@ -153,7 +153,7 @@ class _Step:
         self._twin_sync(chain, stage)
         chain.compute("step.optimizer", float(self.plan.stages[stage, OPTIMIZER_S]))
         chain.run("step", self.phases.of_gather(stage))
-        chain.compute("step.host", self.plan.job.framework.time.step_ms * 1e-3, on_cpu=True)
+        chain.compute("step.host", self.plan.stack.pricer.costs.step_ms * 1e-3, on_cpu=True)
         return tuple(chain.nodes)
 
     def _run_pass(self, chain: _Chain, seat: int, kind: int, microbatch: int) -> None:

@@ -1,28 +1,41 @@
 """Lowering: each kind of model becomes one device's layers. A new kind is a module and a line here."""
 
 from functools import lru_cache
-from typing import Any, Protocol
+from importlib import import_module
+from typing import Any, Protocol, cast
 
 from simlib.spec.framework import Framework
 from simlib.spec.job import Job
 from simlib.spec.model import Model
-from simlib.workloads import dlrm, gemms, traced, transformer
 from simlib.workloads.layer import Lowered, Totals
+
+WORKLOADS = {
+    "transformer": "simlib.workloads.transformer",
+    "torch": "simlib.workloads.traced",
+    "gemms": "simlib.workloads.gemms",
+    "dlrm": "simlib.workloads.dlrm",
+}
+"""By ``model.kind``. Reading a config imports each of them, so none may import numba."""
 
 
 class Workload(Protocol):
     """What a workload's module provides."""
 
-    @property
-    def KNOBS(self) -> tuple[str, ...]:
-        """The knobs that ``lower`` reads."""
+    MODEL: type[Model]
 
-    def lower(self, job: Job, ends_together: bool) -> Lowered: ...
+    def lower(self, model: Any, job: Job, ends_together: bool) -> Lowered:
+        """Return one device's layers. ``ends_together`` says that the first and last block share it."""
 
     def totals(self, model: Any, seq_len: int, framework: Framework) -> Totals: ...
 
 
-WORKLOADS: dict[str, Workload] = {"transformer": transformer, "torch": traced, "gemms": gemms, "dlrm": dlrm}
+@lru_cache
+def workload_named(kind: str) -> Workload:
+    return cast(Workload, import_module(WORKLOADS[kind]))
+
+
+def lower(job: Job, ends_together: bool) -> Lowered:
+    return workload_named(job.model.kind).lower(job.model, job, ends_together)
 
 
 def totals_of(job: Job) -> Totals:
@@ -31,4 +44,4 @@ def totals_of(job: Job) -> Totals:
 
 @lru_cache(maxsize=256)
 def _totals(model: Model, seq_len: int, framework: Framework) -> Totals:
-    return WORKLOADS[model.kind].totals(model, seq_len, framework)
+    return workload_named(model.kind).totals(model, seq_len, framework)

@@ -3,8 +3,8 @@
 from functools import lru_cache
 from math import ceil
 
-from simlib.spec.model import Transformer
 from simlib.spec.operations import Attention, Gemm, Kernel, Overlap, Stream
+from simlib.spec.transformer import Transformer
 from simlib.workloads.layer import ACTIVATION_BYTES, Layer
 from simlib.workloads.residual import norm, residual_add
 from simlib.workloads.split import Split, exchange, first_linear, plain_linear, pointwise, second_linear

@@ -1,29 +1,73 @@
-"""A DLRM step: data-parallel MLPs, with tables that are sharded over the devices or cached from servers."""
+"""DLRM (arXiv 1906.00091): replicated MLPs, with tables that are sharded or cached from servers."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import pairwise
 from operator import add
-from typing import cast
+from typing import Annotated, Literal, cast
+
+from annotated_types import Ge, Le, Len
 
 from simlib.compute import kernel_flops
 from simlib.embedding.expected import expected_rows
-from simlib.spec.dlrm import Dlrm
-from simlib.spec.framework import Framework
+from simlib.spec.errors import InputError
+from simlib.spec.fields import Count, HashOnce, NonNegative, Positive, Share
+from simlib.spec.framework import Framework, TimeCosts
 from simlib.spec.job import Job
+from simlib.spec.model import Model
 from simlib.spec.operations import Gemm, Group, Kernel, Overlap, Stream
 from simlib.workloads.layer import ACTIVATION_BYTES, Layer, Lowered, Totals
 from simlib.workloads.split import ALONE, Split, exchange, plain_linear, pointwise
 
-KNOBS = ("embedding", "lookahead", "example_routing")
 WEIGHT_BYTES = 4  # tables stay in fp32, and take plain SGD
 INDEX_BYTES = 8
 FORWARD_SHARE = 1 / 3  # of a step's arithmetic, and so of what runs in the background
 
+Widths = Annotated[tuple[Count, ...], Len(1, 64)]
 
-def lower(job: Job, ends_together: bool) -> Lowered:
-    model = job.model
-    assert isinstance(model, Dlrm)
+
+@dataclass(frozen=True, kw_only=True)
+class Dlrm(Model):
+    """``train.global_batch`` counts examples, each with one lookup in every table."""
+
+    kind: Literal["dlrm"]
+    name: str = "custom"
+    table_sizes: Annotated[tuple[Count, ...], Len(1, 10_000)]
+    dense_features: Count
+    bottom_mlp: Widths
+    """Each layer's outputs. The last is also the width of an embedding row."""
+    top_mlp: Widths
+    exponent: Annotated[float, Ge(0), Le(10)]
+    """A table's rows are looked up with weight ``1 / rank**exponent``."""
+    routing_saved_share: Share
+    """Of the rows that several trainers would need, the share that routing the examples avoids."""
+    routing_us_per_example: NonNegative
+    operator_us: Positive
+    """Host time to issue one operator, in place of ``framework.time.host_kernel_us``."""
+    step_ms: Positive
+    """Host time once a step, in place of ``framework.time.step_ms``."""
+
+    knobs = ("embedding", "lookahead", "example_routing")
+    unit = "samples"
+    layers = 1
+    __hash__ = HashOnce.__hash__
+
+    def check(self, job: Job) -> None:
+        if job.train.seq_len != 1:
+            raise InputError(f"train.seq_len={job.train.seq_len}: an example of {self.name} is no sequence")
+
+    def time_costs(self, fitted: TimeCosts) -> TimeCosts:
+        """A transformer's fitted operator stands for a whole module, and its step has barriers and logging.
+
+        Here each operator is one call to PyTorch, and a step ends with a plain update.
+        """
+        return replace(fitted, host_kernel_us=self.operator_us, step_ms=self.step_ms)
+
+
+MODEL = Dlrm
+
+
+def lower(model: Dlrm, job: Job, ends_together: bool) -> Lowered:
     split, examples = Split(job.framework, job.train.dtype, seq_len=1), job.train.global_batch // job.devices
     bottom, rest = _dense(model, split, examples)
     tables = _cached if job.parallelism.embedding == "cache" else _sharded

@@ -1,23 +1,61 @@
 """A list of GEMMs under DeepFlow's two splits. dp divides the rows of each, before kp1 and kp2 do."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from math import lcm
+from typing import Literal
 
+from simlib.spec.fields import HashOnce
 from simlib.spec.framework import Framework
-from simlib.spec.gemm_list import GemmList
 from simlib.spec.job import Job
+from simlib.spec.model import Fault, Model
 from simlib.spec.operations import Group, Stream
 from simlib.workloads.layer import Layer, Lowered, Totals
 from simlib.workloads.split import ALONE, Split, exchange, gathered_linear, linear_gemms
 
-KNOBS = ("split", "kp1", "kp2")
 NOTHING = (Layer(),)
 
 
-def lower(job: Job, ends_together: bool) -> Lowered:
-    assert isinstance(job.model, GemmList)
+@dataclass(frozen=True, kw_only=True)
+class GemmList(Model):
+    """Each ``Y[m,n] = X[m,k] W[k,n]`` runs once a step, forward and backward. Its m is the whole batch."""
+
+    kind: Literal["gemms"] = "gemms"
+    name: str
+    shapes: tuple[tuple[int, int, int], ...] = field(repr=False)
+    """(m, n, k)"""
+
+    knobs = ("split", "kp1", "kp2", "zero")
+    has_own_batch = True
+    __hash__ = HashOnce.__hash__
+
+    @property
+    def layers(self) -> int:
+        return len(self.shapes)
+
+    def shape_fault(self, job: Job) -> Fault | None:
+        layout = job.parallelism
+        two_d = layout.split == "CR"
+        row_parts = job.dp * (lcm(layout.kp1, layout.kp2) if two_d else layout.kp1)
+        for number, (m, n, k) in enumerate(self.shapes, 1):
+            for name, size, parts in (
+                ("m", m, row_parts),
+                ("n", n, layout.kp2),
+                ("k", k, layout.kp1 if two_d else 1),
+            ):
+                if size % parts:
+                    return Fault(
+                        f"GEMM {number}: {name}={size} does not divide into {parts} parts", ("kp2", "kp1")
+                    )
+        return None
+
+
+MODEL = GemmList
+
+
+def lower(model: GemmList, job: Job, ends_together: bool) -> Lowered:
     split = Split.of(job)
-    body = tuple(((_layer(split, m // job.dp, n, k),), 1) for m, n, k in job.model.shapes)
+    body = tuple(((_layer(split, m // job.dp, n, k),), 1) for m, n, k in model.shapes)
     return Lowered(NOTHING, body, NOTHING, boundary_bytes=0.0, copies=ALONE if split.two_d else split.context)
 
 

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from simlib.spec.model import Transformer
+from simlib.spec.transformer import Transformer
 from simlib.workloads.layer import ACTIVATION_BYTES, Layer
 from simlib.workloads.residual import norm, residual_add
 from simlib.workloads.split import Split, first_linear, pointwise, second_linear

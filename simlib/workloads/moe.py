@@ -11,9 +11,9 @@ from typing import NamedTuple
 from simlib.spec.fields import Dtype
 from simlib.spec.framework import Framework
 from simlib.spec.job import Job
-from simlib.spec.model import Transformer
 from simlib.spec.operations import Collective, Exchange, Group, Operation, Overlap, Stream
-from simlib.spec.rules import expert_nodes
+from simlib.spec.slots import expert_nodes
+from simlib.spec.transformer import Transformer
 from simlib.workloads.layer import Block, Layer
 from simlib.workloads.mlp import activation, feed_forward
 from simlib.workloads.residual import norm, residual_add

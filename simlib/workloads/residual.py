@@ -1,7 +1,7 @@
 """The memory-bound work on a transformer's residual stream."""
 
-from simlib.spec.model import Transformer
 from simlib.spec.operations import Group
+from simlib.spec.transformer import Transformer
 from simlib.workloads.layer import ACTIVATION_BYTES, Layer
 from simlib.workloads.split import Split, exchange, pointwise
 

@@ -1,24 +1,54 @@
-"""A traced torch module, at any micro-batch size."""
+"""A torch module that is known only by the operators of one traced step, at any micro-batch size."""
 
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import groupby
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from simlib.compute import kernel_flops
-from simlib.spec.fields import Dtype
+from simlib.spec.fields import Dtype, HashOnce
 from simlib.spec.framework import Framework
 from simlib.spec.job import Job
+from simlib.spec.model import Model
 from simlib.spec.operations import Attention, Gemm, Kernel
-from simlib.spec.traced import TRACED_BATCHES, TracedBlock, TracedModel
 from simlib.workloads.layer import Layer, Lowered, Totals
 from simlib.workloads.split import ALONE
 
-KNOBS = ("micro_batch",)
+TRACED_BATCHES = (2, 3)
+"""Sizes are linear in the micro-batch, so two traces give them all. A batch of 1 takes short cuts."""
 
 
-def lower(job: Job, ends_together: bool) -> Lowered:
-    assert isinstance(job.model, TracedModel)
-    return _lower(job.model, job.parallelism.micro_batch, job.train.dtype, ends_together)
+class TracedBlock(NamedTuple):
+    forward: tuple[Kernel, ...]
+    input_grad: tuple[Kernel, ...]
+    weight_grad: tuple[Kernel, ...]
+    params: int
+    tied_params: int
+    """Those that it reads from an earlier block."""
+    largest_weight: int
+    saved_bytes: int
+    output_bytes: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class TracedModel(Model):
+    kind: Literal["torch"] = "torch"
+    name: str
+    blocks: tuple[tuple[TracedBlock, TracedBlock], ...] = field(repr=False)
+    """The first block, each of the body's, and the last, each at both of TRACED_BATCHES."""
+
+    __hash__ = HashOnce.__hash__
+
+    @property
+    def layers(self) -> int:
+        return len(self.blocks) - 2
+
+
+MODEL = TracedModel
+
+
+def lower(model: TracedModel, job: Job, ends_together: bool) -> Lowered:
+    return _lower(model, job.parallelism.micro_batch, job.train.dtype, ends_together)
 
 
 def totals(model: TracedModel, seq_len: int, framework: Framework) -> Totals:

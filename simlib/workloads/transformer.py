@@ -8,8 +8,8 @@ from math import ceil
 from simlib.compute import kernel_flops
 from simlib.spec.framework import Framework
 from simlib.spec.job import Job
-from simlib.spec.model import Transformer
 from simlib.spec.operations import Attention, Gemm, Stream
+from simlib.spec.transformer import Transformer
 from simlib.workloads.attention import attention_layer
 from simlib.workloads.layer import ACTIVATION_BYTES, Block, Layer, Lowered, Totals
 from simlib.workloads.mlp import mlp_layer
@@ -17,25 +17,12 @@ from simlib.workloads.moe import Spread, moe_layers
 from simlib.workloads.residual import norm, residual_bytes
 from simlib.workloads.split import ALONE, Split, exchange, first_linear
 
-KNOBS = (
-    "split",
-    "kp1",
-    "kp2",
-    "micro_batch",
-    "sequence_parallel",
-    "cp_algo",
-    "ep",
-    "etp",
-    "placement",
-    "redundant_experts",
-)
+MODEL = Transformer
 LOSS_LAUNCHES = 8  # cast, maximum, subtract, pick the target, exponent, sum, logarithm, divide
 
 
-def lower(job: Job, ends_together: bool) -> Lowered:
-    """Return one device's layers. ``ends_together`` says that the embedding and the head share it."""
-    assert isinstance(job.model, Transformer)
-    return _lower(job.model, Split.of(job), Spread.of(job) if job.model.experts else Spread(), ends_together)
+def lower(model: Transformer, job: Job, ends_together: bool) -> Lowered:
+    return _lower(model, Split.of(job), Spread.of(job) if model.experts else Spread(), ends_together)
 
 
 def totals(model: Transformer, seq_len: int, framework: Framework) -> Totals:

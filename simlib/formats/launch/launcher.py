@@ -8,7 +8,7 @@ from math import gcd
 from simlib.spec.errors import InputError
 from simlib.spec.framework import Module
 from simlib.spec.job import Job
-from simlib.spec.model import Transformer
+from simlib.spec.transformer import Transformer
 
 SCRIPT = "launch.sh"
 

@@ -14,7 +14,7 @@ from simlib.formats.launch.megatron_core import (
 )
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job
-from simlib.spec.model import Transformer
+from simlib.spec.transformer import Transformer
 
 VERSION = "Megatron-LM, core 0.20.0 (commit d98e8a6)"
 _DTYPES = {2: "bf16", 4: "fp32"}

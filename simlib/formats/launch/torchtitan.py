@@ -14,7 +14,7 @@ from simlib.formats.launch.launcher import (
 )
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job
-from simlib.spec.model import Transformer
+from simlib.spec.transformer import Transformer
 
 VERSION = "torchtitan (commit b5bcd76, August 2026)"
 MODULE = "shardsweep_job"

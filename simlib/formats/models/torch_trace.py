@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from simlib.spec.errors import InputError
 from simlib.spec.model import MAX_LAYERS
 from simlib.spec.operations import Attention, Gemm, Kernel, Stream
-from simlib.spec.traced import TracedBlock
+from simlib.workloads.traced import TracedBlock
 
 Factory = Callable[[int, int], tuple[torch.nn.Module, Any]]
 

@@ -6,7 +6,8 @@ import pytest
 
 from simlib.graph.nodes import Compute, Graph, Join, Node
 from simlib.graph.runner import run_graph
-from simlib.network import BACKENDS, backend_for
+from simlib.network import backend_for
+from simlib.spec.backends import BACKENDS
 from simlib.spec.errors import InputError
 from simlib.spec.job import BackendSpec
 from simlib.spec.operations import Collective, CollectiveKind, Dimensions, Group

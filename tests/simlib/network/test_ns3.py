@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 
 from simlib.network import backend_for
-from simlib.network.ns3 import Ns3Backend, program
-from simlib.network.ns3.backend import Curve
+from simlib.network.ns3.backend import Curve, Ns3Backend, program
 from simlib.network.ns3.sample import sample_groups, split_by_domain
 from simlib.network.ns3.traffic import algorithms
 from simlib.spec.errors import InputError

@@ -28,7 +28,6 @@ def random_step(pipeline, seed=0):
     rng = np.random.default_rng(seed)
     times = rng.uniform(0.1, 3, (TIME_ROWS, pipeline.cells))
     times[LINK_TIME] *= pipeline.linked
-    times[-1] = 0
     saved = rng.uniform(0, 5, pipeline.cells)
     return times, record_step(pipeline, times, 0 * saved, saved, np.zeros(pipeline.stages))
 
@@ -74,7 +73,7 @@ def test_the_bubbles_add_up_and_equal_cells_have_no_imbalance(name):
         bubbles = random_step(pipeline)[1].bubbles
         assert sum(bubbles.values()) == pytest.approx(2 * bubbles["real"]) and bubbles["communication"] > 0
         ones = np.ones(pipeline.cells)
-        even = record_step(pipeline, np.outer([1.0, 1, 1, 0, 0], ones), 0 * ones, ones, np.zeros(4)).bubbles
+        even = record_step(pipeline, np.outer([1.0, 1, 1, 0], ones), 0 * ones, ones, np.zeros(4)).bubbles
         assert even["real"] == pytest.approx(even["ideal"]) and even["ideal"] > 0
 
 

@@ -1,13 +1,11 @@
 import numpy as np
 import pytest
 
-from simlib.pipeline.timeline import TIME_ROWS, pipeline_named
+from simlib.pipeline.timeline import pipeline_named
 
 
 def uniform(cells, forward=1.0, input_grad=1.0, weight_grad=1.0, link=0.0):
-    times = np.zeros((TIME_ROWS, cells))
-    times[:4] = np.array([[forward], [input_grad], [weight_grad], [link]])
-    return times
+    return np.outer([forward, input_grad, weight_grad, link], np.ones(cells))
 
 
 @pytest.mark.parametrize(

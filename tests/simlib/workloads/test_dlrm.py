@@ -83,7 +83,7 @@ def test_a_search_caches_tables_that_do_not_fit_and_equals_brute_force():
 )
 def test_bad_layouts_are_named(job, knobs, words):
     assert words in run(dlrm(**job), **knobs).reason
-    assert "no embedding tables" in run(job_of(), embedding="cache").reason
+    assert "takes no embedding" in run(job_of(), embedding="cache").reason
 
 
 @pytest.mark.parametrize("backend", ["analytical", "astra"])

@@ -76,7 +76,7 @@ def test_a_list_as_people_save_it(text, tmp_path):
     ("text", "words"),
     [
         ("1 2 3\n4 5\n", "line 2: 2 fields"),
-        ("1 0 3", "n=0"),
+        ("1 0 3", "column n is 0"),
         ("6x4 2 3\n1 2 3", "line 1"),
         ("1 2 x", "column k"),
         ("m n k", "should list"),

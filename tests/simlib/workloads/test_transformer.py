@@ -3,12 +3,12 @@ import pytest
 from simlib import Parallelism
 from simlib.compute import kernel_flops
 from simlib.spec.operations import Exchange, Overlap
-from simlib.workloads import transformer
+from simlib.workloads import lower
 from tests.jobs import job_of, random_layouts
 
 
 def block(job, **knobs):
-    ((layers, _),) = transformer.lower(job.with_layout(Parallelism.filled(**knobs)), True).body
+    ((layers, _),) = lower(job.with_layout(Parallelism.filled(**knobs)), True).body
     return layers
 
 

@@ -14,9 +14,9 @@ from simlib.formats.traces.trace import Target
 from simlib.graph.nodes import Compute, Graph, Join, Node
 from simlib.graph.runner import run_graph
 from simlib.network import backend_for, dimensions_of
-from simlib.spec.gemm_list import GemmList
 from simlib.spec.job import BackendSpec
 from simlib.spec.operations import Collective, Group
+from simlib.workloads.gemms import GemmList
 from tests.jobs import changed, job_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:some groups fill only part")

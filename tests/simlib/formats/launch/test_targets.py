@@ -28,7 +28,7 @@ SWITCHED = [
     ("megatron", "mixtral_8x7b", {"framework__deepep": True, "framework__ep_overlap": True}),
     ("mindspeed", "llama3_8b", {"framework__tp_overlap": True, "framework__fused_norm": False}),
     ("mindspeed", "llama3_8b", {"framework__gradient_bytes": 2, "framework__reduce_bytes": 2}),
-    ("mindspeed", "gpt3_175b", {"framework__dp_overlap": False, "framework__optimizer_bytes": 12}),
+    ("mindspeed", "gpt3_175b", {"framework__dp_overlap": False, "framework__reuse_fp32_param": False}),
 ]
 
 

@@ -9,8 +9,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from simlib import Parallelism
 from simlib.formats.models.torch_trace import trace_step
-from simlib.spec.traced import TRACED_BATCHES, TracedModel
-from simlib.workloads import totals_of, traced
+from simlib.workloads import lower, totals_of
+from simlib.workloads.traced import TRACED_BATCHES, TracedModel
 from tests.jobs import changed, job_of
 
 EXAMPLE = Path(__file__).parents[4] / "examples/models/small_gpt.py"
@@ -59,13 +59,13 @@ def test_saved_activations_agree_with_a_real_backward_pass():
 
     with torch.autograd.graph.saved_tensors_hooks(save, lambda tensor: tensor):
         module(*inputs).backward()
-    lowered = traced.lower(job_from(build).with_layout(Parallelism(micro_batch=5)), ends_together=True)
+    lowered = lower(job_from(build).with_layout(Parallelism(micro_batch=5)), ends_together=True)
     ours = sum(count * layer.saved_bytes for block, count in lowered.runs for layer in block)
     assert ours == pytest.approx(sum(saved.values()), rel=0.01)
 
 
 def test_like_blocks_form_one_run_with_their_own_passes():
-    lowered = traced.lower(job_from(build), ends_together=False)
+    lowered = lower(job_from(build), ends_together=False)
     (((block,), count),) = lowered.body
     assert (count, len(block.weight_grad), lowered.tied_params) == (LAYERS, 4, 500 * HIDDEN)
     assert lowered.boundary_bytes == TOKENS * HIDDEN * 2

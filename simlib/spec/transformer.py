@@ -1,0 +1,204 @@
+"""A transformer's shape, and what its layouts must divide."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from annotated_types import Ge, Le
+
+from simlib.spec.errors import InputError
+from simlib.spec.fields import Count, CountOrZero, HashOnce
+from simlib.spec.job import Job
+from simlib.spec.model import MAX_EXPERTS, MAX_LAYERS, MAX_MTP_LAYERS, Fault, Model
+from simlib.spec.slots import placement_domains
+
+
+@dataclass(frozen=True, kw_only=True)
+class Transformer(Model):
+    """A decoder-only transformer. The defaults are Llama's."""
+
+    kind: Literal["transformer"] = "transformer"
+    name: str = "custom"
+    layers: Annotated[int, Ge(1), Le(MAX_LAYERS)]
+    hidden: Count
+    ffn_hidden: Count
+    heads: Count
+    kv_heads: Count | None = None
+    """Query groups; None for as many as ``heads``."""
+    head_dim: Count | None = None
+    """None for ``hidden / heads``."""
+    vocab: Count
+    tied_embeddings: bool = False
+    gated_mlp: bool = True
+    """Three matrices (SwiGLU) in place of two."""
+    norm: Literal["rms", "layer"] = "rms"
+    """A ``layer`` norm has a bias."""
+    qkv_bias: bool = False
+    linear_bias: bool = False
+    """A bias on the MLP's matrices and the router."""
+    attention_bias: bool | None = None
+    """A bias on the attention's output; None to follow ``linear_bias``."""
+    learned_positions: CountOrZero = 0
+    """Rows of a learned position table; 0 for rotary positions."""
+    dropout: bool = False
+    qk_norm: bool = False
+    """A norm on each head's queries and keys."""
+    post_norms: bool = False
+    """A second norm, on the output of attention and of the MLP."""
+    attention_sinks: bool = False
+    sliding_window: Count | None = None
+    full_attention_every: CountOrZero = 0
+    """Despite the window, every so-manyth layer sees everything; 0 for none."""
+    full_attention_first: CountOrZero = 0
+    """So do this many leading layers."""
+
+    latent_kv_rank: Count | None = None
+    """Multi-head latent attention: the width through which keys and values pass."""
+    latent_q_rank: Count | None = None
+    latent_rope_dim: CountOrZero = 0
+    """The part of ``head_dim`` that all heads' keys share."""
+    v_head_dim: Count | None = None
+    """None for ``head_dim``."""
+
+    experts: Annotated[int, Ge(0), Le(MAX_EXPERTS)] = 0
+    """Routed experts in each MoE layer."""
+    top_k: Count = 1
+    expert_ffn_hidden: Count | None = None
+    """None for ``ffn_hidden``."""
+    shared_experts: CountOrZero = 0
+    dense_layers: CountOrZero = 0
+    """Leading layers that have a dense MLP in place of experts."""
+    expert_groups: Count = 1
+    groups_per_token: Count | None = None
+    """Node-limited routing: a token's experts come from this many groups."""
+    mtp_layers: Annotated[int, Ge(0), Le(MAX_MTP_LAYERS)] = 0
+    """Multi-token-prediction layers, which sit with the head."""
+
+    knobs = (*Model.knobs, "split", "kp1", "kp2", "cp_algo", "sequence_parallel")
+    __hash__ = HashOnce.__hash__
+
+    @property
+    def query_groups(self) -> int:
+        return self.kv_heads or self.heads
+
+    @property
+    def qk_dim(self) -> int:
+        return self.head_dim or self.hidden // self.heads
+
+    @property
+    def v_dim(self) -> int:
+        return self.v_head_dim or self.qk_dim
+
+    def window_of(self, layer: int) -> int | None:
+        every = self.full_attention_every
+        is_full = layer < self.full_attention_first or (every and (layer + 1) % every == 0)
+        return None if is_full else self.sliding_window
+
+    @property
+    def mlp_inputs(self) -> int:
+        """The matrices that read an MLP's input."""
+        return 2 if self.gated_mlp else 1
+
+    @property
+    def moe_layers(self) -> int:
+        return self.layers - self.dense_layers if self.experts else 0
+
+    @property
+    def expert_width(self) -> int:
+        return self.expert_ffn_hidden or self.ffn_hidden
+
+    @property
+    def shared_ffn_hidden(self) -> int:
+        return self.shared_experts * self.expert_width
+
+    def check(self, job: Job) -> None:
+        if self.heads % self.query_groups:
+            raise InputError(f"model.kv_heads={self.kv_heads} must divide model.heads={self.heads}")
+        if self.head_dim is None and self.hidden % self.heads:
+            raise InputError(
+                f"model.heads={self.heads} must divide model.hidden={self.hidden}, or set model.head_dim"
+            )
+        if self.latent_kv_rank and self.latent_rope_dim >= self.qk_dim:
+            raise InputError(
+                f"model.latent_rope_dim={self.latent_rope_dim} must be under head_dim={self.qk_dim}"
+            )
+        if self.experts:
+            self._check_experts(job)
+
+    def _check_experts(self, job: Job) -> None:
+        loads = job.routing.loads
+        if self.top_k > self.experts:
+            raise InputError(f"model.top_k={self.top_k} exceeds model.experts={self.experts}")
+        if self.dense_layers >= self.layers:
+            raise InputError(f"model.dense_layers={self.dense_layers} leaves no MoE layer of {self.layers}")
+        if self.experts % self.expert_groups or (self.groups_per_token or 1) > self.expert_groups:
+            raise InputError(
+                f"model.expert_groups={self.expert_groups} must divide the {self.experts} experts, "
+                "and be at least model.groups_per_token"
+            )
+        if loads is not None and (
+            len(loads) not in (self.moe_layers, self.layers) or len(loads[0]) != self.experts
+        ):
+            raise InputError(
+                f"routing.loads has {len(loads)} layers of {len(loads[0])} experts, "
+                f"and {self.name} has {self.moe_layers} MoE layers of {self.experts}"
+            )
+
+    def shape_fault(self, job: Job) -> Fault | None:
+        layout = job.parallelism
+        kp1, kp2 = layout.kp1, layout.kp2
+        if self.heads % kp2:
+            return Fault(f"kp2={kp2} does not divide the {self.heads} attention heads", ("kp2",))
+        if self.query_groups % kp2 and kp2 % self.query_groups:
+            return Fault(f"kp2={kp2} is no divisor or multiple of the {self.query_groups} kv_heads", ("kp2",))
+        if self.ffn_hidden % kp2 and self.moe_layers < self.layers:
+            return Fault(f"kp2={kp2} does not divide ffn_hidden={self.ffn_hidden}", ("kp2",))
+        if self.experts and self.shared_ffn_hidden % kp2:
+            return Fault(
+                f"kp2={kp2} does not divide the shared experts' width of {self.shared_ffn_hidden}", ("kp2",)
+            )
+        if layout.split == "CR" and self.hidden % kp1:
+            return Fault(f"kp1={kp1} does not divide hidden={self.hidden}, as split=CR needs", ("kp1",))
+        if job.train.seq_len % kp1:
+            return Fault(f"kp1={kp1} does not divide seq_len={job.train.seq_len}", ("kp1",))
+        return None
+
+    def experts_fault(self, job: Job) -> Fault | None:
+        if not self.experts:
+            return super().experts_fault(job)
+        layout = job.parallelism
+        ep, etp, spare = layout.ep, layout.etp, layout.redundant_experts
+        stage_devices = job.devices // layout.pp
+        if min(ep, etp) < 1 or stage_devices % (ep * etp):
+            return Fault(
+                f"ep·etp = {ep}·{etp} does not divide a stage's {stage_devices} devices", ("ep", "etp")
+            )
+        if self.expert_width % etp:
+            return Fault(f"etp={etp} does not divide an expert's width of {self.expert_width}", ("etp",))
+        if spare and layout.placement == "contiguous":
+            return Fault(f"redundant_experts={spare} needs placement=global or node_local")
+        if (self.experts + spare) % ep:
+            return Fault(
+                f"ep={ep} does not divide {self.experts} experts + {spare} redundant",
+                ("ep", "redundant_experts"),
+            )
+        if (self.experts + spare) // ep > self.experts // placement_domains(job)[0]:
+            return Fault(
+                f"redundant_experts={spare} would put two copies on one device", ("redundant_experts",)
+            )
+        return None
+
+    def batch_fault(self, job: Job) -> Fault | None:
+        layout, train = job.parallelism, job.train
+        kp1, kp2 = layout.kp1, layout.kp2
+        if layout.split == "CR" and train.seq_len % kp2:
+            return Fault(f"kp2={kp2} does not divide seq_len={train.seq_len}, as split=CR needs", ("kp2",))
+        if kp1 > 1 and layout.cp_algo == "ring" and train.seq_len % (2 * kp1):
+            return Fault(
+                f"2·kp1 = {2 * kp1} does not divide seq_len={train.seq_len}, as a ring needs", ("kp1",)
+            )
+        if layout.cp_algo == "ulysses" and self.heads % (kp1 * kp2):
+            return Fault(
+                f"kp1·kp2 = {kp1}·{kp2} does not divide the {self.heads} heads, as ulysses needs",
+                ("kp1", "kp2"),
+            )
+        return None
