@@ -3,14 +3,17 @@
 import json
 import re
 from contextlib import suppress
+from math import prod
 from pathlib import Path
 from typing import Any, get_args
 
+from simlib.formats.table import column_name
 from simlib.formats.text import quantity, read_json, read_yaml, whole_number
 from simlib.network.astra_phase import IN_TURN
 from simlib.spec.astra import AstraNetwork, AstraSystem, Dimension, Topology
 from simlib.spec.errors import InputError, nearest_name
-from simlib.spec.hardware import MIN_RATE
+from simlib.spec.fields import MIN_RATE
+from simlib.spec.job import MAX_DEVICES
 
 MAX_CHUNKS = 4096
 MAX_DIMENSIONS = 16
@@ -28,18 +31,21 @@ _COLUMNS = ("topology", "npus_count", "bandwidth", "latency")
 
 def read_system(path: Path) -> AstraSystem:
     """Return a system.json. As in ASTRA-sim, unknown keys are ignored."""
-    keys = read_json(path)
-    if not isinstance(keys, dict):
+    written = read_json(path)
+    if not isinstance(written, dict):
         raise InputError(f"{path} should hold one JSON object, as ASTRA-sim's system.json does")
+    keys = _respelt(written, "-", path)
+
+    def is_on(key: str) -> bool:
+        value = keys.get(key, 0)
+        return value is True or (value is not False and whole_number(_number(value), f"{path}: {key}") > 0)
+
     for key, value in keys.items():
-        if value and (key == "model-shared-bus" or "custom" in key):
-            raise InputError(f"{path}: {key} is not modelled in process; remove it")
+        if is_on(key) if key == "model-shared-bus" else value and "custom" in key:
+            raise InputError(f"{path}: {key:.60} is not modelled in process; remove it")
 
     def chunks(key: str, default: int | None = None) -> int:
-        count = whole_number(keys.get(key, default), f"{path}: {key}", least=1)
-        if count > MAX_CHUNKS:
-            raise InputError(f"{path}: {key} is {count}: give at most {MAX_CHUNKS}")
-        return count
+        return whole_number(keys.get(key, default), f"{path}: {key}", 1, MAX_CHUNKS)
 
     def rate(key: str) -> float:
         return _rate(keys.get(key), f"{path}: {key}")
@@ -57,8 +63,8 @@ def read_system(path: Path) -> AstraSystem:
         endpoint_delay_ns=whole_number(keys.get("endpoint-delay", 10), f"{path}: endpoint-delay"),
         hierarchical=optimization == "localBWAware",
         memory_gb_per_s=rate("local-mem-bw") if "local-mem-bw" in keys else None,
-        roofline_tflops=rate("peak-perf") if keys.get("roofline-enabled") else None,
-        replay_only=bool(keys.get("replay-only")),
+        roofline_tflops=rate("peak-perf") if is_on("roofline-enabled") else None,
+        replay_only=is_on("replay-only"),
     )
 
 
@@ -82,7 +88,7 @@ def system_text(system: AstraSystem) -> str:
 
 def read_network(path: Path) -> AstraNetwork:
     """Return a network.yml. Its bandwidth is in GiB/s, although ASTRA-sim's examples say GB/s."""
-    keys = read_yaml(path)
+    keys = _respelt(read_yaml(path), "_", path)
     for key in _COLUMNS:
         if not isinstance(keys.get(key), list) or not 1 <= len(keys[key]) <= MAX_DIMENSIONS:
             raise InputError(
@@ -90,8 +96,8 @@ def read_network(path: Path) -> AstraNetwork:
             )
         if len(keys[key]) != len(keys["topology"]):
             counts = f"{key} has {len(keys[key])} values and topology {len(keys['topology'])}"
-            raise InputError(f"{path}: {counts}; give each list one for each dimension")
-    return tuple(
+            raise InputError(f"{path}: {counts}; give one for each dimension, with decimal points")
+    network = tuple(
         Dimension(
             _name(topology, get_args(Topology), f"{path}: topology"),
             whole_number(size, f"{path}: npus_count", least=2),
@@ -100,6 +106,9 @@ def read_network(path: Path) -> AstraNetwork:
         )
         for topology, size, bandwidth, latency in zip(*(keys[key] for key in _COLUMNS), strict=True)
     )
+    if prod(dimension.size for dimension in network) > MAX_DEVICES:
+        raise InputError(f"{path}: npus_count makes over {MAX_DEVICES:,} devices; give fewer")
+    return network
 
 
 def network_text(network: AstraNetwork) -> str:
@@ -108,8 +117,17 @@ def network_text(network: AstraNetwork) -> str:
     return "".join(f"{key}: [ {', '.join(map(str, values))} ]{unit}\n" for key, values, unit in columns)
 
 
+def _respelt(keys: dict[Any, Any], joint: str, path: Path) -> dict[str, Any]:
+    """Unknown keys are ignored, so one in another letter case would silently give way to its default."""
+    respelt: dict[str, Any] = {}
+    for key, value in keys.items():
+        if respelt.setdefault(name := column_name(str(key)).replace("_", joint), value) is not value:
+            raise InputError(f"{path} has {name:.60} twice: keep one")
+    return respelt
+
+
 def _algorithms(names: Any, kind: str, where: str) -> tuple[str, ...]:
-    if not isinstance(names, list):
+    if not isinstance(names, list) or len(names) > MAX_DIMENSIONS:
         raise InputError(f'{where} should be a list with a name for each dimension, such as ["ring"]')
     known = (*_ALGORITHMS, IN_TURN) if kind == "all_to_all" else _ALGORITHMS
     for name in names:
@@ -123,7 +141,7 @@ def _algorithms(names: Any, kind: str, where: str) -> tuple[str, ...]:
 def _name(value: Any, known: tuple[str, ...], where: str) -> Any:
     """Return the known name that a value spells, in any letter case."""
     for name in known:
-        if name.lower() == str(value).lower():
+        if name.lower() == str(value).strip().lower():
             return name
     if value is None:
         raise InputError(f"{where} is missing: choose from {', '.join(known)}")

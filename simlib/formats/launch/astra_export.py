@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 
 from simlib.formats.astra_cluster import network_text, system_text
 from simlib.formats.launch.launcher import Export, Target
-from simlib.formats.traces.astra_text import Part, Row, TextWorkload, workload_text
+from simlib.formats.traces.astra_text import Part, TextWorkload, workload_text
 from simlib.formats.traces.chakra_groups import GROUPS_FILE, NETWORK_FILE, groups_text
 from simlib.formats.traces.chakra_writer import Traces, check_ranks
+from simlib.formats.traces.layer_rows import Row
 from simlib.graph.nodes import Graph
 from simlib.network.astra_setup import network_of, system_of
 from simlib.spec.hardware import Hardware
@@ -102,7 +103,7 @@ def _text_workload(phases: "Phases") -> TextWorkload:
         for index, (first, second, third) in enumerate(zip_longest(forward, *backward, fillvalue=Part(0))):
             rows.append(Row(name + f"_{index}" * (count > 1), (first, second, third)))
     forward_moves, input_moves, weight_moves = (
-        any(row.parts[which].size_bytes for row in rows) for which in range(3)
+        any(row.parts[which][2] for row in rows) for which in range(3)
     )
     splits_model = forward_moves or input_moves
     return TextWorkload(

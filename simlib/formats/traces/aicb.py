@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simlib.formats.table import SAMPLE_LINES, Record, Table, column_name, read_table
-from simlib.formats.text import quantity
+from simlib.formats.text import quantity, whole_number
 from simlib.formats.traces.trace import Target, TraceFormat
 from simlib.graph.log import CallKind, CommLog, LoggedCall, LoggedGroup
 from simlib.graph.recorder import Recorder
@@ -22,8 +22,9 @@ from simlib.spec.errors import InputError, nearest_name
 from simlib.spec.job import MAX_DEVICES
 
 MAX_BYTES = 2**26
-MAX_CALLS = 2**25
-MAX_STEPS = 2**20
+MAX_CALLS = 2**24
+MAX_STEPS = 2**19
+_BATCH = 2**16
 KINDS: dict[str, CallKind] = {
     "all_reduce": "all_reduce",
     "all_gather": "all_gather",
@@ -100,9 +101,7 @@ def _row(table: Table, record: Record) -> _Row:
     def whole(column: str, most: int) -> int | None:
         if column not in cells:
             return None
-        if (value := number(column)) % 1 or not 1 <= value <= most:
-            raise InputError(f"{where}: {column} is {value:g}: give a whole number from 1 to {most}")
-        return int(value)
+        return whole_number(number(column), f"{where}: {column}", 1, most)
 
     op, group = (cells.get(name, "").lower().rpartition(".")[2] for name in ("comm_type", "comm_group"))
     if not op:
@@ -176,16 +175,18 @@ def _recorded(path: Path, rows: Sequence[_Row], layout: _Layout) -> Recorder:
             epoch.append((recorder.number(call), logged_s, gap_s / row.times, row.times))
             gap_s = 0.0
             continue
-        repeats = row.times if row else 1
-        calls, steps = calls + repeats * sum(each[3] for each in epoch), steps + repeats
+        repeats, length = row.times if row else 1, sum(each[3] for each in epoch)
+        calls, steps = calls + repeats * length, steps + repeats
         if calls > MAX_CALLS or steps > MAX_STEPS:
             raise InputError(f"{path} may count {MAX_CALLS:,} calls in {MAX_STEPS:,} steps: keep fewer steps")
         if row and row.elapsed and is_result:  # what the rows leave of the iteration's length
             gap_s += max(row.elapsed / 1e3 - spent_s, 0.0)
-        numbers, times_s, gaps_s, counts = np.array(epoch).reshape(-1, 4).T
-        columns = [np.repeat(each, counts.astype(np.int64)) for each in (numbers, times_s, gaps_s)]
+        columns = np.array(epoch).reshape(-1, 4).T
+        numbers, ends = columns[0].astype(np.int64), np.cumsum(columns[3])
         for _ in range(repeats):
-            recorder.extend(columns[0].astype(np.int64), columns[1], columns[2])
+            for start in range(0, length, _BATCH):
+                at = ends.searchsorted(np.arange(start, min(start + _BATCH, length)), "right")
+                recorder.extend(numbers[at], columns[1][at], columns[2][at])
             if row and is_startup:
                 recorder.end_startup(gap_s)
             elif row or gap_s:
@@ -196,8 +197,8 @@ def _recorded(path: Path, rows: Sequence[_Row], layout: _Layout) -> Recorder:
 
 
 def _recognises(head: bytes) -> bool:
-    lines = head.lower().replace(b" ", b"_").splitlines()[: 2 * SAMPLE_LINES]
+    lines = head.lower().replace(b" ", b"_").replace(b"-", b"_").splitlines()[: 2 * SAMPLE_LINES]
     return any(b"comm_type" in line and b"msg_size" in line for line in lines)
 
 
-FORMAT = TraceFormat.of_logs("AICB's CSV", _recognises, read_log)
+FORMAT = TraceFormat("AICB's CSV", _recognises, read_log=read_log)

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from graphlib import CycleError, TopologicalSorter
@@ -13,9 +14,7 @@ from simlib.formats.astra_cluster import read_network
 from simlib.formats.traces.chakra_groups import (
     GROUPS_FILE,
     NETWORK_FILE,
-    Ranks,
     as_tiles,
-    group_of,
     read_groups,
 )
 from simlib.formats.traces.chakra_records import KINDS, CommType, NodeType, attributes_of, read_nodes
@@ -88,8 +87,8 @@ class _Reader:
         self._records: dict[bytes, _Record] = {}
         self._actions: dict[tuple[object, ...], _Action] = {}
         self._network_in = cache(read_network)
-        self._groups: dict[str, Ranks] | None = None
-        self._first_joins: dict[Ranks, tuple[int, Counter[Collective]]] = {}
+        self._groups: dict[str, Sequence[int]] | None = None
+        self._first_joins: dict[Sequence[int], tuple[int, Counter[Collective]]] = {}
 
     def nodes_of(self, rank: int) -> list[Node]:
         """Return a rank's nodes by id, which is their priority."""
@@ -225,7 +224,7 @@ class _Reader:
                 f"give a flag for each dimension, one of them true, or put its own {NETWORK_FILE} beside it"
             )
         members = Dimensions(sizes, flags[: len(sizes)])
-        return members if sizes == simulated else as_tiles(group_of(rank, members), self.devices)
+        return members if sizes == simulated else as_tiles(ranks_with(members, rank), self.devices)
 
     def _disagreement(self, rank: int, nodes: list[Node]) -> tuple[int, str] | None:
         """Find a collective that the first of its group's ranks runs with another kind or size."""
@@ -233,9 +232,9 @@ class _Reader:
         for place, node in enumerate(nodes):
             if isinstance(node.work, Join):
                 joins[node.work.members].append((node.work.collective, place))
-        by_group: dict[Ranks, list[tuple[Collective, int]]] = defaultdict(list)
+        by_group: dict[Sequence[int], list[tuple[Collective, int]]] = defaultdict(list)
         for members, own in joins.items():
-            by_group[group_of(rank, members)] += own
+            by_group[ranks_with(members, rank)] += own
         for ranks, own in by_group.items():
             counts = Counter(collective for collective, _ in own)
             first, wanted = self._first_joins.setdefault(ranks, (rank, counts))
@@ -261,4 +260,4 @@ def _recognises(head: bytes) -> bool:
     return bool(starts_well and re.search(rb"[\0-\x08]", head))
 
 
-FORMAT = TraceFormat("Chakra traces", _recognises, read_trace)
+FORMAT = TraceFormat("Chakra traces", _recognises, read_graph=read_trace, keys=("groups",))

@@ -1,7 +1,7 @@
 """The two ways in which a Chakra collective names its ranks: network dimensions, or a group in a file."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
 from operator import mul
 from pathlib import Path
@@ -40,15 +40,17 @@ def involved_dimensions(ranks: Ranks, sizes: tuple[int, ...]) -> tuple[bool, ...
     return involved if Dimensions(sizes, involved).size == len(ranks) else None
 
 
-def as_tiles(ranks: Ranks, devices: int) -> Members:
-    """Return ranks as one of the groups that tile the cluster, if they are, so that ranks can share nodes."""
-    stride = ranks[1] - ranks[0] if len(ranks) > 1 else 1
-    group = Group("group", len(ranks), stride)
-    tiles = devices % (len(ranks) * stride) == 0 and group_of(ranks[0], group) == ranks
-    return group if tiles else ranks
+def as_tiles(ranks: Sequence[int], devices: int) -> Members:
+    """Return ranks as one of the groups that tile the cluster, if they are, so that ranks can share nodes.
+
+    They come as ``ranks_with`` gives them, so a large group is a range, and costs no more than a small one.
+    """
+    group = Group("group", len(ranks), ranks[1] - ranks[0] if len(ranks) > 1 else 1)
+    tiles = devices % (group.size * group.stride) == 0 and ranks_with(group, ranks[0]) == ranks
+    return group if tiles else tuple(ranks)
 
 
-def read_groups(path: Path, devices: int) -> dict[str, Ranks]:
+def read_groups(path: Path, devices: int) -> dict[str, Sequence[int]]:
     groups = read_json(path, MAX_BYTES)
     if not isinstance(groups, dict):
         raise InputError(f'{path} should give each group\'s ranks, as in {{"1": [0, 1], "2": [2, 3]}}')
@@ -56,7 +58,7 @@ def read_groups(path: Path, devices: int) -> dict[str, Ranks]:
         known = isinstance(ranks, list) and all(type(rank) is int and 0 <= rank < devices for rank in ranks)
         if not known or len(set(ranks)) < len(ranks):
             raise InputError(f"{path}: group {name:.40} should list ranks from 0 to {devices - 1}, each once")
-    return {name: tuple(sorted(ranks)) for name, ranks in groups.items()}
+    return {name: ranks_with(tuple(ranks), ranks[0]) for name, ranks in groups.items() if ranks}
 
 
 def group_names(groups: Iterable[Ranks]) -> dict[Ranks, str]:

@@ -8,11 +8,12 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from enum import IntEnum
 from functools import cache
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
 from simlib.formats.files import read_bytes
+from simlib.graph.nodes import MAX_NODES
 from simlib.spec.errors import InputError
 from simlib.spec.operations import CollectiveKind
 
@@ -153,7 +154,10 @@ def read_nodes(path: Path, convert: Callable[[Any], T], known: dict[bytes, T]) -
     Ranks repeat each other's records, so ``known`` keeps those that were met, and they are parsed once.
     A first record with no node type is the metadata. A file that lacks it keeps its first node.
     """
-    for offset, record in _records(path):
+    records = list(islice(_records(path), MAX_NODES + 1))
+    if len(records) > MAX_NODES:
+        raise InputError(f"{path}: one rank's trace may hold {MAX_NODES:,} records; trace fewer steps")
+    for offset, record in records:
         if (converted := known.get(record)) is None:
             node = _parsed("Node", record)
             if offset == 0 and not (node and node.type) and _parsed("GlobalMetadata", record):

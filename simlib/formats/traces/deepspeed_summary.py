@@ -1,12 +1,14 @@
 """The table that DeepSpeed's ``log_summary()`` prints, with or without its stragglers."""
 
 import re
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from simlib.formats.lines import read_lines
+from simlib.formats.lines import filled_lines
 from simlib.formats.traces import deepspeed
 from simlib.formats.traces.deepspeed import NUMBER, SIZE
 from simlib.formats.traces.trace import Target, TraceFormat
@@ -15,10 +17,16 @@ from simlib.graph.recorder import MAX_DISTINCT_CALLS
 from simlib.spec.errors import InputError
 
 STRAGGLER_HEADING = "Total straggler"
-_HEADER = re.compile(r"Comm\.\sOp\s+Message\sSize", re.IGNORECASE)
+MAX_LINES = 2**19
+MAX_BLOCKS = 2**8
+"""So much is read from the last table's header on."""
+_HEADER = re.compile(r"Comm\.[^\S\n]++Op[^\S\n]++Message[^\S\n]++Size", re.IGNORECASE)
+_MAIN_HEADER = re.compile(rf"{_HEADER.pattern}(?!.{{0,200}}straggler)", re.IGNORECASE)
 _NAME = re.compile(r"[\s>`]*([A-Za-z_][\w.]*)(?: \| \[Caller Func: [^\]]*\])?\s*")
-_ROW_START = re.compile(rf"[\s>]*({SIZE})\s")
-_ROW = re.compile(_ROW_START.pattern + r"\s*([1-9]\d{0,11})" + rf"\s+({NUMBER})" * 4 + r"[\s`]*")
+_ROW = re.compile(rf"[\s>]*({SIZE})\s+([1-9]\d{{0,11}})" + rf"\s+({NUMBER})" * 4 + r"[\s`]*")
+_ROW_START = re.compile(r"[\s>]*\d[\d.,]* ?[KMGTP]?i?B\b", re.IGNORECASE)
+_ROW_END = re.compile(r"(?: -?\d[\d,]*+\.\d\d| -?\d++,\d\d){4}[\s`]*$")
+_DIGITS_ALIKE = str.maketrans("123456789", "0" * 9)
 
 
 class _Row(NamedTuple):
@@ -72,41 +80,58 @@ def _waits_s(rows: list[_Row]) -> dict[LoggedCall, float]:
 
 
 def _last_tables(path: Path) -> tuple[list[_Row], list[_Row]]:
+    """Return the last table and its stragglers. Other output may lie between their rows, and after them."""
     rows: list[_Row] = []
     straggler_rows: list[_Row] = []
-    table, op, prefix, damaged = None, None, "", None
-    for number, line in _filled_lines(path):
+    table, op, prefix, damaged, foreign = rows, None, "", None, None
+    for number, spaced in islice(_from_last_header(path), MAX_LINES):
         if damaged:  # only the file's last line may be cut off
-            wanted = "a size, a count and four numbers under an operation's name"
+            wanted = "a size, a count and four numbers with decimal points, under an operation's name"
             raise InputError(f"{path}, line {damaged}: a row of the summary has {wanted}; mend or remove it")
+        line = " ".join(spaced.split()) + " "
         if header := _HEADER.search(line):
-            prefix, op = line[: header.start()].rstrip(), None  # such as a launcher's label of the rank
-            table = straggler_rows = []
-            if STRAGGLER_HEADING.lower() not in line.lower():
-                table = rows = []
-        elif table is not None:
-            line = line.removeprefix(prefix)
-            if name := _NAME.fullmatch(line):
-                op = name[1]
-            elif op and (row := _ROW.fullmatch(line)):
-                figures = tuple(map(float, row.groups()[2:]))
-                table.append(_Row(deepspeed.call_of(op, row[1]), int(row[2]), figures))
-                if len(table) > MAX_DISTINCT_CALLS:
-                    raise InputError(f"{path} has over {MAX_DISTINCT_CALLS:,} rows: log a shorter run")
-            elif _ROW_START.match(line):
-                damaged = number
+            table, op, foreign = rows if _MAIN_HEADER.search(line) else straggler_rows, None, None
+            prefix = line[: header.start()].rstrip().translate(_DIGITS_ALIKE)  # a rank's label, or a time
+            table.clear()
+            continue
+        if line[: len(prefix)].translate(_DIGITS_ALIKE) == prefix:
+            line = line[len(prefix) :]
+        if name := _NAME.fullmatch(line):
+            op, foreign = name[1], None
+        elif op and (row := _ROW.fullmatch(line)):
+            if foreign:
+                doubt = f"is no operation's name, so the rows below it count as {op:.40}"
+                warnings.warn(f"{path}, line {foreign} {doubt}", stacklevel=1)
+            table.append(
+                _Row(deepspeed.call_of(op, row[1]), int(row[2]), tuple(map(float, row.groups()[2:])))
+            )
+            foreign = None
+            if len(table) > MAX_DISTINCT_CALLS:
+                raise InputError(f"{path} has over {MAX_DISTINCT_CALLS:,} rows: log a shorter run")
+        elif (_ROW_START.match(line) and not foreign) or (_ROW_END.search(line) and "B " in line.upper()):
+            damaged = number
+        else:
+            foreign = foreign or number
+    if damaged:
+        warnings.warn(f"{path}, line {damaged}: a row is cut off or garbled, and is left out", stacklevel=1)
     return rows, straggler_rows
 
 
-def _filled_lines(path: Path) -> Iterator[tuple[int, str]]:
-    """Yield the lines that hold anything, with each run of white space as one space."""
-    for number, line in read_lines(path):
-        if words := deepspeed.without_colours(line).split():
-            yield number, " ".join(words) + " "
+def _from_last_header(path: Path) -> Iterator[tuple[int, str]]:
+    kept: list[str] = []
+    first = line = 1
+    for block in deepspeed.plain_blocks(path):
+        if headers := list(_MAIN_HEADER.finditer(block)):
+            start = block.rfind("\n", 0, headers[-1].start()) + 1
+            kept, first = [block[start:]], line + block.count("\n", 0, start)
+        elif 0 < len(kept) < MAX_BLOCKS:
+            kept.append(block)
+        line += block.count("\n")
+    return filled_lines(kept, first)
 
 
 def _recognises(head: bytes) -> bool:
     return bool(_HEADER.search(deepspeed.without_colours(head.decode(errors="replace"))))
 
 
-FORMAT = TraceFormat.of_logs("DeepSpeed's summary table", _recognises, read_log)
+FORMAT = TraceFormat("DeepSpeed's summary table", _recognises, read_log=read_log, amid_output=True)

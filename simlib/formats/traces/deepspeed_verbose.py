@@ -16,10 +16,13 @@ from simlib.formats.traces.deepspeed_summary import STRAGGLER_HEADING, straggler
 from simlib.formats.traces.trace import Target, TraceFormat
 from simlib.graph.boundaries import Batch, Stepper
 from simlib.graph.log import CommLog
-from simlib.graph.recorder import Floats, Numbers, Recorder
+from simlib.graph.recorder import MAX_DISTINCT_CALLS, Recorder
+from simlib.spec.arrays import Floats, Ints
 from simlib.spec.errors import InputError
 
 MARK = "comm op:"
+MAX_NAMES = 2**12
+"""Of an operation with its caller."""
 RISING_CALLS = 20
 """So many times of one name that never fall are no chance."""
 _CALL = re.compile(
@@ -78,14 +81,13 @@ class _Reader:
         self.recorder, self.clock = Recorder(path), _Clock()
         self.stepper = Stepper(self.recorder, target.startup_calls, target.step_calls)
         self.places: dict[tuple[str, str], int] = {}
-        self.facts: list[tuple[int, int, int]] = []
-        """Of each printed name and size: its number, its name's, and its bytes if it is unrooted."""
         self.table = np.zeros((0, 3), np.int64)
+        """Of each printed name and size: its number, its name's, and its bytes if it is unrooted."""
         self.names: dict[str, int] = {}
         self.series: dict[int, _Series] = {}
         self.bandwidths_gbps = 0.0, 0.0
         self.stated_world: int | None = None
-        self.lines = self.unread = self.first_unread = 0
+        self.lines = self.calls = self.unread = self.first_unread = 0
         self.has_stragglers = False
 
     def read(self, block: str) -> None:
@@ -103,39 +105,44 @@ class _Reader:
             self._note_bandwidths(telling_bytes / np.maximum(times_s, 1e-5), names, tails)
             gaps_s = self.clock.gaps_s(between, others[:-1], times_s)
         self.lines += len(heads) + between.count("\n")
-        self.stepper.add(Batch(numbers.copy(), times_s, gaps_s, marks))
+        self.calls += len(heads)
+        if heads or marks:
+            self.stepper.add(Batch(numbers.copy(), times_s, gaps_s, marks))
 
     def _skim(self, block: str, text: str) -> None:
         """Look through the text that is no call."""
         if unread := text.count(MARK):
             if not self.unread:
                 lines = enumerate(block.split("\n"), self.lines + 1)
-                self.first_unread = next(at for at, line in lines if MARK in _CALL.sub("", line))
+                self.first_unread = next((at for at, line in lines if MARK in _CALL.sub("", line)), 1)
             self.unread += unread
         if not self.stated_world and "_size ." in text and (stated := _STATED_WORLD.search(text)):
             self.stated_world = int(stated[1])
         self.has_stragglers |= STRAGGLER_HEADING in text
 
-    def _places(self, heads: list[str], sizes: list[str]) -> Numbers:
+    def _places(self, heads: list[str], sizes: list[str]) -> Ints:
         try:
             return np.fromiter(map(self.places.__getitem__, zip(heads, sizes, strict=True)), np.int64)
         except KeyError:
-            for head, size in dict.fromkeys(zip(heads, sizes, strict=True)):
-                if (head, size) not in self.places:
-                    self._learn(head, size)
-            self.table = np.array(self.facts, np.int64)
+            printed = dict.fromkeys(zip(heads, sizes, strict=True))
+            self.table = np.vstack(
+                (self.table, [self._learn(*each) for each in printed if each not in self.places])
+            )
             return self._places(heads, sizes)
 
-    def _learn(self, head: str, size: str) -> None:
+    def _learn(self, head: str, size: str) -> tuple[int, int, int]:
         """AICB prints a like line, with a group and with whole buffers."""
         op = head.partition("|")[0].strip().removeprefix("CommType.")
         call = deepspeed.call_of(op, size, whole_buffers="comm group" in head)
         name = self.names.setdefault(head, len(self.names))
-        self.places[head, size] = len(self.facts)
+        self.places[head, size] = len(self.places)
+        if len(self.names) > MAX_NAMES or len(self.places) > MAX_DISTINCT_CALLS:
+            limits = f"{MAX_NAMES:,} operations and callers, in {MAX_DISTINCT_CALLS:,} different sizes"
+            raise InputError(f"{self.path}: a log may have {limits}; keep fewer steps of it")
         telling_bytes = min(call.size_bytes, 2**62) * (call.kind in deepspeed.UNROOTED)
-        self.facts.append((self.recorder.number(call), name, telling_bytes))
+        return self.recorder.number(call), name, telling_bytes
 
-    def _follow(self, names: Numbers, times_s: Floats) -> None:
+    def _follow(self, names: Ints, times_s: Floats) -> None:
         """Watch for running totals, and turn them into times if so asked."""
         for name in np.unique(names).tolist():
             series = self.series.setdefault(name, _Series())
@@ -151,7 +158,7 @@ class _Reader:
                     raise InputError(f"{self.path} has times that fall: leave out running_totals=true")
                 times_s[own] = changes_s
 
-    def _note_bandwidths(self, rates: Floats, names: Numbers, tails: list[str]) -> None:
+    def _note_bandwidths(self, rates: Floats, names: Ints, tails: list[str]) -> None:
         """Keep the largest printed pair, whose rounding matters least."""
         for name in np.unique(names[rates > 0]):
             if found := _BANDWIDTHS.search(tails[np.argmax(rates * (names == name))]):
@@ -163,6 +170,7 @@ class _Reader:
                 wanted = f"`{MARK} NAME | time (ms): 0.25 | msg size: 1.5 KB`"
                 raise InputError(f"{self.path}, line {self.first_unread}: a call should read {wanted}")
             raise InputError(f"{self.path} holds no communication: {deepspeed.HOW_TO_LOG}")
+        self._check_boundaries()
         self._warn()
         world_size, notes = deepspeed.inferred_world_size(*self.bandwidths_gbps)
         if not world_size and self.stated_world:
@@ -176,6 +184,12 @@ class _Reader:
         waits_s = stragglers_s(self.path) if self.has_stragglers else {}
         timings = {call: each._replace(straggler_s=waits_s.get(call)) for call, each in log.timings.items()}
         return replace(log, timings=timings)
+
+    def _check_boundaries(self) -> None:
+        given = {"startup_calls": self.target.startup_calls, "step_calls": self.target.step_calls}
+        if sum(filter(None, given.values())) > self.calls:
+            keys = " plus ".join(f"{key}={count}" for key, count in given.items() if count)
+            raise InputError(f"{keys} is more than the {self.calls} calls of {self.path}: give fewer")
 
     def _warn(self) -> None:
         if self.unread:
@@ -201,4 +215,10 @@ def _recognises(head: bytes) -> bool:
     return MARK in deepspeed.without_colours(head.decode(errors="replace"))
 
 
-FORMAT = TraceFormat.of_logs("DeepSpeed's verbose log", _recognises, read_log)
+FORMAT = TraceFormat(
+    "DeepSpeed's verbose log",
+    _recognises,
+    read_log=read_log,
+    keys=("startup_calls", "step_calls", "running_totals"),
+    amid_output=True,
+)

@@ -116,9 +116,7 @@ def _world_size(info: Any, path: Path) -> int | None:
 
 
 def _ranks(value: Any, where: str) -> int:
-    if (ranks := whole_number(value, where, 1)) > MAX_DEVICES:
-        raise InputError(f"{where} is {ranks}: give at most {MAX_DEVICES}")
-    return ranks
+    return whole_number(value, where, 1, MAX_DEVICES)
 
 
 def _kind(name: str) -> CallKind | None:
@@ -241,8 +239,8 @@ def _recorded(path: Path, made: Sequence[_Made], steps: Sequence[_Event]) -> Rec
 
 
 def _recognises(head: bytes) -> bool:
-    is_object = head.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{")
+    is_object = head.lstrip().startswith(b"{")
     return is_object and bool(re.search(rb'"(traceEvents|deviceProperties|distributedInfo)"', head))
 
 
-FORMAT = TraceFormat.of_logs("PyTorch profiler JSON", _recognises, read_log)
+FORMAT = TraceFormat("PyTorch profiler JSON", _recognises, read_log=read_log)

@@ -4,20 +4,22 @@ It shares its columns with ASTRA-sim's text, but times are in nanoseconds and ev
 """
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
 from math import gcd
 from pathlib import Path
 from typing import NamedTuple
 
-from simlib.formats.text import read_text
-from simlib.formats.traces.astra_text import (
+from simlib.formats.text import whole_number
+from simlib.formats.traces.layer_rows import (
     FORWARD,
     INPUT_GRAD,
     KINDS,
-    MAX_BYTES,
+    MAX_ROWS,
     WEIGHT_GRAD,
+    Row,
     cell_number,
-    check_columns,
+    read_rows,
 )
 from simlib.formats.traces.trace import Target, Trace, TraceFormat
 from simlib.graph.nodes import Call, Compute, Graph, Join, Node, check_length
@@ -40,27 +42,14 @@ _COMMUNICATING: dict[str, tuple[int, ...]] = {
 _COLLECTIVE = re.compile(f"({'|'.join(KINDS)})(|_EP|_DP_EP)")
 
 
-class _Part(NamedTuple):
-    time_ns: float
-    collective: str
-    size_bytes: float
-
-
-class _Row(NamedTuple):
-    name: str
-    parts: tuple[_Part, ...]
-
-
 class _Header(NamedTuple):
     where: str
     policy: str
     values: dict[str, list[float]]
 
     def count(self, key: str, default: int = 1) -> int:
-        value = (self.values.get(key) or [0])[0] or default
-        if value % 1 or value > MAX_DEVICES:
-            raise InputError(f"{self.where}: {key} is {value:g}: give a whole number up to {MAX_DEVICES}")
-        return int(value)
+        value = (self.values.get(key) or [0])[0]
+        return whole_number(value, f"{self.where}: {key}", most=MAX_DEVICES) or default
 
     def rows_at(self, key: str, rows: int) -> set[int]:
         """Return the row indices that follow a count."""
@@ -71,10 +60,10 @@ class _Header(NamedTuple):
 
 
 def read_trace(path: Path, target: Target) -> Trace:
-    header, rows = _read(path)
+    policy, words, where, rows = read_rows(path, _COMMUNICATING)
+    header = _Header(where, policy, _values(" ".join(words).replace(":", " ").split(), where))
     own_devices = header.count("all_gpus", 0)
-    if not (devices := target.devices or own_devices):
-        raise InputError(f"{path} does not say how many devices run it: set devices=")
+    devices = target.devices_for(path, own_devices)
     notes = ["Read as SimAI's text: times are in ns, and every size is the whole buffer."]
     groups = _groups(header, target, devices, notes)
     if own_devices and own_devices != devices:
@@ -83,9 +72,9 @@ def read_trace(path: Path, target: Target) -> Trace:
             f"and the data-parallel groups have {groups['data'].size} ranks."
         )
     steps = list(_order(header, len(rows)))
-    check_length(2 * (len(steps) + header.count("ga")), target.passes)
+    check_length(2 * len(steps), target.passes)
     nodes = _nodes(header, rows, steps, groups)
-    names = {part.collective for row in rows for part in row.parts} - {"NONE"}
+    names = {name for row in rows for _, name, _ in row.parts} - {"NONE"}
     if unknown := sorted(name[:40] for name in names if not _COLLECTIVE.fullmatch(name)):
         notes.append(f"Counted, but given no time, as in SimAI: {', '.join(unknown[:10])}.")
     if (stages := groups["pipeline"].size) > 1:
@@ -97,23 +86,8 @@ def read_trace(path: Path, target: Target) -> Trace:
     return Trace(Graph.uniform(devices, nodes).repeated(target.passes), (path,), tuple(notes))
 
 
-def _read(path: Path) -> tuple[_Header, list[_Row]]:
-    numbered = enumerate(read_text(path, MAX_BYTES).splitlines(), 1)
-    lines = [(number, cells) for number, line in numbered if (cells := line.split())]
-    if len(lines) < 3:
-        raise InputError(f"{path} has no rows: it needs the policy, the row count, and a line for each row")
-    (number, words), (count_number, count), *body = lines
-    rows = [_row(cells, f"{path}, line {line}") for line, cells in body]
-    if count[0].lstrip("0") != str(len(rows)):
-        found = f"the row count is {count[0]:.40}, but {len(rows)} rows follow"
-        raise InputError(f"{path}, line {count_number}: {found}; mend the count, or the rows")
-    return _header(" ".join(words).replace(":", " ").split(), f"{path}, line {number}"), rows
-
-
-def _header(words: list[str], where: str) -> _Header:
-    policy = "".join(words[:1]).upper()
-    if policy not in _COMMUNICATING:
-        raise InputError(f"{where}: {policy:.40} is not supported; choose from {', '.join(_COMMUNICATING)}")
+def _values(words: list[str], where: str) -> dict[str, list[float]]:
+    """Return the numbers that follow each key of the first line."""
     values: dict[str, list[float]] = {}
     latest: list[float] = []
     for index, word in enumerate(words[1:], 1):
@@ -123,16 +97,7 @@ def _header(words: list[str], where: str) -> _Header:
             latest.append(cell_number(words, index, where))
     if bare := [key for key, found in values.items() if not found]:
         raise InputError(f"{where}: {bare[0]:.40} has no value: give a number")
-    return _Header(where, policy, values)
-
-
-def _row(cells: list[str], where: str) -> _Row:
-    check_columns(cells, where)
-    parts = (
-        _Part(cell_number(cells, at, where), cells[at + 1].upper(), cell_number(cells, at + 2, where))
-        for at in (2, 5, 8)
-    )
-    return _Row(cells[0], tuple(parts))
+    return values
 
 
 def _groups(header: _Header, target: Target, devices: int, notes: list[str]) -> dict[str, Group]:
@@ -167,27 +132,25 @@ def _order(header: _Header, rows: int) -> Iterator[tuple[int, int]]:
     if header.policy == "DISTRIBUTED_INFERENCE":
         return
     checkpoints, initiates = (header.rows_at(key, rows) for key in ("checkpoints", "checkpoint_initiates"))
-    check_length(len(initiates) * len(checkpoints) + rows, 1)
-    length = rows
+    starts = sorted({0, *checkpoints})
+    again = {row: range(starts[bisect_right(starts, row) - 1], row) for row in initiates}
+    if sum(map(len, again.values())) > MAX_ROWS:
+        raise InputError(f"{header.where}: checkpoints may run {MAX_ROWS:,} rows again; initiate fewer")
     for row in reversed(range(rows)):
-        if row in initiates:
-            first = max((each for each in checkpoints if each <= row), default=0)
-            check_length(length := length + row - first, 1)
-            yield from ((again, FORWARD) for again in range(first, row))
+        yield from ((each, FORWARD) for each in again.get(row, ()))
         yield from ((row, INPUT_GRAD), (row, WEIGHT_GRAD))
 
 
 def _nodes(
-    header: _Header, rows: list[_Row], steps: list[tuple[int, int]], groups: dict[str, Group]
+    header: _Header, rows: list[Row], steps: list[tuple[int, int]], groups: dict[str, Group]
 ) -> list[Node]:
     """Only a weight gradient's collective does not block. A stage sends twice for each micro-batch."""
     nodes: list[Node] = []
     last: tuple[int, ...] = ()
     if groups["pipeline"].size > 1 and (size_bytes := header.values.get("pp_comm", [0])[0]):
         send = Join(Collective("send_recv", size_bytes), groups["pipeline"])
-        for _ in range(2 * header.count("ga")):
-            nodes.append(Node("pp_comm", send, last, Call("pp_comm", size_bytes)))
-            last = (len(nodes) - 1,)
+        nodes.append(Node("pp_comm", send, last, Call("pp_comm", size_bytes), 2 * header.count("ga")))
+        last = (0,)
     for index, which in steps:
         name, (time_ns, op, size_bytes) = rows[index].name, rows[index].parts[which]
         if header.policy != "MICRO":
@@ -200,14 +163,13 @@ def _nodes(
             group = groups[known[2] or ("data" if which == WEIGHT_GRAD else "tensor")]
             work = Join(Collective(KINDS[known[1]], size_bytes), group)
         nodes.append(Node(f"{name} {op}", work, last, Call(op, size_bytes)))
-        if which != WEIGHT_GRAD:
+        if which != WEIGHT_GRAD or header.policy == "MICRO":
             last = (len(nodes) - 1,)
     return nodes
 
 
 def _recognises(head: bytes) -> bool:
-    first_line = head.removeprefix(b"\xef\xbb\xbf").lstrip().partition(b"\n")[0]
-    return f"{TENSOR_KEY}:".encode() in first_line.lower()
+    return bool(re.search(rf"(?im)^[ \t]*+\w++[ \t,;].*\b{TENSOR_KEY}\b".encode(), head))
 
 
-FORMAT = TraceFormat("SimAI's workload text", _recognises, read_trace)
+FORMAT = TraceFormat("SimAI's workload text", _recognises, read_graph=read_trace)

@@ -1,5 +1,6 @@
 """What a reader of traces is told, and what it hands back."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -32,6 +33,15 @@ class Target:
     running_totals: bool = False
     """A verbose log's times are running totals for each name."""
 
+    def devices_for(self, path: Path, stated: int | None = None) -> int:
+        """Return the devices that were asked for, or else those that the file states."""
+        if devices := self.devices or stated:
+            return devices
+        raise InputError(f"{path} does not say how many devices run it: set devices=")
+
+
+_OPTIONAL_KEYS = ("groups", "world_size", "startup_calls", "step_calls", "running_totals")
+
 
 class Trace(NamedTuple):
     graph: Graph
@@ -43,23 +53,33 @@ class Trace(NamedTuple):
     """The calls in order, with their logged times, if the file is a log."""
 
 
-class TraceFormat(NamedTuple):
+@dataclass(frozen=True)
+class TraceFormat:
+    """A format is read either as a graph or as a log, whose graph is the chain of its calls."""
+
     name: str
     recognises: Callable[[bytes], bool]
-    """Given a file's first bytes, unzipped."""
-    read: Callable[[Path, Target], Trace]
+    """Given a file's first bytes, unzipped and without a byte-order mark."""
+    read_graph: Callable[[Path, Target], Trace] | None = None
     read_log: Callable[[Path, Target], CommLog] | None = None
-    """Of a format that holds a log. It needs no device count."""
+    """It needs no device count."""
+    keys: tuple[str, ...] = ()
+    """The optional fields of ``Target`` that it reads. Every log takes ``world_size``."""
+    amid_output: bool = False
+    """It may begin anywhere in a job's output, so ``recognises`` is given the later bytes too."""
 
-    @classmethod
-    def of_logs(
-        cls, name: str, recognises: Callable[[bytes], bool], read_log: Callable[[Path, Target], CommLog]
-    ) -> "TraceFormat":
-        """Return a format whose graph is the chain of its calls."""
-        return cls(name, recognises, lambda path, to: trace_of(read_log(path, to), path, to), read_log)
+    def read(self, path: Path, target: Target) -> Trace:
+        taken = (*self.keys, "world_size") if self.read_log else self.keys
+        for key in _OPTIONAL_KEYS:
+            if key not in taken and getattr(target, key) != getattr(Target, key):
+                warnings.warn(f"{key}= has no effect on {self.name}", stacklevel=1)
+        if self.read_log:
+            return _chain_of(self.read_log(path, target), path, target)
+        assert self.read_graph
+        return self.read_graph(path, target)
 
 
-def trace_of(log: CommLog, path: Path, target: Target) -> Trace:
+def _chain_of(log: CommLog, path: Path, target: Target) -> Trace:
     """Settle a log's world size and the device count, and return its chain."""
     if not log.counts():
         raise InputError(f"{path} holds no communication: record a run on two devices or more")
@@ -74,5 +94,9 @@ def trace_of(log: CommLog, path: Path, target: Target) -> Trace:
             f"The log of {world_size} ranks runs on {devices}: whole buffers and computation keep their size,"
             " and shards are rescaled."
         )
+    for group in {call.group: None for call in log.counts()}:
+        if group.logged_size(world_size) > world_size:
+            found = f"the group {group.name} has {group.size} ranks, and the whole run {world_size}"
+            raise InputError(f"{path}: {found}; set world_size= to the ranks of the logged run")
     log = replace(log, world_size=world_size)
     return Trace(graph_of(log, devices, target.passes), (path,), tuple(notes), log)

@@ -167,7 +167,7 @@ def test_the_text_has_exact_sizes_and_microseconds(kp1, kp2, kind, collectives, 
     assert (workload.kind, [row.name for row in workload.rows]) == (kind, ["layer0", "layer1"])
     assert [part[1:] for part in workload.rows[0].parts] == collectives
     at_peak_us = 2 * M * N * K / 8 / 312e6
-    assert all(at_peak_us < part.time_us < 1.8 * at_peak_us for part in workload.rows[0].parts)
+    assert all(at_peak_us < time_us < 1.8 * at_peak_us for time_us, *_ in workload.rows[0].parts)
 
 
 def test_a_repeated_ring_of_sends_is_written_as_sends_and_receives(tmp_path):

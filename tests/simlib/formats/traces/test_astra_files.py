@@ -3,7 +3,8 @@ import json
 import pytest
 
 from simlib.formats.astra_cluster import network_text, read_network, read_system, system_text
-from simlib.formats.traces.astra_text import Part, Row, TextWorkload, read_trace, read_workload, workload_text
+from simlib.formats.traces.astra_text import Part, TextWorkload, read_trace, read_workload, workload_text
+from simlib.formats.traces.layer_rows import Row
 from simlib.formats.traces.registry import format_of
 from simlib.formats.traces.trace import Target
 from simlib.network.astra_setup import network_of, system_of

@@ -35,13 +35,14 @@ def times_ns(trace):
 def test_sizes_are_whole_buffers_and_times_are_nanoseconds(tmp_path):
     trace = read(tmp_path)
     assert joins(trace) == [
-        *[("send_recv", 512, 2, 16)] * 2,
+        ("send_recv", 512, 2, 16),
         ("all_gather", 1000, 2, 1),
         ("all_to_all", 2000, 4, 2),
         ("all_reduce", 3000, 8, 2),
         ("reduce_scatter", 4000, 2, 8),
     ]
     assert times_ns(trace) == [100, 10, 20, 30, 200, 300]
+    assert trace.graph.nodes_of(0)[0].repeats == 2
     assert any("BROADCAST" in note for note in trace.notes)
 
 
@@ -53,8 +54,8 @@ def test_only_weight_gradients_do_not_block(tmp_path):
 
 
 def test_other_devices_change_the_data_parallel_groups(tmp_path):
-    assert [size for _, _, size, _ in joins(read(tmp_path, devices=9216))[2:]] == [2, 4, 2304, 576]
-    assert [size for _, _, size, _ in joins(read(tmp_path, devices=8))[2:]] == [2, 2, 2, 1]
+    assert [size for _, _, size, _ in joins(read(tmp_path, devices=9216))[1:]] == [2, 4, 2304, 576]
+    assert [size for _, _, size, _ in joins(read(tmp_path, devices=8))[1:]] == [2, 2, 2, 1]
 
 
 def test_a_checkpoint_runs_forward_again(tmp_path):
@@ -76,7 +77,7 @@ def test_the_first_line_tells_simai_from_astra_sim(tmp_path):
         ("all_gpus: 32", "", "set devices="),
         ("ep: 4", "ep:", "ep has no value"),
         ("checkpoints: 0", "checkpoints: 1 7", "follow checkpoints"),
-        ("\n2\n", "\n3\n", "line 2: the row count"),
+        ("\n2\n", "\n3\n", "line 2: the layer count"),
         (" 2000 ", " -5 ", "line 4, column 5"),
         ("HYBRID_TRANSFORMER_FWD_IN_BCKWD", "HYBRID_DLRM", "not supported"),
     ],
