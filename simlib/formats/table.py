@@ -11,7 +11,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from simlib.formats.text import read_text
+from simlib.formats.text import read_text, whole_number
 from simlib.spec.errors import InputError
 
 MAX_BYTES = 2**25
@@ -96,6 +96,10 @@ class Table:
                 "save the file without thousands separators, and with other than three decimals"
             )
         raise InputError(f"{where} is {repr(text)[:40] if text else 'empty'}: give a number")
+
+    def whole_number(self, text: str, line: int, column: str | int, least: int, most: int) -> int:
+        where = f"{self.path}, line {line}, column {column}"
+        return whole_number(self.number(text, line, column), where, least, most)
 
     @cached_property
     def _decimal_mark(self) -> str | None:

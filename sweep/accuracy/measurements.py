@@ -10,10 +10,11 @@ from typing import Literal, NamedTuple
 
 import simlib
 from simlib.formats.measured import kernels, runs
+from simlib.formats.measured.cells import Cells
+from simlib.formats.measured.columns import Kind, find_header
 from simlib.formats.measured.kernels import Call
-from simlib.formats.measured.runs import Cells
-from simlib.formats.table import SAMPLE_LINES, Record, Row, Table, column_name, read_table
-from simlib.spec.errors import InputError, nearest_name
+from simlib.formats.table import Record, read_table
+from simlib.spec.errors import InputError
 from simlib.spec.framework import Framework
 from simlib.spec.hardware import Hardware
 from simlib.spec.job import Job
@@ -23,31 +24,16 @@ from sweep.accuracy.base_jobs import Presets
 from sweep.accuracy.fit import Observation
 from sweep.accuracy.silent import completed
 
-Kind = Literal["runs", "gemms", "attention", "streams", "collectives"]
 Prediction = Result | float
 """A run's result, or a call's microseconds."""
 
 INDEPENDENT_ROWS = 10
 """Rows of one source share its cluster and its software, so together they weigh as this many at most."""
 COMPLETE = ("micro_batch", "vpp", "recompute", "zero")
-LABELS = ("id", "source", "sweep", "model")
-NOTES = ("software", "year", "reported_as", "assumed", "notes")
-_MEMORY_KINDS = {kind: kind for kind in ("allocated", "reserved", "nvidia-smi")}
-_HEADER_NAMES = 3  # a line with fewer known names is a title
-
-
-class _Columns(NamedTuple):
-    required: tuple[str, ...]
-    known: tuple[str, ...]
-
-
-_COLUMNS: dict[Kind, _Columns] = {
-    "gemms": _Columns(kernels.GEMM_REQUIRED, (*kernels.GEMM_INPUTS, "time_us")),
-    "attention": _Columns(kernels.ATTENTION_REQUIRED, (*kernels.ATTENTION_INPUTS, "time_us")),
-    "streams": _Columns(kernels.STREAM_REQUIRED, (*kernels.STREAM_INPUTS, "time_us")),
-    "collectives": _Columns(kernels.COLLECTIVE_REQUIRED, (*kernels.COLLECTIVE_INPUTS, "time_us")),
-    "runs": _Columns(runs.REQUIRED, (*runs.INPUTS, "step_time_s", "peak_memory_gib", "memory_kind", "oom")),
-}
+MAX_ROWS = 100_000
+MAX_STACKS = 128
+"""Spellings of a hardware with a framework. Each costs a composition of its presets."""
+_MemoryKind = Literal["allocated", "reserved", "nvidia-smi"]
 _CALL_READERS: dict[Kind, Callable[[Cells, Job], tuple[Call, Hardware]]] = {
     "gemms": kernels.gemm_call,
     "attention": kernels.attention_call,
@@ -154,8 +140,12 @@ def _observation(sample: Sample, measured: float, weight: float) -> Observation:
 def read_measurements(path: Path, presets: Presets) -> Measurements:
     """Read a table, and refuse it only for its header, or when no row is usable."""
     table = read_table(path)
-    kind, header = _header(table)
-    body = [row for row in table.rows if row.line > header.line]
+    kind, index = find_header(table)
+    header, *body = table.rows[index:]
+    if not body:
+        raise InputError(f"{path} has no rows below its header, line {header.line}")
+    if len(body) > MAX_ROWS:
+        raise InputError(f"{path} has {len(body):,} rows, and the limit is {MAX_ROWS:,}: split it")
     fitting = [row for row in body if len(row.cells) <= len(header.cells)]
     overlong = (
         f"more cells than the header's {len(header.cells)}; quote text that holds a {table.separator!r}"
@@ -164,42 +154,23 @@ def read_measurements(path: Path, presets: Presets) -> Measurements:
         line: BadRow(line, f"{path}, line {line}: {overlong}") for line, _ in body
     }
     overruled = dict.fromkeys(presets.replaced_columns, "")
-    for line, texts in replace(table, rows=[header, *fitting]).records_below(0):
+    records = [
+        Record(line, texts | overruled)
+        for line, texts in replace(table, rows=[header, *fitting]).records_below(0)
+    ]
+    if len({(texts.get("hardware"), texts.get("framework")) for _, texts in records}) > MAX_STACKS:
+        raise InputError(
+            f"{path} names over {MAX_STACKS} pairs of hardware and framework: these columns take presets"
+        )
+    for record in records:
         try:
-            rows[line] = _sample(kind, line, Cells(table, Record(line, texts | overruled)), presets)
+            rows[record.line] = _sample(kind, record.line, Cells(table, record), presets)
         except InputError as error:
-            rows[line] = BadRow(line, str(error))
+            rows[record.line] = BadRow(record.line, str(error))
     found = Measurements(path, kind, list(rows.values()))
-    if not body:
-        raise InputError(f"{path} has no rows below its header, line {header.line}")
     if not found.samples:
         raise InputError(f"no row is usable: {found.bad_rows[0].message}")
     return found
-
-
-def _header(table: Table) -> tuple[Kind, Row]:
-    """Find the first line that names columns, and the kind of table that has most of them."""
-    for row in table.rows[:SAMPLE_LINES]:
-        names = [name for name in map(column_name, row.cells) if name]
-        matches = {kind: len(set(names) & set(columns.known)) for kind, columns in _COLUMNS.items()}
-        kind = max(matches, key=matches.__getitem__)
-        if matches[kind] >= _HEADER_NAMES:
-            _check_names(f"{table.path}, line {row.line}", kind, names)
-            return kind, row
-    wanted = "; ".join(f"{', '.join(columns.required)} for {kind}" for kind, columns in _COLUMNS.items())
-    raise InputError(f"{table.path} has no header: add a line that names {wanted}")
-
-
-def _check_names(where: str, kind: Kind, names: list[str]) -> None:
-    known = (*_COLUMNS[kind].known, *LABELS, *NOTES)
-    for name in (name for name in names if name not in known):
-        nearest = nearest_name(name[:80], set(known) - set(names) or known)
-        hint = f"{nearest} Mind its unit." if nearest.endswith("?") else "remove it."
-        raise InputError(
-            f"{where}: unknown column {name[:80]} in a table of {kind}; {hint} Free text goes in notes"
-        )
-    if missing := [name for name in _COLUMNS[kind].required if name not in names]:
-        raise InputError(f"{where}: a table of {kind} also needs the columns {', '.join(missing)}")
 
 
 def _sample(kind: Kind, line: int, cells: Cells, presets: Presets) -> Sample:
@@ -227,7 +198,7 @@ def _sample(kind: Kind, line: int, cells: Cells, presets: Presets) -> Sample:
         model=cells.text("model"),
         step_time_s=cells.number("step_time_s"),
         peak_memory_gib=cells.number("peak_memory_gib"),
-        memory_kind=cells.choice("memory_kind", _MEMORY_KINDS),
+        memory_kind=cells.word("memory_kind", _MemoryKind),
         oom=cells.switch("oom"),
         time_us=cells.number("time_us"),
         complete=kind != "runs" or all(map(cells.text, COMPLETE)),

@@ -1,7 +1,6 @@
 """The rows that each line looks up, in Bagpipe's JSON Lines and in Criteo's delimited forms."""
 
 import csv
-import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
@@ -11,10 +10,12 @@ from typing import NamedTuple
 
 from simlib.embedding.batches import EMPTY_INDEX, MAX_TABLES, first_rows
 from simlib.formats.table import column_name, is_number
+from simlib.formats.text import parse_json
 from simlib.spec.errors import InputError
 
 Line = tuple[int, str]
 
+MAX_COLUMNS = 2 * MAX_TABLES
 CRITEO_COLUMNS = ["label", *(f"i{n}" for n in range(1, 14)), *(f"c{n}" for n in range(1, 27))]
 _CATEGORY = re.compile(r"c_?(\d{1,9})")
 _NUMERIC = re.compile(r"label|i_?\d+")
@@ -61,17 +62,12 @@ def json_examples(path: Path, lines: Iterable[Line], tables: Tables) -> Iterator
     """Read ``{"sparse": [...]}``, with an index or a list of indices for each table."""
     for number, text in lines:
         try:
-            yield _json_rows(text, tables)
+            yield _json_rows(parse_json(path, text, number), tables)
         except _LineError as error:
             raise InputError(f"{path}, line {number}: {error}") from None
 
 
-def _json_rows(text: str, tables: Tables) -> list[int]:
-    try:
-        example = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        cause = getattr(error, "msg", "too deep a list or too long a number")
-        raise _LineError(f"{cause}; give one whole JSON object on each line") from None
+def _json_rows(example: object, tables: Tables) -> list[int]:
     if not isinstance(example, dict) or not isinstance(sparse := example.get("sparse"), list):
         raise _LineError('there is no "sparse" list; give one, with an index or a list for each table')
     tables.expect(len(sparse))
@@ -103,7 +99,8 @@ def delimited_examples(
         names, start = _header(top)
         number = sample[max(start - 1, 0)][0]
         columns = _columns(names)
-        values = [cells[at] for cells in top[start:] for at in columns.categories if cells[at:] and cells[at]]
+        values = [cells[at] for cells in top[start:] for at in columns.categories if at < len(cells)]
+        values = list(filter(None, values))
         # All but 2% of 8-digit hashes have a letter, so neither they nor a mistyped index sway the vote.
         is_hashed = 2 * sum(bool(_HASH.fullmatch(value)) for value in values) > len(values)
         if top[start:]:
@@ -115,6 +112,8 @@ def delimited_examples(
 
 
 def _cells(text: str, separator: str) -> list[str]:
+    if text.count(separator) > MAX_COLUMNS:
+        raise _LineError(f"there are over {MAX_COLUMNS:,} cells; give one example on each line")
     if '"' not in text and " " not in text:
         return text.split(separator)
     try:
@@ -142,8 +141,7 @@ def _header(top: list[list[str]]) -> tuple[list[str], int]:
 
 
 def _columns(names: list[str]) -> _Columns:
-    while not names[-1]:
-        names = names[:-1]
+    names = names[: max(at for at, name in enumerate(names) if name) + 1]
     places: dict[int, int] = {}
     for at, name in enumerate(names):
         if (match := _CATEGORY.fullmatch(name)) and places.setdefault(int(match[1]), at) != at:

@@ -12,10 +12,10 @@ from simlib.embedding.batches import EMPTY_INDEX, MAX_LOOKUPS, MAX_TABLES, Batch
 from simlib.formats.embedding.example_lines import Tables, delimited_examples, json_examples
 from simlib.formats.lines import read_lines
 from simlib.formats.table import SAMPLE_LINES, read_table
+from simlib.formats.text import MAX_BYTES
 from simlib.spec.errors import InputError
 
-MAX_CHARACTERS = 2**42
-MAX_SIZES_BYTES = 2**20
+MAX_EXAMPLES_BYTES = 2**42
 _PART = re.compile(r"part_(\d+)\.txt(\.gz)?", re.IGNORECASE)
 
 
@@ -49,18 +49,16 @@ class ExampleReader:
 
 def read_table_sizes(path: Path) -> list[int]:
     """Read one size from each line, as Bagpipe's ``--emb-info-file`` has them, below any heading."""
-    table = read_table(path, MAX_SIZES_BYTES, comment="#")
-    sizes: list[int] = []
-    for line, cells in table.rows:
-        if not sizes and cells[0][:1].isalpha():
-            continue
-        size = table.number(cells[0], line, 1) if len(cells) == 1 else 0.0
-        if not (1 <= size <= EMPTY_INDEX and size.is_integer()):
+    table = read_table(path, MAX_BYTES, comment="#")
+    first = table.first_row(lambda row: not row.cells[0][:1].isalpha())
+    sizes = []
+    for line, cells in table.rows[first:] if first is not None else ():
+        if len(cells) > 1:
             raise InputError(
-                f"{path}, line {line}: give one table's size on each line, "
-                "as a whole number from 1 and below 2^40, with no thousands separator"
+                f"{path}, line {line} has {len(cells)} cells: give one table's size on each line, "
+                "with no other column and no thousands separator"
             )
-        sizes.append(int(size))
+        sizes.append(table.whole_number(cells[0], line, 1, 1, EMPTY_INDEX))
     if not 1 <= len(sizes) <= MAX_TABLES:
         raise InputError(f"{path} has {len(sizes)} sizes: give from 1 to {MAX_TABLES}, one on each line")
     return sizes
@@ -77,10 +75,8 @@ def _parts(folder: Path) -> list[Path]:
 
 
 def _examples(path: Path, tables: Tables) -> Iterator[list[int]]:
-    lines = ((number, text) for number, text in read_lines(path, MAX_CHARACTERS) if text.strip(' \t,;"'))
+    lines = ((number, text) for number, text in read_lines(path, MAX_EXAMPLES_BYTES) if text.strip(' \t,;"'))
     sample = list(islice(lines, SAMPLE_LINES))
-    if any("\0" in text for _, text in sample):
-        raise InputError(f"{path} is not UTF-8 text: save it as UTF-8, gzipped or not")
     if any(text.lstrip().startswith("{") for _, text in sample):
         yield from json_examples(path, chain(sample, lines), tables)
     elif sample:

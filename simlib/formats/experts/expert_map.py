@@ -3,15 +3,18 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from simlib.formats.experts import ascend_map, sglang
-from simlib.formats.experts.counts import MAX_JSON_BYTES, check_size
+from simlib.formats.experts.counts import check_size, check_slots
 from simlib.formats.experts.tensors import TORCH_SUFFIXES, read_torch
 from simlib.formats.text import read_json
 from simlib.spec.errors import InputError
+
+MAX_BYTES = 2**25
+_NAMED_EXPERTS = 16
 
 
 class Violation(NamedTuple):
@@ -67,23 +70,26 @@ class ExpertMap:
 def read_map(path: Path, devices: int | None) -> ExpertMap:
     """Read vLLM-Ascend's map or SGLang's file. Only the second needs ``devices``."""
     is_torch = path.suffix.lower() in TORCH_SUFFIXES
-    tree = read_torch(path) if is_torch else read_json(path, MAX_JSON_BYTES)
+    tree = read_torch(path) if is_torch else read_json(path, MAX_BYTES)
     if not isinstance(tree, dict) or not {ascend_map.MAP_KEY, sglang.MAP_KEY} & set(tree):
         raise InputError(
             f"{path} has neither {ascend_map.MAP_KEY} nor {sglang.MAP_KEY}: "
             "give a map for vLLM-Ascend or SGLang"
         )
     is_sglang = sglang.MAP_KEY in tree
+    if is_torch and not is_sglang:
+        raise InputError(f"{path} is vLLM-Ascend's map, which the server takes only as JSON: save it so")
     if is_sglang:
         layers = _by_device(sglang.map_rows(tree, path), devices, path)
         extra = [key for key in tree if key != sglang.MAP_KEY]
         faults = [Violation(None, None, f"the key {key!r:.40} stops SGLang at start-up") for key in extra]
     else:
         layers = ascend_map.map_layers(tree, path)
+        check_size(len(layers), 0, str(path))
+        check_slots(sum(map(len, chain(*layers))), path)
         faults = [Violation(*fault) for fault in ascend_map.wrong_labels(tree)]
     if path.suffix not in ((".json", ".pt") if is_sglang else (".json",)):
         faults.append(Violation(None, None, "the server goes by the file's name: end it in lower-case .json"))
-    check_size(len(layers), 1, str(path))
     found = ExpertMap(path, layers, is_sglang, faults)
     if devices not in (None, found.shape[0]):
         raise InputError(f"{path} is a map for {found.shape[0]} devices: leave out devices={devices}")
@@ -114,7 +120,7 @@ def _layer_faults(
 ) -> Iterator[Violation]:
     if len(devices) != shape[0]:
         yield Violation(layer, None, f"{len(devices)} devices, where other layers have {shape[0]}", True)
-    absent = set(range(experts))
+    present: set[int] = set()
     for device, held in enumerate(devices):
         if len(held) != shape[1]:
             yield Violation(layer, device, f"{len(held)} slots, where other devices have {shape[1]}", True)
@@ -124,13 +130,15 @@ def _layer_faults(
                 copies[expert] += 1
             else:
                 yield Violation(layer, device, f"{expert!r:.40} is no expert from 0 to {experts - 1}", True)
-        absent -= set(copies)
+        present.update(copies)
         harm = "corrupts vLLM-Ascend's routing" if device == 0 else "wastes a slot"
         for expert, count in copies.items():
             if count > 1:
                 yield Violation(layer, device, f"expert {expert} is here {count} times, which {harm}")
-    if absent:
-        yield Violation(layer, None, f"no slot holds expert {', '.join(map(str, sorted(absent)))}", True)
+    if absent := experts - len(present):
+        named = islice((expert for expert in range(experts) if expert not in present), _NAMED_EXPERTS)
+        more = f" and {absent - _NAMED_EXPERTS} more" if absent > _NAMED_EXPERTS else ""
+        yield Violation(layer, None, f"no slot holds expert {', '.join(map(str, named))}{more}", True)
 
 
 def _node_faults(

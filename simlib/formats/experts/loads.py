@@ -1,22 +1,36 @@
 """Recorded expert loads, from any of the forms in which users have them."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from simlib.formats.experts import loads_table, megatron_counts
-from simlib.formats.experts.counts import MAX_JSON_BYTES, Axes, Counts, Loads, check_size, from_array
+from simlib.formats.experts.counts import (
+    MAX_JSON_BYTES,
+    Counts,
+    Hints,
+    Loads,
+    check_size,
+    from_array,
+    read_each,
+)
 from simlib.formats.experts.loads_tree import counts_of
-from simlib.formats.experts.megatron_counts import RunLayout
 from simlib.formats.experts.tensors import TORCH_SUFFIXES, read_npy, read_torch
+from simlib.formats.files import check_file
 from simlib.formats.text import read_json
 from simlib.spec.errors import InputError
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
-SUFFIXES = (*TABLE_SUFFIXES, ".json", ".jsonl", ".npy", *TORCH_SUFFIXES)
+READERS: dict[tuple[str, ...], Callable[[Path, Hints], Counts]] = {
+    (".csv", ".tsv", ".txt"): lambda path, _: loads_table.read_counts(path),
+    (".json",): lambda path, hints: counts_of(read_json(path, MAX_JSON_BYTES), path, hints),
+    (".npy",): lambda path, hints: from_array(read_npy(path), str(path), hints),
+    TORCH_SUFFIXES: lambda path, hints: counts_of(read_torch(path), path, hints),
+}
+"""By a file's suffix. Megatron's logs are not among them, since no one of their files makes sense alone."""
+MAX_FILES = 2**15
 MAX_SUM_RATIO = 1.5
 """Every token passes every layer, and the layers' sums in SGLang's public dumps differ by under 0.05%."""
 
@@ -29,62 +43,56 @@ class Window:
     loads: Loads
 
 
-def read_loads(
-    path: Path, *, experts: int | None = None, axes: Axes | None = None, megatron: RunLayout | None = None
-) -> Loads:
-    """Return the ``[layer, expert]`` loads of a file, or of a folder with a file from each rank.
-
-    ``experts`` is the model's number, which forms that leave out unused experts cannot tell.
-    """
-    first, *others = read_windows([path], experts=experts, axes=axes, megatron=megatron)
+def read_loads(path: Path, hints: Hints | None = None) -> Loads:
+    """Return the ``[layer, expert]`` loads of a file, or of a folder with a file from each rank."""
+    first, *others = read_windows([path], hints or Hints())
     if others:
         raise InputError(f"{path} holds {len(others) + 1} recordings: name one file")
     return first.loads
 
 
-def read_windows(
-    paths: Sequence[Path],
-    *,
-    experts: int | None = None,
-    axes: Axes | None = None,
-    megatron: RunLayout | None = None,
-) -> list[Window]:
+def read_windows(paths: Sequence[Path], hints: Hints) -> list[Window]:
     """Return a window for each file, except that ranks' files add up to one: in each folder, and outside."""
     windows = []
     for files in [[path for path in paths if not path.is_dir()], *map(_files_in, filter(Path.is_dir, paths))]:
-        logs = [path for path in files if path.suffix.lower() == ".jsonl"]
-        read = [(path, _read_file(path, axes)) for path in files if path not in logs]
+        logs = [path for path in files if _suffix(path) == megatron_counts.SUFFIX]
+        others = [path for path in files if _suffix(path) != megatron_counts.SUFFIX]
+        read = read_each(others, lambda path: _read_file(path, hints)).items()
         recordings = [(str(path), counts) for path, counts in read if counts.rank is None]
         if parts := [(path, counts) for path, counts in read if counts.rank is not None]:
             recordings.append(_add_ranks(parts))
         if logs:
-            recordings.append(
-                (str(logs[0].parent), megatron_counts.read_counts(logs, megatron or RunLayout()))
-            )
-        windows += [_window(source, counts, experts) for source, counts in recordings]
+            recordings.append((str(logs[0].parent), megatron_counts.read_counts(logs, hints.megatron)))
+        windows += [_window(source, counts, hints.experts) for source, counts in recordings]
     return windows
+
+
+def _suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _suffixes() -> list[str]:
+    return [*(suffix for suffixes in READERS for suffix in suffixes), megatron_counts.SUFFIX]
 
 
 def _files_in(folder: Path) -> list[Path]:
     if (folder / megatron_counts.FOLDER).is_dir():
         folder /= megatron_counts.FOLDER
-    files = sorted(p for p in folder.iterdir() if p.suffix.lower() in SUFFIXES and not p.name.startswith("."))
+    known = _suffixes()
+    files = sorted(path for path in folder.iterdir() if _suffix(path) in known and path.name[0] != ".")
     if not files:
-        raise InputError(f"{folder} holds no loads: their files end in {', '.join(SUFFIXES)}")
+        raise InputError(f"{folder} holds no loads: their files end in {', '.join(known)}")
+    if len(files) > MAX_FILES:
+        raise InputError(f"{folder} holds over {MAX_FILES:,} files of loads: keep one recording in it")
     return files
 
 
-def _read_file(path: Path, axes: Axes | None) -> Counts:
-    suffix = path.suffix.lower()
-    if suffix in TORCH_SUFFIXES:
-        return counts_of(read_torch(path), path, axes)
-    if suffix == ".json":
-        return counts_of(read_json(path, MAX_JSON_BYTES), path, axes)
-    if suffix == ".npy":
-        return from_array(read_npy(path), str(path), axes)
-    if suffix in TABLE_SUFFIXES or not suffix or not path.exists():
-        return loads_table.read_counts(path)
-    raise InputError(f"{path}: save the loads in a file that ends in one of {', '.join(SUFFIXES)}")
+def _read_file(path: Path, hints: Hints) -> Counts:
+    check_file(path)
+    for suffixes, read in READERS.items():
+        if (_suffix(path) or ".txt") in suffixes:
+            return read(path, hints)
+    raise InputError(f"{path}: save the loads in a file that ends in one of {', '.join(_suffixes())}")
 
 
 def _add_ranks(parts: list[tuple[Path, Counts]]) -> tuple[str, Counts]:

@@ -1,26 +1,41 @@
 """Expert loads in lists and dictionaries, whether JSON or torch saved them."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from simlib.formats.experts import sglang
-from simlib.formats.experts.counts import Axes, Counts, checked, from_array, from_cells, numbered
-from simlib.formats.experts.tensors import as_array
+from simlib.formats.experts import ascend_map, sglang
+from simlib.formats.experts.counts import (
+    Counts,
+    Hints,
+    Loads,
+    check_size,
+    checked,
+    from_array,
+    from_rows,
+    numbered,
+)
 from simlib.formats.text import quantity
 from simlib.spec.errors import InputError
 
 MAX_WRAPPERS = 4
+DUMPS: dict[str, Callable[[dict[Any, Any], Path], Counts]] = {
+    sglang.STAT_KEY: sglang.stat_counts,
+    sglang.PER_PASS_KEY: sglang.per_pass_counts,
+}
+"""The reader of each tool's dump, by a key that only that dump has."""
 
 
-def counts_of(tree: Any, path: Path, axes: Axes | None) -> Counts:
-    """Read an array, an SGLang dump, or layers by number, any of which may lie under a wrapper key."""
+def counts_of(tree: Any, path: Path, hints: Hints) -> Counts:
+    """Read an array, a tool's dump, or layers by number, any of which may lie under a wrapper key."""
     for _ in range(MAX_WRAPPERS + 1):
         if not isinstance(tree, dict):
-            return from_array(as_array(tree, str(path)), str(path), axes)
-        if "layer_list" in tree or sglang.MAP_KEY in tree:
+            return from_array(tree, str(path), hints)
+        if ascend_map.MAP_KEY in tree or sglang.MAP_KEY in tree:
             raise InputError(f"{path} is an expert map, not loads: check it with place map=FILE")
-        if counts := sglang.counts_of(tree, path):
-            return counts
+        for key, read in DUMPS.items():
+            if key in tree:
+                return read(tree, path)
         if any(numbered(key, "layer") is not None for key in tree):
             return _by_layer(tree, path)
         inner = [key for key, value in tree.items() if _holds_layers(value)]
@@ -40,20 +55,21 @@ def _holds_layers(value: Any) -> bool:
 
 
 def _by_layer(tree: dict[Any, Any], path: Path) -> Counts:
-    cells: dict[tuple[int, int], float] = {}
+    rows: dict[int, dict[int, float] | Loads] = {}
     width = None
+    check_size(len(tree), 0, str(path))
     for layer, row in _by_number(tree, "layer", str(path)).items():
         where = f"{path}, layer {layer}"
         if isinstance(row, dict):
-            for expert, count in _by_number(row, "expert", where).items():
-                cells[layer, expert] = quantity(count, f"{where}, expert {expert}")
+            check_size(0, len(row), where)
+            cells = _by_number(row, "expert", where).items()
+            rows[layer] = {expert: quantity(count, f"{where}, expert {expert}") for expert, count in cells}
             continue
-        counts = checked(as_array(row, where), where)
+        rows[layer] = counts = checked(row, where)
         width = width or counts.size
         if counts.shape != (width,):
             raise InputError(f"{where} has the shape {list(counts.shape)}: give one list of {width} counts")
-        cells |= {(layer, expert): count for expert, count in enumerate(counts.tolist())}
-    return from_cells(cells, path)
+    return from_rows(rows, path)
 
 
 def _by_number(tree: dict[Any, Any], noun: str, where: str) -> dict[int, Any]:

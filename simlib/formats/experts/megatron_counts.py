@@ -1,40 +1,40 @@
 """The logs of Megatron-LM's ``--save-tokens-per-expert-interval``: a ``rank<r>.jsonl`` from each rank."""
 
-import json
 import re
 import warnings
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from simlib.formats.experts.counts import MAX_JSON_BYTES, Counts, Loads, check_size, checked
-from simlib.formats.text import read_text, whole_number
+from simlib.formats.experts.counts import (
+    MAX_JSON_BYTES,
+    MAX_LAYERS,
+    Counts,
+    Loads,
+    RunLayout,
+    check_size,
+    checked,
+    from_rows,
+    read_each,
+)
+from simlib.formats.lines import counted_lines
+from simlib.formats.text import parse_json, read_text, whole_number
 from simlib.spec.errors import InputError
-from simlib.spec.fields import Count
 
 FOLDER = "tokens_per_expert"
+SUFFIX = ".jsonl"
+MAX_LINES = 2**18
 
 
-@dataclass(frozen=True, kw_only=True)
-class RunLayout:
-    """The layout of the run that wrote the logs, which do not state it."""
-
-    ep: Count | None = None
-    etp: Count = 1
-    pp: Count | None = None
-    vpp: Count = 1
-
-
-def read_counts(paths: Sequence[Path], run: RunLayout) -> Counts:
+def read_counts(paths: Sequence[Path], run: RunLayout | None) -> Counts:
     """Put each rank's own experts and own layers in their place in the model.
 
     Megatron numbers the ranks of expert layers in the order etp, ep, data parallel, pp. The ranks of one
     etp group see the same tokens. A stage is taken to end with its last MoE layer.
     """
-    folder = paths[0].parent
+    folder, run = paths[0].parent, run or RunLayout()
     if run.vpp > 1:
         raise InputError(
             f"megatron.vpp={run.vpp}: a rank's virtual chunks share layer numbers in {folder}, "
@@ -53,7 +53,8 @@ def read_counts(paths: Sequence[Path], run: RunLayout) -> Counts:
             "ranks: mend these keys, or gather the files of every node"
         )
     per_stage = devices // run.pp
-    logs = {rank: _read_rank(path) for rank, path in sorted(files.items())}
+    read = read_each(paths, _read_rank)
+    logs = {rank: read[path].loads for rank, path in sorted(files.items())}
     first = min(files) // per_stage * per_stage  # a stage of dense layers writes nothing
     if (missing := next((rank for rank in range(first, devices) if rank not in logs), None)) is not None:
         raise InputError(f"{folder} lacks rank{missing}.jsonl: gather the files of every node")
@@ -79,7 +80,7 @@ def read_counts(paths: Sequence[Path], run: RunLayout) -> Counts:
 
 
 def _rank(path: Path) -> int:
-    found = re.fullmatch(r"rank(\d{1,9})\.jsonl", path.name, re.IGNORECASE)
+    found = re.fullmatch(r"rank(\d{1,9})\.jsonl(\.gz)?", path.name, re.IGNORECASE)
     if not found:
         raise InputError(f"{path}: Megatron's logs are told apart by name, so call it rank<number>.jsonl")
     return int(found[1])
@@ -96,29 +97,22 @@ def _check_etp(logs: dict[int, Loads], first: int, etp: int, folder: Path) -> No
         )
 
 
-def _read_rank(path: Path) -> Loads:
+def _read_rank(path: Path) -> Counts:
     """Return ``[local layer, local expert]``, summed over iterations and micro-batches."""
-    width = 0
+    width, has_mtp = 0, False
     sums: defaultdict[int, Loads] = defaultdict(lambda: np.zeros(width))
-    for number, line in enumerate(read_text(path, MAX_JSON_BYTES).splitlines(), 1):
-        if not line.strip():
-            continue
-        where = f"{path}, line {number}"
-        try:
-            entry = json.loads(line)
-        except (ValueError, RecursionError):
-            entry = None
+    for number, line in counted_lines(path, [read_text(path, MAX_JSON_BYTES)], MAX_LINES):
+        where, entry = f"{path}, line {number}", parse_json(path, line, number)
         if not isinstance(entry, dict):
-            raise InputError(f"{where} is no JSON object: remove the line if the run was cut short")
+            raise InputError(f"{where} is no JSON object: remove the line")
         if entry.get("block") == "mtp":
-            warnings.warn(f"{path.parent}: multi-token-prediction layers are left out", stacklevel=1)
+            has_mtp = True
             continue
         counts = checked(entry.get("tpe"), f"{where}, tpe")
         width = width or counts.shape[-1] if counts.ndim else 0
         if counts.shape[1:] != (width,):
             raise InputError(f"{where}: tpe should hold a row of {width} counts for each micro-batch")
-        sums[whole_number(entry.get("layer"), f"{where}, layer")] += counts.sum(axis=0)
-    if not sums:
-        raise InputError(f"{path} holds no decoder layer: gather the file again")
-    check_size(max(sums) + 1, width, str(path))
-    return np.array([sums[layer] for layer in range(max(sums) + 1)])
+        sums[whole_number(entry.get("layer"), f"{where}, layer", 0, MAX_LAYERS - 1)] += counts.sum(axis=0)
+    if has_mtp:
+        warnings.warn(f"{path.parent}: multi-token-prediction layers are left out", stacklevel=1)
+    return from_rows(sums, path)

@@ -10,27 +10,23 @@ from typing import Any
 
 import numpy as np
 
-from simlib.formats.experts.counts import Counts, check_size, checked, from_array
-from simlib.formats.experts.tensors import as_array
+from simlib.formats.experts.counts import Counts, Hints, check_size, check_slots, checked, from_array
 from simlib.formats.text import whole_number
 from simlib.spec.errors import InputError
 
 MAP_KEY = "physical_to_logical_map"
-_LAST_MAP_KEY = "last_physical_to_logical_map"
+STAT_KEY = "logical_count"
+PER_PASS_KEY = "last_physical_to_logical_map"
 
 
-def counts_of(dump: dict[Any, Any], path: Path) -> Counts | None:
-    """Return the loads of a dump in any of the recorder's modes, or None if this is no dump."""
-    if "logical_count" in dump:
-        where = f"{path}, logical_count"
-        return from_array(as_array(dump["logical_count"], where), where, "step_layer_expert")
-    return _per_pass(dump, path) if _LAST_MAP_KEY in dump else None
+def stat_counts(dump: dict[Any, Any], path: Path) -> Counts:
+    return from_array(dump[STAT_KEY], f"{path}, {STAT_KEY}", Hints(axes="step_layer_expert"))
 
 
-def _per_pass(dump: dict[Any, Any], path: Path) -> Counts:
+def per_pass_counts(dump: dict[Any, Any], path: Path) -> Counts:
     """Add up one rank's passes, and then each slot into the expert that it held at the time of the dump."""
-    where = f"{path}, {_LAST_MAP_KEY}"
-    experts = checked(as_array(dump[_LAST_MAP_KEY], where), where).astype(np.int64)
+    where = f"{path}, {PER_PASS_KEY}"
+    experts = checked(dump[PER_PASS_KEY], where).astype(np.int64)
     records = dump.get("records")
     if experts.ndim != 2 or not isinstance(records, list) or not records:
         raise InputError(f"{path} has no records, or no map of [layer, slot]: record again, under traffic")
@@ -39,7 +35,7 @@ def _per_pass(dump: dict[Any, Any], path: Path) -> Counts:
     for index, record in enumerate(records):
         where = f"{path}, records[{index}].global_physical_count"
         value = record.get("global_physical_count") if isinstance(record, dict) else None
-        counts = checked(as_array(value, where), where)
+        counts = checked(value, where)
         if counts.shape != experts.shape:
             raise InputError(f"{where} has the shape {list(counts.shape)}: it should be the map's")
         by_slot += counts
@@ -61,8 +57,15 @@ def map_text(rows: Mapping[int, Sequence[int]], layers: int, experts: int) -> st
 
 
 def map_rows(tree: dict[Any, Any], path: Path) -> list[list[Any]]:
-    rows = as_array(tree[MAP_KEY], str(path))
-    rows = rows.tolist() if isinstance(rows, np.ndarray) else rows
-    if not isinstance(rows, list) or not rows or not all(isinstance(row, list) and row for row in rows):
+    rows = tree[MAP_KEY]
+    if not _is_filled(rows):
+        raise InputError(f"{path}: {MAP_KEY} should hold a list of layers")
+    check_size(len(rows), 0, str(path))
+    if not all(map(_is_filled, rows)):
         raise InputError(f"{path}: {MAP_KEY} should hold a list of experts for each layer")
-    return rows
+    check_slots(sum(getattr(row, "size", len(row)) for row in rows), path)
+    return [row.tolist() if isinstance(row, np.ndarray) else row for row in rows]
+
+
+def _is_filled(value: Any) -> bool:
+    return (isinstance(value, list) or getattr(value, "ndim", 0) > 0) and len(value) > 0

@@ -1,6 +1,5 @@
 """The arguments of a Megatron or MindSpeed run, from its log, its launch script or a list of flags."""
 
-import json
 import re
 import shlex
 from collections.abc import Mapping
@@ -9,13 +8,17 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from simlib.formats.launch.shell_script import command_words
-from simlib.formats.text import MAX_BYTES
+from simlib.formats.lines import counted_lines
+from simlib.formats.text import MAX_BYTES, parse_json
 from simlib.spec.errors import InputError
 
 T = TypeVar("T")
 
 MAX_LOG_BYTES = 2**26
+MAX_LOG_LINES = 2**21
+_JSON_LIST = re.compile(r'\s*\[\s*"[^"]*"\s*,')
 _LOG_LINE = re.compile(r"\b(\w++) \.{2,}+ ?(.*)")
+_TYPESET_FLAG = re.compile(r"-?[\u2010-\u2015\u2212]+-?[A-Za-z]")
 _LOGGED_AS = {
     ("add_bias_linear", "False"): "--disable-bias-linear",
     ("overlap_p2p_comm", "False"): "--no-overlap-p2p-communication",
@@ -24,9 +27,10 @@ _LOG_NAMES = {"fp8": "fp8_format"}
 _LOG_VALUES_THAT_COUNT = re.compile(r"capacity-factor|offload|num-layers|hierarchical|lora-target|rampup")
 """A log has hundreds of values that are only defaults. These say that a feature is in use."""
 _PLACES = re.compile(
-    r"(path|dir|file|save|load|addr|port|rank|endpoint|-id|-model|name|project|worker-num|workers)$"
+    r"(path|dir|file|save|load|addr|port|rank|endpoint|-id|-model|name|project|worker-num|workers"
+    r"|nnodes|per-node)$"
 )
-"""Flags that say where something is, or who loads it. A variable in their value cannot change the job."""
+"""Flags that say where something is, or who loads it. A variable in their value is no reason to refuse."""
 _MINDSPEED = re.compile(
     r"--(tp-2d|use-fused-(rmsnorm|swiglu|rotary-pos-emb)|reuse-fp32-param|context-parallel-algo|noop-layers"
     r"|num-layer-list|schedules-method|moe-fb-overlap|use-ascend-\w+|recompute-(norm|activation-function)"
@@ -64,6 +68,11 @@ class Flags:
             raise self.error(name, "it needs a value")
         return " ".join(self.words(name)) or None
 
+    def word(self, name: str) -> str | None:
+        """Return a value that is one of the trainer's own names."""
+        text = self.text(name)
+        return text and text.lower()
+
     def count(self, name: str, default: int = 0) -> int:
         text = self.text(name)
         if text is not None and not re.fullmatch(r"[0-9]{1,12}", text):
@@ -98,14 +107,15 @@ class Flags:
 
 def parse_flags(path: Path, text: str) -> Flags:
     """Return the flags in a file's text."""
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
     if re.search(r"\bnum_layers \.\.", text):
         return _from_log(path, text)
     if len(text) > MAX_BYTES:
         raise InputError(f"{path} has no argument block, and a script may hold at most {MAX_BYTES} bytes")
     given: dict[str, Given] = {}
     name = ""
-    for word, line in command_words(path, _as_script(text), "--num-layers"):
+    for word, line in command_words(path, _as_script(path, text), "--num-layers"):
+        if _TYPESET_FLAG.match(word):
+            raise InputError(f"{path}, line {line}: {word[:60]} starts with a typeset dash; write -- instead")
         if word.startswith("--"):
             name, equals, word = word.partition("=")
             name = name.lower().replace("_", "-")
@@ -119,28 +129,29 @@ def parse_flags(path: Path, text: str) -> Flags:
             raise _variable_error(path, line, name or "the command", word)
         if name:
             given[name].values.append(word)
+    given = {name: flag for name, flag in given.items() if " ".join(flag.values).lower() != "false"}
     if not given:
         raise InputError(f"{path} is no job.yaml, and has no Megatron or MindSpeed flags or argument block")
     return Flags(path, given, is_log=False, is_mindspeed=any(map(_MINDSPEED.fullmatch, given)))
 
 
-def _as_script(text: str) -> str:
+def _as_script(path: Path, text: str) -> str:
     """A JSON list of words, such as the ``args`` of an export, is the command that they make."""
-    try:
-        words = json.loads(text)
-    except (ValueError, RecursionError):
+    if path.suffix.lower() != ".json" and not _JSON_LIST.match(text):
         return text
-    return shlex.join(map(str, words)) if isinstance(words, list) else text
+    if not isinstance(words := parse_json(path, text), list):
+        raise InputError(f'{path} should hold a list of flags, such as ["--num-layers", "32"]')
+    return shlex.join(map(str, words))
 
 
 def _from_log(path: Path, text: str) -> Flags:
     """Read the first block of ``name ..... value`` lines as the flags that would print it."""
     given: dict[str, Given] = {}
     names = set()
-    for line, row in enumerate(text.split("\n"), 1):
+    for line, row in counted_lines(path, [text], MAX_LOG_LINES):
         if "end of" in row and "arguments" in row.lower() and "--num-layers" in names:
             break
-        if not (found := _LOG_LINE.search(row)):
+        if " .." not in row or not (found := _LOG_LINE.search(row)):
             continue
         key, value = found[1], found[2].strip()
         name = "--" + _LOG_NAMES.get(key, key).replace("_", "-")

@@ -7,7 +7,7 @@ from simlib.formats.launch import megatron_flags as table
 from simlib.formats.launch.launcher import SCRIPT, Export, cell_layers, script
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job
-from simlib.spec.model import Transformer
+from simlib.spec.transformer import Transformer
 
 Flag = tuple[object, ...]
 """A flag's name, and then its values."""
@@ -23,8 +23,6 @@ SWITCHES = (
     *("flash_attention", "tp_overlap", "dp_overlap", "gather_overlap", "p2p_overlap", "ep_overlap"),
     *("selective", "gradient_bytes", "reduce_bytes", "bucket_params", "vocab_multiple"),
 )
-DROPOUT = 0.1
-"""Megatron's default rate. Only whether there is dropout changes a prediction."""
 
 
 def as_export(job: Job, version: str, flags: Iterable[Flag], one_queue: bool) -> Export:
@@ -61,8 +59,8 @@ def _block(job: Job, model: Transformer) -> Iterator[Flag]:
     yield "--normalization", table.NORMS[model.norm]
     yield "--position-embedding-type", "learned_absolute" if model.learned_positions else "rope"
     yield "--max-position-embeddings", model.learned_positions or job.train.seq_len
-    yield "--attention-dropout", DROPOUT * model.dropout
-    yield "--hidden-dropout", DROPOUT * model.dropout
+    yield "--attention-dropout", table.DROPOUT * model.dropout
+    yield "--hidden-dropout", table.DROPOUT * model.dropout
     if model.qkv_bias and not model.linear_bias:
         yield ("--add-qkv-bias",)
 

@@ -51,8 +51,9 @@ MODULES = {
 SHARDING = {0: "no_shard", 1: "optim", 2: "optim_grads", 3: "optim_grads_params"}
 CP_TYPES = {"ring": "p2p", "ulysses": "a2a"}
 MINDSPEED_CP_TYPES = {"ring": "megatron_cp_algo", "ulysses": "ulysses_cp_algo"}
-ADAM_BYTES, REUSED_ADAM_BYTES = 12, 10
-"""Two fp32 moments and an fp32 weight; the same, where the bf16 weight is half of the fp32 one."""
+
+DROPOUT = 0.1
+"""Megatron's default rate. Only whether there is dropout changes a prediction."""
 
 _REPEAT = re.compile(r"(?:\(([Et|mL]*)\)|([Et|mL]))(?:\*(\d{1,5}))?")
 

@@ -45,11 +45,11 @@ def _counts(flags: Flags, names: Mapping[str, str]) -> Keys:
 def _block(flags: Flags, keys: Keys) -> Keys:
     is_gated = keys["model.gated_mlp"] or flags.has("--geglu", "--quick-geglu")
     wide = 4 * keys["model.hidden"]
-    positions = flags.text("--position-embedding-type") or "learned_absolute"
+    positions = flags.word("--position-embedding-type") or "learned_absolute"
     is_learned = not flags.has("--use-rotary-position-embeddings") and positions == "learned_absolute"
     most_positions = flags.count("--max-position-embeddings", keys.get("train.seq_len", 0))
     vocab = flags.count("--padded-vocab-size")
-    rates = [flags.text(flag) or "0.1" for flag in ("--attention-dropout", "--hidden-dropout")]
+    drops = [_drops(flags, flag) for flag in ("--attention-dropout", "--hidden-dropout")]
     return ({"model.vocab": vocab} if vocab and "model.vocab" not in keys else {}) | {
         "model.name": re.sub(r"[^\w.-]", "_", flags.path.stem),
         "model.ffn_hidden": keys.get("model.ffn_hidden", wide * 2 // 3 // 64 * 64 if is_gated else wide),
@@ -57,14 +57,22 @@ def _block(flags: Flags, keys: Keys) -> Keys:
         "model.norm": flags.choice("--normalization", table.NORMS, "layer"),
         "model.qkv_bias": flags.has("--add-qkv-bias") or keys["model.linear_bias"],
         "model.learned_positions": most_positions if is_learned else 0,
-        "model.dropout": any(rate.strip("0.") for rate in rates),
+        "model.dropout": any(drops),
         "model.post_norms": flags.has("--post-norm"),
     }
 
 
+def _drops(flags: Flags, name: str) -> bool:
+    rate = flags.text(name) or table.DROPOUT
+    try:
+        return float(rate) > 0
+    except ValueError:
+        raise flags.error(name, "give a rate with a decimal point, such as 0.1") from None
+
+
 def _attention(flags: Flags) -> Keys:
     has_norms = flags.has("--qk-layernorm")
-    keys: Keys = {"model.attention_sinks": flags.text("--softmax-type") == "learnable"}
+    keys: Keys = {"model.attention_sinks": flags.word("--softmax-type") == "learnable"}
     if flags.has("--multi-latent-attention", "--multi-head-latent-attention"):
         rope_dim = flags.count("--qk-pos-emb-head-dim", flags.count("--qk-rope-head-dim", 64))
         own_dim = flags.count("--qk-head-dim", flags.count("--qk-nope-head-dim", 128))
@@ -110,9 +118,17 @@ def _degrees(flags: Flags, is_mindspeed: bool) -> Keys:
         )
     elif keys["parallelism.kp1"] > 1:
         keys["parallelism.cp_algo"] = flags.choice("--cp-comm-type", table.CP_TYPES, "ring")
-    launched = flags.count("--nnodes", 1) * flags.count("--nproc-per-node")
+    launched = _launched(flags, "--nnodes", 1) * _launched(flags, "--nproc-per-node", 0)
     devices = flags.count("--world-size", launched)
     return keys | ({"devices": devices} if devices else {})
+
+
+def _launched(flags: Flags, name: str, default: int) -> int:
+    """Return one of torchrun's counts; 0 if only the launch settles it: ``gpu``, ``1:4``, a variable."""
+    if not flags.has(name):
+        return default
+    fixed = re.fullmatch(r"([0-9]{1,9})(?::\1)?", " ".join(flags.given[name].values[:1]))
+    return int(fixed[1]) if fixed else 0
 
 
 def _experts(flags: Flags, keys: Keys) -> Keys:
@@ -128,10 +144,10 @@ def _experts(flags: Flags, keys: Keys) -> Keys:
     if rest:
         raise flags.error("--moe-shared-expert-intermediate-size", f"only multiples of {width} are modelled")
     flags.has("--moe-grouped-gemm", "--moe-router-pre-softmax", "--moe-router-dtype")
-    dispatcher = flags.text("--moe-token-dispatcher-type")
+    dispatcher = flags.word("--moe-token-dispatcher-type")
     if dispatcher == "allgather":
         flags.leave("--moe-token-dispatcher-type")
-    backend = flags.text("--moe-flex-dispatcher-backend") or "deepep"
+    backend = flags.word("--moe-flex-dispatcher-backend") or "deepep"
     return found | {
         "model.shared_experts": shared or flags.count("--n-shared-experts"),
         "model.dense_layers": _dense_layers(flags, keys),
@@ -148,8 +164,10 @@ def _dense_layers(flags: Flags, keys: Keys) -> int:
     if text in ("1", "-1"):
         return 0 if flags.text("--first-k-dense-replace") == "-1" else flags.count("--first-k-dense-replace")
     runs = [_RUN.fullmatch(run) for run in text.split("+", MAX_LAYERS // 100)]
-    kinds = "".join(run[1][:MAX_LAYERS:2] * int(run[2] or 1) if run else "?" for run in runs)
-    if not re.fullmatch("0*1+", kinds) or len(kinds) != keys["model.layers"]:
+    parts = [(run[1][::2], int(run[2] or 1)) for run in runs if run]
+    fits = all(runs) and sum(len(part) * times for part, times in parts) == keys["model.layers"]
+    kinds = "".join(part * times for part, times in parts) if fits else ""
+    if not re.fullmatch("0*1+", kinds):
         problem = f"only dense layers and then expert layers are modelled, {keys['model.layers']} in all"
         raise flags.error("--moe-layer-freq", problem)
     return kinds.count("0")
@@ -161,7 +179,7 @@ def _recomputation(flags: Flags) -> Keys:
     mode = flags.choice("--recompute-granularity", modes, default)
     if mode == "full":
         layers = flags.count("--recompute-num-layers", 1)
-        if flags.text("--recompute-method") == "block":
+        if flags.choice("--recompute-method", {False: "uniform", True: "block"}, False):
             return {"parallelism.recompute": mode, "parallelism.recompute_layers": layers} if layers else {}
         if layers > 1:
             flags.leave("--recompute-num-layers")
@@ -197,7 +215,7 @@ def _data_parallel(flags: Flags) -> Keys:
         return {"parallelism.zero": zero}
     keys = {"parallelism.zero": flags.choice("--data-parallel-sharding-strategy", table.SHARDING, 3)}
     for key, flag in (("gradient_bytes", "main-grads"), ("pass_reduce_bytes", "grad-comm")):
-        if (dtype := flags.text(f"--megatron-fsdp-{flag}-dtype")) not in (None, "auto"):
+        if (dtype := flags.word(f"--megatron-fsdp-{flag}-dtype")) not in (None, "auto"):
             keys[f"framework.{key}"] = 4 if dtype == "fp32" else 2
     return keys
 
@@ -216,10 +234,10 @@ def _overlaps(flags: Flags, keys: Keys) -> Keys:
 
 
 def _kernels(flags: Flags, keys: Keys, is_mindspeed: bool) -> Keys:
-    is_flash, is_local = flags.has("--use-flash-attn"), flags.text("--transformer-impl") == "local"
+    is_flash, is_local = flags.has("--use-flash-attn"), flags.word("--transformer-impl") == "local"
     flags.has("--use-mcore-models", "--use-fused-swiglu", "--ckpt-format")
     if not is_mindspeed:
-        backend = (flags.text("--attention-backend") or "").removeprefix("AttnBackend.")
+        backend = (flags.word("--attention-backend") or "").removeprefix("attnbackend.")
         is_unfused = backend in ("unfused", "local") or (is_local and not is_flash)
         return {"framework.flash_attention": not is_unfused} if is_unfused or is_flash else {}
     if not re.search(r"\.(deepseek|qwen3)_spec", flags.text("--spec") or ""):
@@ -227,7 +245,7 @@ def _kernels(flags: Flags, keys: Keys, is_mindspeed: bool) -> Keys:
     reuses = flags.has("--reuse-fp32-param")
     found: Keys = {
         "framework.flash_attention": is_flash,
-        "framework.optimizer_bytes": table.REUSED_ADAM_BYTES if reuses else table.ADAM_BYTES,
+        "framework.reuse_fp32_param": reuses,
     }
     if keys["model.norm"] == "rms" and keys.get("parallelism.split") != "CR":
         found["framework.fused_norm"] = flags.has("--use-fused-rmsnorm")

@@ -1,6 +1,5 @@
 """A job as the flags of MindSpeed-LLM's pretrain_gpt.py."""
 
-import warnings
 from collections.abc import Iterator
 
 from simlib.formats.launch import megatron_flags as table
@@ -15,7 +14,7 @@ from simlib.formats.launch.megatron_core import (
 )
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job
-from simlib.spec.model import Transformer
+from simlib.spec.transformer import Transformer
 
 VERSION = "MindSpeed-LLM (commit c77308a) with MindSpeed (028de58), on Megatron core 0.12.1"
 _SPECS = "mindspeed_llm.tasks.models.spec"
@@ -67,20 +66,8 @@ def _kernels(job: Job, model: Transformer) -> Iterator[Flag]:
         raise InputError("its LayerNorm is always fused; set framework.fused_norm=true")
     if model.norm == "rms" and framework.fused_norm and job.parallelism.split == "RC":
         yield ("--use-fused-rmsnorm",)  # a norm that is split two ways is never predicted as fused
-    if framework.optimizer_bytes == table.REUSED_ADAM_BYTES and job.train.dtype == "fp16":
-        warnings.warn(
-            f"--reuse-fp32-param needs bf16, so under fp16 the optimizer takes {table.ADAM_BYTES} bytes a "
-            f"parameter, and not the {table.REUSED_ADAM_BYTES} predicted: "
-            f"set framework.optimizer_bytes={table.ADAM_BYTES} to check that it fits",
-            stacklevel=1,
-        )
-    elif framework.optimizer_bytes == table.REUSED_ADAM_BYTES:
+    if framework.reuse_fp32_param and job.train.dtype != "fp16":
         yield ("--reuse-fp32-param",)
-    elif framework.optimizer_bytes != table.ADAM_BYTES:
-        raise InputError(
-            f"framework.optimizer_bytes={framework.optimizer_bytes} must be {table.ADAM_BYTES}, "
-            f"or {table.REUSED_ADAM_BYTES} where the weights are bf16"
-        )
 
 
 def _layout(job: Job, model: Transformer) -> Iterator[Flag]:
@@ -131,5 +118,5 @@ TARGET = Target(
     version=VERSION,
     write=_write,
     framework="mindspeed",
-    switches=(*SWITCHES, "fused_norm", "optimizer_bytes"),
+    switches=(*SWITCHES, "fused_norm", "reuse_fp32_param"),
 )

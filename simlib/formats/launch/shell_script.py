@@ -15,6 +15,7 @@ from simlib.formats.text import MAX_BYTES
 from simlib.spec.errors import InputError
 
 MAX_WORD = 2**15
+MAX_WORDS = 2**15
 _TOKEN = re.compile(
     r"""(?P<skip>\\[ \t]*\n|[^\S\n]+|\#.*)|(?P<end>[\n;])|(?P<open>\w+\+?=\()"""
     r"""|(?P<word>(?:[^\s'"\\;$`]|'[^']*+'|"(?:[^"\\]|\\[\s\S])*+"|\\\S|\\\ (?!\s*\n)"""
@@ -84,9 +85,11 @@ def _handed_to_a_shell(words: list[Word]) -> Word | None:
 def _statements(path: Path, text: str, line: int) -> Iterator[list[Word]]:
     """Yield each statement's words, with their quotes. An array becomes one word, NAME=(...)."""
     words: list[Word] = []
-    in_array = False
+    in_array, count = False, 0
     for token in _TOKEN.finditer(text + "\n"):
         piece = token[0]
+        if (count := count + bool(token["word"])) > MAX_WORDS:
+            raise InputError(f"{path}, line {line}: a script may have {MAX_WORDS:,} words; keep one launch")
         if token["stray"]:
             raise InputError(f"{path}, line {line}: the {piece} is never closed; close or remove it")
         if in_array and token["word"]:

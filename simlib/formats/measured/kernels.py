@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import get_args
 
 from simlib.compute import kernel_time_s
-from simlib.formats.measured.runs import Cells, row_hardware
+from simlib.formats.measured.cells import Cells, row_hardware
 from simlib.network import backend_for
 from simlib.spec.fields import Dtype
 from simlib.spec.hardware import Hardware
@@ -97,10 +97,9 @@ def stream_call(cells: Cells, base: Job) -> tuple[KernelCall, Hardware]:
 
 
 def collective_call(cells: Cells, base: Job) -> tuple[CollectiveCall, Hardware]:
-    kinds = get_args(CollectiveKind)
-    kind = cells.choice("op", dict(zip(kinds, kinds, strict=True)))
+    kind = cells.word("op", CollectiveKind)
     if kind is None:
-        raise cells.refuse(f"op is empty: give one of {', '.join(kinds)}")
+        raise cells.refuse(f"op is empty: give one of {', '.join(get_args(CollectiveKind))}")
     hardware, devices = row_hardware(cells, base.hardware), cells.needed_count("devices")
     nodes = cells.count("nodes") or -(-devices // hardware.devices_per_node)
     if devices < 2:
@@ -112,7 +111,7 @@ def collective_call(cells: Cells, base: Job) -> tuple[CollectiveCall, Hardware]:
 
 
 def _dtype(cells: Cells, hardware: Hardware) -> Dtype:
-    dtype: Dtype = cells.choice("dtype", {name: name for name in get_args(Dtype)}) or "bf16"
+    dtype: Dtype = cells.word("dtype", Dtype) or "bf16"
     if not hardware.supports(dtype):
         raise cells.refuse(f"dtype={dtype}: {hardware.name} lacks it")
     return dtype

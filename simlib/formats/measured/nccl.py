@@ -2,17 +2,21 @@
 
 import re
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from simlib.formats.text import read_text
+from simlib.formats.lines import counted_lines, read_blocks
 from simlib.spec.errors import InputError
 from simlib.spec.fields import MAX_QUANTITY
 from simlib.spec.operations import CollectiveKind
 
 MAX_BYTES = 2**26
+MAX_LINES = 2**19
+MAX_TESTS = 2**12
 
+_MOST_COLUMNS = 64
 _KINDS: dict[str, CollectiveKind] = {
     "allreduce": "all_reduce",
     "allgather": "all_gather",
@@ -62,6 +66,7 @@ class _Test:
     unit_us: float = 1.0
     timings: list[Timing] = field(default_factory=list)
     last_row: list[str] = field(default_factory=list)
+    bad_lines: list[int] = field(default_factory=list)
 
 
 def read_log(path: Path) -> list[Curve]:
@@ -73,6 +78,8 @@ def read_log(path: Path) -> list[Curve]:
         is_header = bool(words) and words[0].startswith(("size", "data_size")) and "time" in line
         if tests[-1].columns and (program or rank or is_header):
             tests.append(_Test())
+        if len(tests) > MAX_TESTS:
+            raise InputError(f"{path}, line {number}: a log may hold {MAX_TESTS:,} tests; split it")
         test = tests[-1]
         if program:
             test.program = program
@@ -81,36 +88,44 @@ def read_log(path: Path) -> list[Curve]:
             test.device = (rank[4] or "").strip()
         elif is_header:
             test.line, test.columns = number, [re.sub(r"^ave?g_|\(.*|:$", "", word) for word in words]
+            del test.columns[_MOST_COLUMNS:]
             if "time" not in test.columns:
                 raise InputError(f"{path}, line {number}: no column is `time`; run the test without -C 1")
             _read_unit(path, number, test, re.search(r"time\((\w+)\)", line))
         elif test.columns and words[:1] == ["(b)"]:
             _read_unit(path, number, test, re.search(r"\(elements\)\s+\((\w+)\)", line))
         elif test.columns and words and words[0].isdecimal() and not line.startswith("#"):
-            _read_row(path, number, test, words)
+            _read_row(number, test, words)
+    bad = [line for test in tests for line in test.bad_lines]
     if not any(test.timings for test in tests):
-        raise InputError(f"{path} has no result lines: give the whole output of nccl-tests or the HCCL test")
+        cause = f" (line {bad[0]} holds no size and time, as plain numbers)" if bad else ""
+        raise InputError(
+            f"{path} has no result lines{cause}: give the whole output of nccl-tests or the HCCL test"
+        )
+    if bad:
+        others = f", as are {len(bad) - 1} later ones" * (len(bad) > 1)
+        warnings.warn(f"{path}, line {bad[0]} is left out{others}: it holds no size and time", stacklevel=1)
     curves = [_curve(path, test) for test in tests if test.timings and _is_modelled(path, test)]
     if not curves:
         raise InputError(f"{path} times no collective that training uses: run {', '.join(_KINDS.values())}")
     return curves
 
 
-def _lines(path: Path) -> list[tuple[int, str]]:
-    """Return the lines in lower case, without tags. A row that NCCL's own messages broke is joined again."""
-    lines: list[tuple[int, str]] = []
-    is_broken = False
-    for number, tagged in enumerate(read_text(path, MAX_BYTES).splitlines(), 1):
+def _lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Yield the lines in lower case, without tags. A row that NCCL's own messages broke is joined again."""
+    first, parts = 0, []
+    for number, tagged in counted_lines(path, read_blocks(path, MAX_BYTES), MAX_LINES):
         plain = _TAG.sub(" ", tagged)
         text, *debug = _DEBUG.split(plain, maxsplit=1) if "] NCCL " in plain else [plain]
         if not (text := text.strip().lower()):
             continue
-        if is_broken:
-            lines[-1] = lines[-1][0], f"{lines[-1][1]} {text}"
-        else:
-            lines.append((number, text))
-        is_broken = bool(debug) and lines[-1][1][0].isdecimal()
-    return lines
+        first = first if parts else number
+        parts.append(text)
+        if not (debug and parts[0][0].isdecimal()):
+            yield first, " ".join(parts)
+            parts = []
+    if parts:
+        yield first, " ".join(parts)
 
 
 def _program(line: str) -> str:
@@ -127,7 +142,7 @@ def _read_unit(path: Path, number: int, test: _Test, unit: re.Match[str] | None)
         test.unit_us = _TIME_UNITS_US[unit[1]]
 
 
-def _read_row(path: Path, number: int, test: _Test, words: list[str]) -> None:
+def _read_row(number: int, test: _Test, words: list[str]) -> None:
     """Old versions leave ``redop`` blank where there is none. The rate after the time shows a whole row."""
     columns = test.columns
     if "redop" in columns[: len(words)] and not words[columns.index("redop")].isalpha():
@@ -137,8 +152,8 @@ def _read_row(path: Path, number: int, test: _Test, words: list[str]) -> None:
         size_bytes, time_us, _ = float(words[0]), float(words[at]) * test.unit_us, words[at + 1]
     except (IndexError, ValueError):
         size_bytes = time_us = 0.0
-    if not (0 < time_us < MAX_QUANTITY and size_bytes < MAX_QUANTITY):
-        warnings.warn(f"{path}, line {number} is left out: it holds no size and time", stacklevel=1)
+    if not (1 / MAX_QUANTITY < time_us < MAX_QUANTITY and size_bytes < MAX_QUANTITY):
+        test.bad_lines.append(number)
     elif size_bytes:
         test.timings.append(Timing(number, size_bytes, time_us))
         test.last_row = words

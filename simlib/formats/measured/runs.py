@@ -4,18 +4,16 @@ Only inputs are read here: never a row's id, source, model name or measurements.
 """
 
 import re
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, get_args
+from typing import Any
 
-from simlib.formats.table import Record, Table
+from simlib.formats.measured.cells import Cells, filled, row_hardware
 from simlib.pipeline.stages import even_counts
-from simlib.spec.errors import InputError
-from simlib.spec.fields import MAX_COUNT, Dtype
-from simlib.spec.hardware import Hardware
-from simlib.spec.job import MAX_DEVICES, Job, Train
-from simlib.spec.model import MAX_EXPERTS, MAX_LAYERS, Transformer
+from simlib.spec.fields import Dtype
+from simlib.spec.job import Job, Train
 from simlib.spec.parallelism import Parallelism, Recompute
+from simlib.spec.rules import MAX_CELLS
+from simlib.spec.transformer import Transformer
 
 REQUIRED = ("devices", "layers", "hidden", "ffn_hidden", "heads", "vocab", "seq_len", "global_batch")
 SWITCHES = ("flash_attention", "fused_norm", "compiled", "tp_overlap", "dp_overlap", "deepep", "ep_overlap")
@@ -32,70 +30,19 @@ INPUTS = (
     *("tied_embeddings", "gated_mlp", "sequence_parallel", "recompute", "recompute_layers", "schedule"),
     *("layers_per_stage", "embedding_in_split", "balanced_routing"),
 )
-_MAY_BE_ZERO = ("experts", "shared_experts", "dense_layers", "zero")
-_MOST = {
-    "layers": MAX_LAYERS,
-    "experts": MAX_EXPERTS,
-    "devices": MAX_DEVICES,
-    "devices_per_node": 1024,
-    "zero": 3,
-    "bytes": 2**50,
-}
-_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-
-
-class Cells:
-    """One row's cells, typed. An empty or absent one is None, and a bad one names its line and column."""
-
-    def __init__(self, table: Table, record: Record) -> None:
-        self._table, self._record = table, record
-
-    def refuse(self, message: str) -> InputError:
-        return InputError(f"{self._table.path}, line {self._record.line}: {message}")
-
-    def text(self, column: str) -> str:
-        return self._record.cells.get(column, "")
-
-    def number(self, column: str) -> float | None:
-        if not self.text(column):
-            return None
-        value = self._table.number(self.text(column), self._record.line, column)
-        if not (0 <= value <= _MOST.get(column, MAX_COUNT) and (value or column in _MAY_BE_ZERO)):
-            raise self.refuse(f"{column}={self.text(column)[:40]} is out of range")
-        return value
-
-    def count(self, column: str) -> int | None:
-        value = self.number(column)
-        if value is not None and not value.is_integer():
-            raise self.refuse(f"{column}={value:g} should be a whole number")
-        return None if value is None else int(value)
-
-    def needed_count(self, column: str) -> int:
-        value = self.count(column)
-        if value is None:
-            raise self.refuse(f"{column} is empty: give a number")
-        return value
-
-    def choice(self, column: str, options: Mapping[str, Any]) -> Any:
-        word = self.text(column).lower()
-        if word and word not in options:
-            raise self.refuse(f"{column}={word[:40]} should be one of {', '.join(options)}")
-        return options.get(word)
-
-    def switch(self, column: str) -> bool | None:
-        value: bool | None = self.choice(column, _TRUTH)
-        return value
 
 
 def run_job(cells: Cells, base: Job) -> Job:
     """Return a row's job. ``base`` gives the hardware, the framework, and the routing of a dropless run."""
     given: dict[str, Any] = {column: cells.needed_count(column) for column in REQUIRED}
-    given |= _set({column: cells.count(column) for column in (*SHAPE, *KNOBS, "dp")})
-    framework = replace(base.framework, **_set({column: cells.switch(column) for column in SWITCHES}))
+    given |= filled({column: cells.count(column) for column in (*SHAPE, *KNOBS, "dp")})
+    framework = replace(base.framework, **filled({column: cells.switch(column) for column in SWITCHES}))
     job = Job(
         model=_model(cells, given, dropout=not framework.flash_attention),
         train=Train(
-            global_batch=given["global_batch"], seq_len=given["seq_len"], **_word(cells, "dtype", Dtype)
+            global_batch=given["global_batch"],
+            seq_len=given["seq_len"],
+            dtype=cells.word("dtype", Dtype) or "bf16",
         ),
         hardware=row_hardware(cells, base.hardware),
         devices=given["devices"],
@@ -113,23 +60,6 @@ def run_job(cells: Cells, base: Job) -> Job:
     return _with_stages(cells, job)
 
 
-def row_hardware(cells: Cells, preset: Hardware) -> Hardware:
-    """Return a preset, wired as the row says."""
-    wiring = {
-        "devices_per_node": cells.count("devices_per_node"),
-        "inter_node_gbit_per_device": cells.number("inter_node_gbit_per_device"),
-    }
-    return replace(preset, **_set(wiring))
-
-
-def _set(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if value is not None}
-
-
-def _word(cells: Cells, column: str, options: Any) -> dict[str, Any]:
-    return _set({column: cells.choice(column, {option: option for option in get_args(options)})})
-
-
 def _model(cells: Cells, given: dict[str, Any], dropout: bool) -> Transformer:
     """An ungated MLP is taken to mean GPT's other traits too: layer norms, biases and a tied head."""
     is_gpt = cells.switch("gated_mlp") is False
@@ -140,7 +70,7 @@ def _model(cells: Cells, given: dict[str, Any], dropout: bool) -> Transformer:
         if name in given
     }
     if text := cells.text("mla"):
-        sizes = {name: int(size) for name, size in re.findall(r"(\w+) *= *([1-9]\d{0,8})\b", text.lower())}
+        sizes = {name: int(size) for name, size in re.findall(r"\b(\w++) *= *([1-9]\d{0,8})\b", text.lower())}
         if not {"kv_rank", "qk_dim", "v_dim"} <= sizes.keys():
             raise cells.refuse("mla should read like q_rank=1536 kv_rank=512 qk_dim=192 v_dim=128")
         shape |= {
@@ -166,19 +96,20 @@ def _layout(cells: Cells, given: dict[str, Any]) -> Parallelism:
         knobs |= {"ep": 1, "etp": 1}
     others = {
         "sequence_parallel": cells.switch("sequence_parallel"),
+        "recompute": cells.word("recompute", Recompute),
         "recompute_layers": cells.count("recompute_layers"),
         "schedule": cells.text("schedule").lower() or None,
     }
-    return Parallelism.filled(**knobs, **_set(others), **_word(cells, "recompute", Recompute))
+    return Parallelism.filled(**knobs, **filled(others))
 
 
 def _with_stages(cells: Cells, job: Job) -> Job:
     layout, layers = job.parallelism, job.model.layers
     if text := cells.text("layers_per_stage"):
-        if not re.fullmatch(r"\d{1,5}(\s*[/,; ]\s*\d{1,5})*", text):
+        if not re.fullmatch(r"\d{1,5}([/,;\s]++\d{1,5})*", text):
             raise cells.refuse(f"layers_per_stage={text[:40]} should read like 7/9/9/7")
         counts = [int(count) for count in re.findall(r"\d+", text)]
-        if len(counts) == layout.pp:  # by stage, not by cell
+        if len(counts) == layout.pp and layout.pp * layout.vpp <= MAX_CELLS:  # by stage, not by cell
             by_stage = [even_counts(count, layout.vpp) for count in counts]
             counts = [chunks[chunk] for chunk in range(layout.vpp) for chunks in by_stage]
     elif layout.pp * layout.vpp > layers + 2 or layout.pp == 1:

@@ -1,43 +1,43 @@
 """DeepFlow's files: a list of GEMM sizes, and a hardware description."""
 
 import re
+import warnings
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, Literal
 
-from simlib.formats.table import MAX_BYTES, Row, is_number, read_table
-from simlib.formats.text import read_text, read_yaml
+from simlib.formats.table import Row, Table, is_number, read_table
+from simlib.formats.text import MAX_BYTES, fields_of, read_text, read_yaml
 from simlib.spec.errors import InputError
 from simlib.spec.fields import GIB, MAX_COUNT, MAX_QUANTITY
 from simlib.spec.hardware import TrainingConstants
 from simlib.spec.model import MAX_LAYERS
 
 Order = Literal["mnk", "mkn"]
+_SIZES = ("m", "n", "k")
 
 
 def read_gemms(path: Path, order: Order | None) -> tuple[tuple[int, int, int], ...]:
     """Return (m, n, k) from rows of three sizes, in the order of a header, or else ``order``, or else mnk."""
-    table = read_table(path, comment="#")
-    rows = table.rows
-    first = next((index for index, row in enumerate(rows) if _has_sizes(row)), len(rows))
-    columns = _header_order(path, rows[first].line if first < len(rows) else 0) or order or "mnk"
-    if order and columns != order:
-        raise InputError(f"{path}: its header says {columns}, not model.order={order}")
-    if not 0 < len(rows) - first <= MAX_LAYERS:
+    table = read_table(path, MAX_BYTES, comment="#")
+    first = table.first_row(_has_sizes)
+    if first is None or len(table.rows) - first > MAX_LAYERS:
         raise InputError(f"{path} should list 1 to {MAX_LAYERS} GEMMs, each as three sizes on a line")
+    names = _header(table, first) or list(order or "mnk")
+    letters = "".join(name for name in names if name in _SIZES)
+    if order and letters != order:
+        raise InputError(f"{path}: its header says {letters}, not model.order={order}")
+    if others := [name for name in names if name and name not in _SIZES]:
+        warnings.warn(f"{path}: only m, n and k are read, and not {', '.join(others):.200}", stacklevel=1)
+    places = {name: names.index(name) for name in _SIZES}
     shapes = []
-    for line, cells in rows[first:]:
-        if len(cells) != 3:
+    for line, cells in table.rows[first:]:
+        if not max(places.values()) < len(cells) <= len(names):
             raise InputError(
-                f"{path}, line {line}: {len(cells)} fields; give the three sizes {' '.join(columns)}"
+                f"{path}, line {line}: {len(cells)} fields; give the three sizes {' '.join(letters)}"
             )
-        sizes = {name: table.number(cell, line, name) for name, cell in zip(columns, cells, strict=True)}
-        for name, size in sizes.items():
-            if not 1 <= size <= MAX_COUNT or not size.is_integer():
-                raise InputError(
-                    f"{path}, line {line}: {name}={size:g} should be a whole number from 1 to {MAX_COUNT}"
-                )
-        shapes.append((int(sizes["m"]), int(sizes["n"]), int(sizes["k"])))
+        m, n, k = (table.whole_number(cells[at], line, name, 1, MAX_COUNT) for name, at in places.items())
+        shapes.append((m, n, k))
     return tuple(shapes)
 
 
@@ -46,12 +46,16 @@ def _has_sizes(row: Row) -> bool:
     return is_number(row.cells[0]) or sum(map(is_number, " ".join(row.cells).split())) >= 2
 
 
-def _header_order(path: Path, first_line: int) -> str | None:
-    """Return the order in the last line above the GEMMs that names m, n and k, be it a comment."""
-    for line in reversed(read_text(path, MAX_BYTES).splitlines()[: max(0, first_line - 1)]):
-        letters = "".join(re.findall(r"(?<![a-z0-9])[mnk](?![a-z0-9])", line.lower()))
-        if sorted(letters) == ["k", "m", "n"]:
-            return letters
+def _header(table: Table, first: int) -> list[str] | None:
+    """Return the columns in the last line above the GEMMs that names m, n and k, be it a comment."""
+    above = {row.line: row.names for row in table.rows[:first]}
+    lines = read_text(table.path).split("\n")[: table.rows[first].line - 1]
+    for number, line in reversed(list(enumerate(lines, 1))):
+        letters = re.findall(r"(?<![a-z0-9])[mnk](?![a-z0-9])", line.lower())
+        if sorted(letters) == sorted(_SIZES):
+            names = above.get(number, [])
+            is_header = set(names) >= set(_SIZES) and table.separator != " "  # else it may be a sentence
+            return names if is_header else letters
     return None
 
 
@@ -62,7 +66,7 @@ def read_hardware(path: Path) -> dict[str, Any]:
     def value(key: str, default: float | None = None, least: float = 0) -> float:
         found: Any = tree
         for part in key.split("."):
-            found = found.get(part) if isinstance(found, dict) else None
+            found = fields_of(found).get(part.lower())
         if found is None and default is None:
             raise InputError(f"{path} has no {key}: state it, since we do not derive it from area and power")
         number = _amount(str(default if found is None else found))
@@ -100,7 +104,7 @@ def _amount(text: str) -> float:
     >>> _amount("9e-6"), _amount("2 KB"), _amount("16 Kb")
     (9e-06, 2048.0, 2048.0)
     """
-    match = re.fullmatch(r"(\d+\.?\d*(?:[eE][+-]?\d+)?) *(?:([KMGT])i?([Bb]))?", text.strip())
+    match = re.fullmatch(r"(\d++\.?\d*+(?:[eE][+-]?\d+)?)\s*(?:([KMGT])i?([Bb]))?", text.strip())
     if not match:
         return -1.0
     scale = 1024 ** ("KMGT".index(match[2]) + 1) / (8 if match[3] == "b" else 1) if match[2] else 1

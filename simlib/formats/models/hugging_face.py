@@ -4,9 +4,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from simlib.formats.text import read_json, whole_number
+from simlib.formats.text import MAX_WHOLE, fields_of, read_json, whole_number
 from simlib.spec.errors import InputError
-from simlib.spec.model import MAX_EXPERTS, MAX_LAYERS, Transformer
+from simlib.spec.model import MAX_EXPERTS, MAX_LAYERS
+from simlib.spec.transformer import Transformer
 
 Shape = dict[str, Any]
 
@@ -23,13 +24,10 @@ class Config:
     def get(self, field: str) -> Any:
         return self._fields.get(field)
 
-    def count(self, *names: str, least: int = 1, most: int = 2**31) -> int:
+    def count(self, *names: str, least: int = 1, most: int = MAX_WHOLE) -> int:
         """Return the first of a field's spellings that is present."""
         name = next((name for name in names if self.get(name) is not None), names[0])
-        value = whole_number(self.get(name), f"{self._path}: {self._prefix}{name}", least)
-        if value > most:
-            raise self.refuse(name, f"is {value}, and the limit is {most}")
-        return value
+        return whole_number(self.get(name), f"{self._path}: {self._prefix}{name}", least, most)
 
     def optional(self, name: str, least: int = 1) -> int | None:
         return None if self.get(name) is None else self.count(name, least=least)
@@ -211,22 +209,24 @@ class HfModel(NamedTuple):
     context_len: int | None
 
 
+def _family(fields: Shape) -> str:
+    return str(fields.get("model_type") or "").strip().lower()
+
+
 def read_config(path: Path, name: str) -> HfModel:
-    fields = read_json(path)
-    if not isinstance(fields, dict):
+    fields = fields_of(read_json(path))
+    if not fields:
         raise InputError(f"{path} should hold one JSON object, as a config.json does")
     config = Config(path, fields)
-    if config.get("model_type") in _WRAPPERS:
-        text = config.get("text_config")
-        if not isinstance(text, dict):
+    if _family(fields) in _WRAPPERS:
+        text = fields_of(config.get("text_config"))
+        if not text:
             raise config.refuse("text_config", "is missing: it should describe the language model")
         outer = {key: value for key, value in fields.items() if key == "tie_word_embeddings"}
-        config = Config(
-            path, _NESTED_DEFAULTS.get(str(text.get("model_type")), {}) | outer | text, "text_config."
-        )
-    family = config.get("model_type")
-    if not isinstance(family, str) or family not in FAMILIES:
-        problem = "is missing" if family is None else f"{family!r:.60} is not modelled"
+        fields = _NESTED_DEFAULTS.get(_family(text), {}) | outer | text
+        config = Config(path, fields, "text_config.")
+    if (family := _family(fields)) not in FAMILIES:
+        problem = f"{family!r:.60} is not modelled" if family else "is missing"
         raise config.refuse(
             "model_type", f"{problem}; we know {', '.join(FAMILIES)}, and model=torch takes any"
         )

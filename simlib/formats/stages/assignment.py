@@ -35,16 +35,16 @@ def from_named(tree: Any, problem: Problem, where: str) -> Ints:
         raise InputError(f"{where} should hold {{group: {{kind: [chunk][stage]}}}}, as result.json does")
     names = [group.name for group in problem.layers.body]
     for name in sorted(tree.keys() - names):
-        raise InputError(f"{where}: the model has no group {name!r}; {nearest_name(name, names)}")
+        raise InputError(f"{where}: the model has no group {name!r:.60}; {nearest_name(name, names)}")
     assignment, reached = np.zeros((*problem.offered.shape, problem.cells), np.int64), 0
     for group, counts in zip(problem.layers.body, assignment, strict=True):
         for kind, rows in tree.get(group.name, {}).items():
-            cells = cell_values(rows, problem, f"{where}: {group.name}.{kind}")
+            cells = cell_values(rows, problem, f"{where}: {group.name}.{kind:.40}")
             if kind in group.options:
                 counts[RECOMPUTE_KINDS.index(kind)] = cells
             elif cells.any():
                 raise InputError(
-                    f"{where}: {group.name} has no kind {kind}; {nearest_name(kind, group.options)}"
+                    f"{where}: {group.name} has no kind {kind:.40}; {nearest_name(kind, group.options)}"
                 )
         if counts.sum() != group.count:
             raise InputError(f"{where} places {counts.sum()} layers of {group.name}, which has {group.count}")

@@ -11,7 +11,7 @@ import yaml
 
 from simlib.balance.problem import RECOMPUTE_KINDS, Problem
 from simlib.formats.stages.assignment import cell_values
-from simlib.formats.text import read_yaml
+from simlib.formats.text import fields_of, read_yaml
 from simlib.spec.arrays import Ints
 from simlib.spec.errors import InputError
 
@@ -51,9 +51,9 @@ def read_assignment(path: Path, problem: Problem) -> Ints:
 
 def assignment_of(config: dict[str, Any], problem: Problem, where: str) -> Ints:
     """Return the assignment in a whole MindFormers config, or in just its four keys."""
-    given = (
-        config | _section(_section(config, "model"), "model_config") | _section(config, "recompute_config")
-    )
+    given = fields_of(config)
+    given |= fields_of(fields_of(given.get("model")).get("model_config"))
+    given |= fields_of(given.get("recompute_config"))
     if not given.keys() & {"offset", *COUNTED}:
         raise InputError(f"{where} has no offset and no recompute: assignment= takes MindFormers' YAML")
     layers, chunks = len(problem.group_of), len(problem.by_seat())
@@ -61,7 +61,7 @@ def assignment_of(config: dict[str, Any], problem: Problem, where: str) -> Ints:
 
     def matrix(key: str, least: int = 0) -> Ints:
         rows = given.get(key) or 0
-        if isinstance(rows, int):
+        if isinstance(rows, int | float):
             rows = [layers if rows is True else rows] * problem.pipeline.stages
         if isinstance(rows, list) and not isinstance(rows[0], list):
             rows = [rows] * chunks
@@ -78,8 +78,3 @@ def assignment_of(config: dict[str, Any], problem: Problem, where: str) -> Ints:
         name, kind = problem.layers.body[problem.group_of[layer]].name, RECOMPUTE_KINDS[kinds[layer]]
         raise InputError(f"{where} gives layer {layer} the kind {kind}, for which {name} has no figures")
     return problem.assign(counts, kinds)
-
-
-def _section(tree: dict[str, Any], name: str) -> dict[str, Any]:
-    section = tree.get(name)
-    return section if isinstance(section, dict) else {}

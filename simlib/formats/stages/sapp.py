@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from simlib.balance.problem import Group, Layers, Option
-from simlib.formats.text import quantity, read_json, read_yaml, whole_number
+from simlib.formats.text import fields_of, quantity, read_json, read_yaml, whole_number
 from simlib.spec.errors import InputError, nearest_name
 
+MAX_ENTRIES = 512
+MAX_FIELDS = 64
 BACKWARD_RATIO = 2
 # For each kind: its memory, time and coefficient fields, and SAPP-PPB's default for the coefficient.
 KIND_FIELDS = {
@@ -44,12 +46,17 @@ class Config(NamedTuple):
 
 def read_layers(path: Path, use_backward_time: bool = True) -> Profile:
     """Read a layer JSON. Without ``use_backward_time``, a plain backward is twice the forward."""
-    top = _fields(read_json(path))
+    top = _fields(read_json(path), str(path))
     entries = top.get("layers_description")
     if not isinstance(entries, list):
         raise InputError(f"{path} has no list layers_description: layers= takes SAPP-PPB's layer JSON")
     found: dict[str, list[Group]] = {"HEAD": [], "BODY": [], "TAIL": []}
-    for number, entry in enumerate(map(_fields, entries), 1):
+    if len(entries) > MAX_ENTRIES:
+        raise InputError(
+            f"{path} has {len(entries)} entries, and the limit is {MAX_ENTRIES}: merge equal ones"
+        )
+    for number, written in enumerate(entries, 1):
+        entry = _fields(written, f"{path}, entry {number}")
         name, role = entry.get("name"), str(entry.get("type")).strip().upper()
         if not isinstance(name, str):
             raise InputError(f"{path}, entry {number}: name is missing; give each entry one, in quotes")
@@ -68,10 +75,12 @@ def read_layers(path: Path, use_backward_time: bool = True) -> Profile:
     return Profile(layers, quantity(top.get("stage_const_mem", 0), f"{path}: stage_const_mem"))
 
 
-def _fields(entry: Any) -> dict[str, Any]:
+def _fields(entry: Any, where: str) -> dict[str, Any]:
     """Return the fields that have a value. SAPP-PPB itself spells one with a space at its end."""
-    pairs = entry.items() if isinstance(entry, dict) else ()
-    return {str(name).strip().lower(): value for name, value in pairs if value is not None}
+    fields = fields_of(entry)
+    if len(fields) > MAX_FIELDS:
+        raise InputError(f"{where} has {len(fields)} fields, and the limit is {MAX_FIELDS}: remove some")
+    return {name[:80]: value for name, value in fields.items() if value is not None}
 
 
 def _group(entry: dict[str, Any], where: str, is_body: bool, use_backward_time: bool) -> Group:
@@ -105,7 +114,7 @@ def _merged(name: str, parts: list[Group]) -> Group:
 
 def read_config(path: Path) -> Config:
     """Read a ``pipeline_config`` YAML. Its keys that only steer SAPP-PPB's solver have no effect."""
-    given = _fields(_fields(read_yaml(path)).get("pipeline_config"))
+    given = _fields(fields_of(read_yaml(path)).get("pipeline_config"), f"{path}: pipeline_config")
     if not given:
         raise InputError(f"{path} has no pipeline_config section: config= takes SAPP-PPB's YAML")
     known = [*_COUNTS, *_QUANTITIES, *_OTHER_KEYS]

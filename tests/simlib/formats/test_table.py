@@ -15,7 +15,7 @@ def table_of(tmp_path, text, **options):
 
 
 def times(table):
-    records = table.records(lambda names: "time_s" in names, "time_s")
+    records = table.records_below(table.first_row(lambda row: "time_s" in row.names))
     return [(cells["name"], table.number(cells["time_s"], line, "time_s")) for line, cells in records]
 
 
@@ -56,13 +56,18 @@ def test_other_cells_settle_three_decimals(tmp_path):
         ("name,time_s\na", "is empty"),
         ("name,time_s\na,1,5", "line 2: cell 3 lies beyond"),
         ("name,time_s,Name\na,1,b", "two columns are called name"),
-        ("a,1", "no header"),
         ("\n,,\n", "is empty"),
     ],
 )
 def test_refusals(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         times(table_of(tmp_path, text))
+
+
+def test_a_header_may_be_absent_and_a_spreadsheets_error_is_no_comment(tmp_path):
+    table = table_of(tmp_path, "# sizes\n#DIV/0!,1\n", comment="#")
+    assert table.rows == [(2, ["#DIV/0!", "1"])]
+    assert table.first_row(lambda row: "time_s" in row.names) is None
 
 
 def test_size_is_limited(tmp_path):

@@ -1,13 +1,16 @@
 from dataclasses import replace
-from math import log
+from math import inf, log
 
 import pytest
 
 from simlib.spec.errors import InputError
 from sweep.accuracy.base_jobs import Presets
-from sweep.accuracy.measurements import BadRow, read_measurements, time_observations
+from sweep.accuracy.measurements import BadRow, read_measurements, time_observations, time_of
+from sweep.config.arguments import Arguments
+from tests.fuzzing import fuzz
 
 PRESETS = Presets()
+ON_A100 = Presets(Arguments({"hardware": "a100"}))
 HEADER = "hardware,m,n,k,time_us,source\n"
 
 
@@ -59,3 +62,35 @@ def test_a_residual_follows_the_constants_that_it_is_given(read):
     slower = replace(sample.hardware, peak_tflops=sample.hardware.peak_tflops / 2)
     assert own == pytest.approx(log(sample.predict() / 4000))
     assert observation.residual(slower, sample.framework) - own == pytest.approx(log(2), abs=0.05)
+
+
+def test_a_table_of_many_spellings_or_rows_is_refused_before_any_preset_is_composed(tmp_path, monkeypatch):
+    monkeypatch.setattr(Presets, "__call__", None)
+    for rows, message in [
+        ([f"a100{'!' * n},1,1,1" for n in range(200)], "128 pairs"),
+        ("1" * 100_001, "rows"),
+    ]:
+        (tmp_path / "t.csv").write_text(HEADER + "\n".join(rows))
+        with pytest.raises(InputError, match=message):
+            read_measurements(tmp_path / "t.csv", PRESETS)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "dtype,m,n,k,time_us\nbf16,64,128,256,7.5\n",
+        "batch,seq_len,heads,kv_heads,head_dim,causal,pass,time_us\n1,4096,32,8,128,true,fwd_bwd,750\n",
+        "op;devices;nodes;devices_per_node;inter_node_gbit_per_device;bytes;time_us\nall_reduce;8;2;4;12,5;64;9",
+        "devices,layers,hidden,ffn_hidden,heads,kv_heads,vocab,seq_len,global_batch,tp,pp,vpp,micro_batch,zero,"
+        "recompute,experts,top_k,ep,dense_layers,layers_per_stage,mla,step_time_s\n"
+        "8,8,512,2048,8,8,1024,128,16,2,2,1,1,1,full,4,2,2,1,3/5,kv_rank=32 qk_dim=48 v_dim=32,0.5\n",
+    ],
+    ids=["gemms", "attention", "collectives", "runs"],
+)
+def test_fuzzed_rows_are_predicted_or_refused(tmp_path, text):
+    def predict(path):
+        for sample in read_measurements(path, ON_A100).samples:
+            assert 0 <= time_of(sample.predict()) < inf
+
+    (tmp_path / "t.csv").write_text(text)
+    fuzz(tmp_path / "t.csv", predict)

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from simlib.formats.experts.counts import Hints, RunLayout
 from simlib.formats.experts.loads import read_loads, read_windows
-from simlib.formats.experts.megatron_counts import RunLayout
 from simlib.spec.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -48,7 +48,7 @@ def save(tmp_path):
     ],
 )
 def test_every_form_gives_the_same_loads(save, name, content):
-    assert read_loads(save(name, content), experts=4).tolist() == LOADS
+    assert read_loads(save(name, content), Hints(experts=4)).tolist() == LOADS
 
 
 def test_keys_are_layer_numbers(save):
@@ -60,22 +60,22 @@ def test_a_sparse_form_is_widened_to_the_models_experts(save):
     path = save("a.json", {"0": {"0": 0.5, "2": 0.5}})
     with pytest.warns(UserWarning, match="3 are assumed"):
         read_loads(path)
-    assert read_loads(path, experts=4).tolist() == [[0.5, 0, 0.5, 0]]
+    assert read_loads(path, Hints(experts=4)).tolist() == [[0.5, 0, 0.5, 0]]
     with pytest.raises(InputError, match="has 3 experts, not 2"):
-        read_loads(path, experts=2)
+        read_loads(path, Hints(experts=2))
 
 
 def test_three_axes_must_be_named(save):
     path = save("a.npy", np.array(LOADS).reshape(2, 2, 2))
     with pytest.raises(InputError, match="axes=step_layer_expert or axes=layer_device_slot"):
         read_loads(path)
-    assert read_loads(path, axes="layer_device_slot").tolist() == LOADS
-    assert read_loads(path, axes="step_layer_expert").tolist() == [[7, 4], [4, 5]]
+    assert read_loads(path, Hints(axes="layer_device_slot")).tolist() == LOADS
+    assert read_loads(path, Hints(axes="step_layer_expert")).tolist() == [[7, 4], [4, 5]]
 
 
 def test_steps_are_summed_without_overflow(save):
     path = save("a.npy", np.full((4, 1, 2), 2**30, np.int32))
-    assert read_loads(path, axes="step_layer_expert").tolist() == [[2**32, 2**32]]
+    assert read_loads(path, Hints(axes="step_layer_expert")).tolist() == [[2**32, 2**32]]
 
 
 @pytest.mark.parametrize(
@@ -119,10 +119,10 @@ def test_ranks_add_up_and_recordings_do_not(save):
     header = "layer_id,expert_id,count\n"
     first = save("dump/expert_distribution_rank0_timestamp1.csv", header + "1,0,5\n")
     second = save("dump/expert_distribution_rank1_timestamp2.csv", header + "1,0,1\n1,2,3\n")
-    assert read_loads(first.parent, experts=3).tolist() == [[0, 0, 0], [6, 0, 3]]
-    assert len(read_windows([first, second, save("a.csv", "1,2,3")], experts=3)) == 2
+    assert read_loads(first.parent, Hints(experts=3)).tolist() == [[0, 0, 0], [6, 0, 3]]
+    assert len(read_windows([first, second, save("a.csv", "1,2,3")], Hints(experts=3))) == 2
     with pytest.warns(UserWarning, match="none from rank 0"), pytest.warns(UserWarning, match="only experts"):
-        read_loads(save("rank1.csv", header + "0,0,1\n"), experts=3)
+        read_loads(save("rank1.csv", header + "0,0,1\n"), Hints(experts=3))
 
 
 def test_torch_files_may_hold_only_tensors(tmp_path, monkeypatch):
@@ -161,9 +161,9 @@ def megatron_run(save):
 
 def test_megatrons_ranks_are_put_in_place(megatron_run):
     folder, expected = megatron_run
-    assert read_loads(folder, megatron=RunLayout(ep=2, etp=2, pp=2)).tolist() == expected.tolist()
+    assert read_loads(folder, Hints(megatron=RunLayout(ep=2, etp=2, pp=2))).tolist() == expected.tolist()
     with pytest.warns(UserWarning, match="suggest megatron.etp=2"):
-        read_loads(folder, megatron=RunLayout(ep=2, pp=2))
+        read_loads(folder, Hints(megatron=RunLayout(ep=2, pp=2)))
 
 
 @pytest.mark.parametrize(
@@ -178,4 +178,4 @@ def test_megatrons_ranks_are_put_in_place(megatron_run):
 def test_megatrons_logs_need_the_whole_run(megatron_run, layout, message):
     (megatron_run[0] / "tokens_per_expert/rank5.jsonl").unlink()
     with pytest.raises(InputError, match=message):
-        read_loads(megatron_run[0], megatron=layout)
+        read_loads(megatron_run[0], Hints(megatron=layout))

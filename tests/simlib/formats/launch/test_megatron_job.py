@@ -40,7 +40,7 @@ def test_absent_flags_have_megatrons_defaults():
 
 def test_a_log():
     rows = [f"[rank0]:  {name} {'.' * (48 - len(name))} {value}" for name, value in LOGGED.items()]
-    keys, unread = read("\r\n".join(["it's a log", *rows, "-- end of arguments --", "hidden_size .... 1"]))
+    keys, unread = read("\n".join(["it's a log", *rows, "-- end of arguments --", "hidden_size .... 1"]))
     assert (keys["devices"], keys["model.hidden"], keys["model.linear_bias"]) == (64, 512, False)
     assert (keys["parallelism.cp_algo"], keys["framework.reduce_bytes"]) == ("ulysses", 4)
     assert "framework.p2p_overlap" not in keys
@@ -51,7 +51,7 @@ def test_a_log():
     "text",
     [
         BASE.replace(" ", "\n"),
-        "My flags\n\n" + BASE.replace(" --", " \\\r\n  --").replace("s 16", "s=16"),
+        "My flags\n\n" + BASE.replace(" --", " \\\n  --").replace("s 16", "s=16"),
         f'N=16\nARGS="\n{BASE.replace("16", "${N}")}\n"\nUNUSED="--fp16"\npython train.py $ARGS | tee log',
         f'A=(\n{BASE} # it\'s all\n)\nmkdir --parents $OUT\ntorchrun train.py "${{A[@]}}" "$@"',
     ],

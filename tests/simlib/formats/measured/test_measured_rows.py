@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from simlib.compute import kernel_time_s
+from simlib.formats.measured.cells import Cells
 from simlib.formats.measured.kernels import attention_call, collective_call, gemm_call
-from simlib.formats.measured.runs import Cells, run_job
+from simlib.formats.measured.runs import run_job
 from simlib.formats.table import Record, Table
 from simlib.network import backend_for
 from simlib.spec.errors import InputError

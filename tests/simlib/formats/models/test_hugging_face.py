@@ -141,7 +141,7 @@ def test_sliding_windows_save_attention_on_their_own_layers(read):
         ({"model_type": None}, "model_type is missing"),
         ({"hidden_size": None}, "hidden_size is missing"),
         ({"num_hidden_layers": "16"}, "num_hidden_layers is '16'"),
-        ({"num_hidden_layers": 10**6}, "the limit is"),
+        ({"num_hidden_layers": 10**6}, "from 1 to 10000"),
         ({"tie_word_embeddings": "no"}, "tie_word_embeddings"),
         ({"model_type": "mistral", "num_key_value_heads": None}, "num_key_value_heads is missing"),
         ({"num_local_experts": 8}, "num_local_experts"),
