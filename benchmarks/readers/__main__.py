@@ -52,4 +52,6 @@ def main(names: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    from benchmarks.readers import __main__ as by_name  # a spawned process finds only a named module
+
+    sys.exit(by_name.main(sys.argv[1:]))
