@@ -1,6 +1,7 @@
 """The one way from a job to a prediction."""
 
 from simlib.spec.confidence import caveat, error_share
+from simlib.spec.errors import InputError
 from simlib.spec.job import Job
 from simlib.spec.launch import launch_obstacle
 from simlib.spec.result import Result
@@ -10,6 +11,8 @@ from simlib.step.detail import StepDetail, breakdown_s, memory_gib
 from simlib.step.plan import Plan, usable_gib
 from simlib.step.routing import block_imbalance
 from simlib.workloads import totals_of
+
+MAX_STEP_S = 1e30
 
 
 def simulate(job: Job) -> Result:
@@ -26,6 +29,8 @@ def simulate(job: Job) -> Result:
     finish_s = plan.pipeline.finish_times(plan.times_s)
     closing_s = plan.closing_s(finish_s)
     step_time_s = sum(closing_s)
+    if not step_time_s < MAX_STEP_S:
+        raise InputError(f"a step would take over {MAX_STEP_S:g} s: check the sizes, and the rates' units")
 
     totals, train, limit_gib = totals_of(job), job.train, usable_gib(job)
     if plan.peak_memory_gib > limit_gib:

@@ -7,6 +7,7 @@ from functools import cache
 import simlib
 import sweep
 from simlib import Parallelism
+from simlib.floor import PipelineChoice, mean_floor, pipeline_floors_s, stage_floor, work_floor
 from sweep.study.space import Space
 
 
@@ -47,3 +48,24 @@ def random_layouts(job, count, seed=0):
         if pipelines := space.pipelines(variant):
             count -= 1
             yield variant.but(**rng.choice(pipelines)._asdict(), **rng.choice(space.states(shape)))
+
+
+def assert_floors_hold(base, count):
+    for layout in random_layouts(base, count):
+        job = base.with_layout(layout)
+        result, mean, close = simlib.simulate(job), mean_floor(job), stage_floor(job)
+        plain = stage_floor(base.with_layout(layout.but(recompute="none", recompute_layers=None)))
+        choice = PipelineChoice(layout.schedule, layout.vpp, layout.stages)
+        (tight_s,) = pipeline_floors_s(job, (choice,), limit_gib=result.peak_memory_gib)
+        floors_s = (
+            work_floor(job).step_time_s,
+            tight_s,
+            mean.step_time_s,
+            plain.step_time_s,
+            close.step_time_s,
+        )
+        if layout.recompute_layers:  # the mean sees one cell, so it redoes fewer layers
+            mean = mean_floor(base.with_layout(layout.but(recompute_layers=None)))
+        assert max(floors_s) <= result.step_time_s * (1 + 1e-9), layout
+        assert work_floor(job).peak_memory_gib <= result.peak_memory_gib, layout
+        assert mean.peak_memory_gib <= close.peak_memory_gib == result.peak_memory_gib, layout

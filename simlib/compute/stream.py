@@ -1,9 +1,9 @@
 """Memory traffic: kernels that it bounds, and the roofline that it puts on the others."""
 
+from math import hypot, sqrt
+
 from simlib.spec.hardware import Hardware
 from simlib.spec.operations import Stream
-
-ROOFLINE_NORM = 4
 
 
 def traffic_time_s(moved_bytes: float, hardware: Hardware) -> float:
@@ -18,7 +18,7 @@ def stream_time_s(stream: Stream, hardware: Hardware) -> float:
 def roofline_s(math_s: float, moved_bytes: float, hardware: Hardware) -> float:
     """Return the longer of arithmetic and traffic (Williams et al., 2009), with the corner rounded.
 
-    The two never hide each other fully where they are alike, which the norm stands for.
+    The two never hide each other fully where they are alike, which their 4-norm stands for.
     """
     traffic_s = traffic_time_s(moved_bytes, hardware)
-    return float((math_s**ROOFLINE_NORM + traffic_s**ROOFLINE_NORM) ** (1 / ROOFLINE_NORM))
+    return sqrt(hypot(math_s * math_s, traffic_s * traffic_s))

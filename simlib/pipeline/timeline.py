@@ -31,6 +31,7 @@ TIME_ROWS = 4
 
 EXACT_OPERATIONS = 2**17
 EXACT_ROUNDS = 16
+MAX_BLOCKING_OPERATIONS = 300_000
 
 
 class Pipeline:
@@ -76,6 +77,8 @@ class Pipeline:
             return overlapped, None
         if schedule.microbatches < schedule.stages:
             cause = "fewer micro-batches than stages"
+        elif len(overlapped.slot) > MAX_BLOCKING_OPERATIONS:
+            cause = f"over {MAX_BLOCKING_OPERATIONS} operations"
         elif (overlapped.slot % KINDS == WAIT).any():
             cause = "a schedule that fuses passes"
         elif program := blocking_program_of(schedule):

@@ -6,10 +6,13 @@ from annotated_types import Ge, Gt, Le
 
 MAX_COUNT = 2**40
 MAX_QUANTITY = 1e15
+MIN_RATE = 1e-6
 
 Count = Annotated[int, Ge(1), Le(MAX_COUNT)]
 CountOrZero = Annotated[int, Ge(0), Le(MAX_COUNT)]
 Positive = Annotated[float, Gt(0), Le(MAX_QUANTITY)]
+Divisor = Annotated[float, Ge(MIN_RATE), Le(MAX_QUANTITY)]
+"""A quantity that some formula divides by."""
 NonNegative = Annotated[float, Ge(0), Le(MAX_QUANTITY)]
 Share = Annotated[float, Ge(0), Le(1)]
 Dtype = Literal["bf16", "fp16", "fp8"]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from simlib.spec.fields import Count, HashOnce, NonNegative, Positive, Share
+from simlib.spec.fields import Count, Divisor, HashOnce, NonNegative, Positive, Share
 from simlib.spec.parallelism import CpAlgo, Recompute, Split, ZeroStage
 
 Module = Literal["attention", "norm", "activation", "expert_activation", "experts", "latent", "first_linear"]
@@ -30,7 +30,7 @@ class TimeCosts:
     """Moved per parameter to add one micro-batch's gradient to the sum."""
     optimizer_bytes: Positive
     """Moved per owned parameter by clipping and the Adam update."""
-    host_kernel_us: Positive
+    host_kernel_us: Divisor
     """Host time to issue one operator."""
     host_collective_us: Positive
     layer_comm_overhead: Positive

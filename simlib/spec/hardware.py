@@ -5,11 +5,9 @@ from typing import Annotated, Literal
 
 from annotated_types import Ge, Le
 
-from simlib.spec.fields import MAX_QUANTITY, Count, Dtype, HashOnce, Positive
+from simlib.spec.fields import MAX_QUANTITY, MIN_RATE, Count, Divisor, Dtype, HashOnce, Positive
 
-MIN_RATE = 1e-6
-
-Rate = Annotated[float, Ge(MIN_RATE), Le(MAX_QUANTITY)]
+Rate = Divisor
 Efficiency = Annotated[float, Ge(MIN_RATE), Le(1)]
 DomainSize = Annotated[int, Ge(1), Le(1024)]
 
@@ -29,7 +27,7 @@ class GemmConstants:
     """Adding up the partial sums of a split along k, as steps along k."""
     burst_gain: Positive
     """How much faster a lone, short product runs, before the power limit lowers the clock."""
-    burst_us: Positive
+    burst_us: Divisor
     """The length of a product that keeps half of that gain."""
     fp8_efficiency: Efficiency
     """Share of ``efficiency`` that is left in fp8."""
@@ -80,7 +78,7 @@ class LinkConstants:
     """A ring step of a group that spans nodes."""
     network_pipeline_us: Positive
     nic_efficiency: Efficiency
-    tree_steps: Positive
+    tree_steps: Divisor
     """The ring steps at which latency levels off, since trees take over."""
 
 

@@ -15,8 +15,9 @@ from simlib.spec.model import OPTIONAL_KNOBS, Fault, Model
 from simlib.spec.parallelism import Parallelism
 from simlib.spec.schedules import SCHEDULES
 
-MAX_STAGES = 512
 MAX_CELLS = 2048
+MAX_STAGES_BY_CELLS = 2**16
+"""The timeline runs some micro-batches for each stage through every cell, so its work grows with this."""
 
 
 def check_job(job: Job) -> None:
@@ -89,8 +90,11 @@ def schedule_fault(schedule: str, pp: int, vpp: int, microbatches: int) -> str |
     spec = SCHEDULES.get(schedule)
     if spec is None:
         return f"schedule={schedule} is unknown; {nearest_name(schedule, SCHEDULES)}"
-    if not 1 <= pp * vpp <= MAX_CELLS or pp > MAX_STAGES:
-        return f"{pp} stages of {vpp} chunks: the limits are {MAX_STAGES} stages and 1 to {MAX_CELLS} cells"
+    if not 1 <= pp * vpp <= MAX_CELLS or pp * pp * vpp > MAX_STAGES_BY_CELLS:
+        return (
+            f"{pp} stages of {vpp} chunks: the limits are 1 to {MAX_CELLS} cells, "
+            f"and {MAX_STAGES_BY_CELLS} for stages × cells"
+        )
     if vpp > 1 and pp == 1:
         return f"{vpp} chunks a stage (vpp) need more than one stage (pp)"
     if vpp != spec.chunks and (spec.chunks or vpp == 1):

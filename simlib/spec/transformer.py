@@ -11,6 +11,9 @@ from simlib.spec.job import Job
 from simlib.spec.model import MAX_EXPERTS, MAX_LAYERS, MAX_MTP_LAYERS, Fault, Model
 from simlib.spec.slots import placement_domains
 
+MAX_SLOTS = 2**18
+"""Experts and their copies, over all layers."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Transformer(Model):
@@ -128,6 +131,10 @@ class Transformer(Model):
         loads = job.routing.loads
         if self.top_k > self.experts:
             raise InputError(f"model.top_k={self.top_k} exceeds model.experts={self.experts}")
+        if self.moe_layers * self.experts > MAX_SLOTS:
+            raise InputError(
+                f"model.experts={self.experts} in {self.moe_layers} layers: the limit is {MAX_SLOTS} in all"
+            )
         if self.dense_layers >= self.layers:
             raise InputError(f"model.dense_layers={self.dense_layers} leaves no MoE layer of {self.layers}")
         if self.experts % self.expert_groups or (self.groups_per_token or 1) > self.expert_groups:
@@ -176,6 +183,8 @@ class Transformer(Model):
             return Fault(f"etp={etp} does not divide an expert's width of {self.expert_width}", ("etp",))
         if spare and layout.placement == "contiguous":
             return Fault(f"redundant_experts={spare} needs placement=global or node_local")
+        if spare > (most := min(MAX_EXPERTS, MAX_SLOTS // self.moe_layers - self.experts)):
+            return Fault(f"redundant_experts={spare} exceeds the limit of {most} for this model")
         if (self.experts + spare) % ep:
             return Fault(
                 f"ep={ep} does not divide {self.experts} experts + {spare} redundant",

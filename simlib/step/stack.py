@@ -72,7 +72,7 @@ def _price(pricer: Pricer, lowered: Lowered) -> Stack:
         lowered,
         _kinds(runs),
         np.array([_block_prices_s(pricer, block) for block in blocks]),
-        np.array([block_sizes(pricer, block, lowered.boundary_bytes) for block in blocks]),
+        np.array([block_sizes(pricer, block, lowered.boundary_bytes) for block in blocks], float),
         tuple(map(_block_weights, blocks)),
         runs,
         (round(4 * first_s / block_s) / 4, round(4 * last_s / block_s) / 4),
@@ -150,5 +150,5 @@ def _state(
         )
         for block in weights
     ]
-    state: Floats = np.array(costs).sum(axis=1)
+    state: Floats = np.array(costs, float).sum(axis=1)
     return state

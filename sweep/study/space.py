@@ -43,6 +43,9 @@ SHAPE_KNOBS = (
     "example_routing",
 )
 LOOKAHEADS = tuple(2**power for power in range(9))
+MAX_CANDIDATES = 2**20
+"""Checked while listing, over all levels. Llama 3 405B on 163,840 devices has a tenth as many."""
+MAX_PIPELINED_LAYERS = 2048
 shape_of = attrgetter(*SHAPE_KNOBS)
 
 Knobs = dict[str, Any]
@@ -59,9 +62,15 @@ class Space:
             for value in self._given[knob]:
                 if value != self._idle[knob]:
                     raise InputError(idle_fault(job.model, knob).text)
+        if job.model.layers > MAX_PIPELINED_LAYERS and "pp" not in self._idle and "vpp" not in self._given:
+            raise InputError(
+                f"model.layers={job.model.layers}: a search is free to choose the chunks of at most "
+                f"{MAX_PIPELINED_LAYERS}; set or list parallelism.vpp"
+            )
         self._lists: dict[tuple[object, ...], list[Knobs]] = {}
         self._pipelines: dict[tuple[object, ...], tuple[PipelineChoice, ...]] = {}
         self._counts: dict[tuple[object, ...], int] = {}
+        self._checked = 0
         self._refusal = ""
         """Why the last list that came out empty lost its first candidate."""
 
@@ -208,6 +217,12 @@ class Space:
         """Keep the candidates that pass one level's validity rules, and the framework's."""
         allowed, first_refusal = [], None
         for knobs in candidates:
+            self._checked += 1
+            if self._checked > MAX_CANDIDATES:
+                raise InputError(
+                    f"listing the layouts takes over {MAX_CANDIDATES} checks, the limit: "
+                    "set or list some of parallelism.kp1, kp2, pp, vpp and micro_batch"
+                )
             job = self.job.with_layout(layout.but(**knobs))
             fault = RULES[level](job)
             refusal = fault.text if fault else OBSTACLES[level](job)

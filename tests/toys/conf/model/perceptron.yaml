@@ -1,0 +1,4 @@
+kind: perceptron
+layers: 8
+width: 4096
+context_len: 1024

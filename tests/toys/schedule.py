@@ -1,0 +1,8 @@
+"""A schedule in one file: each micro-batch runs to its end before the next begins."""
+
+from simlib.pipeline.order import BACKWARD, FORWARD, Schedule, phases
+
+
+class Order(Schedule):
+    def operations(self, stage):
+        return phases(([FORWARD, BACKWARD], self.microbatches))

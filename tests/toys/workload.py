@@ -1,0 +1,34 @@
+"""A workload in one file: a stack of square linear layers."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from simlib.spec.fields import Count
+from simlib.spec.model import Model
+from simlib.workloads.layer import ACTIVATION_BYTES, Layer, Lowered, Totals
+from simlib.workloads.split import ALONE, Split, plain_linear
+
+
+@dataclass(frozen=True, kw_only=True)
+class Perceptron(Model):
+    kind: Literal["perceptron"]
+    name: str = "perceptron"
+    layers: Count
+    width: Count
+
+    unit = "rows"
+
+
+MODEL = Perceptron
+
+
+def lower(model, job, ends_together):
+    split = Split.of(job)
+    block = (plain_linear(split, split.tokens, model.width, model.width),)
+    boundary_bytes = split.tokens * model.width * ACTIVATION_BYTES
+    return Lowered((Layer(),), ((block, model.layers),), (Layer(),), boundary_bytes, copies=ALONE)
+
+
+def totals(model, seq_len, framework):
+    params = model.layers * model.width**2
+    return Totals(params, params, 6 * params * seq_len)
