@@ -48,6 +48,7 @@ def group_on(group: LoggedGroup, world_size: int, devices: int) -> Group:
             f"devices={devices} cannot hold the group {group.name}, which has"
             f" {logged} of the log's {world_size} ranks: choose a multiple of {multiple}"
         )
+    stride = max(min(stride, devices // size), 1)
     while devices // size % stride:
         stride -= 1
     return Group(group.name, size, stride)

@@ -32,6 +32,7 @@ class Recorder:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._numbers: dict[LoggedCall, int] = {}
+        self._calls: list[LoggedCall] = []
         self._open, self._open_gaps_s, self._open_times_s = array("q"), array("d"), array("d")
         self._timed, self._times_s = array("q"), array("d")
         self._histograms: dict[int, Counter[float]] = defaultdict(Counter)
@@ -50,7 +51,9 @@ class Recorder:
         if len(self._numbers) > MAX_DISTINCT_CALLS:
             limit = f"{MAX_DISTINCT_CALLS:,} different operations and sizes"
             raise InputError(f"{self._path} has over {limit}: keep fewer steps of it")
-        return self._numbers.setdefault(call, len(self._numbers))
+        if (number := self._numbers.setdefault(call, len(self._calls))) == len(self._calls):
+            self._calls.append(call)
+        return number
 
     def add(self, call: LoggedCall, time_s: float | None = None, gap_s: float = 0.0) -> None:
         """Record a call, its logged time if any, and the computation before it."""
@@ -169,9 +172,9 @@ class Recorder:
         return Timing(total_s, (times_s[low] + times_s[high]) / 2, times_s[-1], startup_s=startup_s)
 
     def _entries(self, numbers: "array[int]", gaps_s: Floats) -> tuple[Entry, ...]:
-        calls = list(self._numbers)
+        calls = self._calls
         return tuple(Entry(calls[at], 1, gap_s) for at, gap_s in zip(numbers, gaps_s.tolist(), strict=True))
 
     def _loose_entries(self) -> tuple[Entry, ...]:
-        calls = list(self._numbers)
+        calls = self._calls
         return tuple(Entry(calls[at], count, gaps_s / count) for at, (count, gaps_s) in self._loose.items())
