@@ -12,6 +12,8 @@ from simlib import InputError, NothingFitsError
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "60"))
 TOKEN = re.compile(rb"-?\d+(?:\.\d+)?|[A-Za-z_]\w*|\"[^\"\n]*\"|\S")
+NUMBER = re.compile(rb"\d+(?:\.\d+)?")
+ODD_NUMBERS = b"0 1 2 3 7 -1 0.5 1e-9 4096 65537 16777216 2147483647 999999999999 1e15 1e300".split()
 ODD_TOKENS = [
     *b"0 -1 1.5 1,5 1e400 1e-400 -0 nan inf 4294967296 null true".split(),
     *rb"""[] {} [[]] "" "x" x , ; : = - ' " ( $ \ #""".split(),
@@ -27,7 +29,7 @@ def fuzz(path, read, rounds=ROUNDS):
     for seed in range(rounds):
         rng, content = random.Random(seed), sound
         for _ in range(rng.choice((1, 1, 2, 3))):
-            content = rng.choice((_token, _token, _token, _line, _byte, _cut))(content, rng)
+            content = rng.choice((_number, _number, _token, _token, _line, _byte, _cut))(content, rng)
         path.write_bytes(content)
         try:
             with warnings.catch_warnings(action="ignore", category=UserWarning):
@@ -40,11 +42,16 @@ def fuzz(path, read, rounds=ROUNDS):
     path.write_bytes(sound)
 
 
-def _token(content, rng):
-    if not (tokens := list(TOKEN.finditer(content))):
+def _number(content, rng):
+    """Keep the syntax sound, so that the damage reaches what uses the values."""
+    return _token(content, rng, NUMBER, ODD_NUMBERS)
+
+
+def _token(content, rng, pattern=TOKEN, odd=ODD_TOKENS):
+    if not (tokens := list(pattern.finditer(content))):
         return content
     old = rng.choice(tokens)
-    new = rng.choice(ODD_TOKENS) if rng.random() < 0.8 else rng.choice(tokens)[0]
+    new = rng.choice(odd) if rng.random() < 0.8 else rng.choice(tokens)[0]
     return content[: old.start()] + new + content[old.end() :]
 
 
@@ -59,7 +66,8 @@ def _line(content, rng):
 
 def _byte(content, rng):
     at = rng.randint(0, len(content))
-    return content[:at] + rng.randbytes(1) + content[at + rng.randrange(2) :]
+    byte = rng.randrange(rng.choice((10, 256)))
+    return content[:at] + bytes([byte]) + content[at + (rng.random() < 0.7) :]
 
 
 def _cut(content, rng):

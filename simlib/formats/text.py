@@ -35,7 +35,10 @@ def check_text(path: Path, start: str) -> None:
 
 
 def read_json(path: Path, max_bytes: int = MAX_BYTES, object_hook: Callable[[Any], Any] | None = None) -> Any:
-    return parse_json(path, read_text(path, max_bytes), object_hook=object_hook)
+    text = read_text(path, max_bytes)
+    if not text or text.isspace():
+        raise InputError(f"{path} is empty: give a JSON file")
+    return parse_json(path, text, object_hook=object_hook)
 
 
 def parse_json(path: Path, text: str, line: int = 1, object_hook: Callable[[Any], Any] | None = None) -> Any:
@@ -116,4 +119,6 @@ def whole_number(value: Any, where: str, least: int = 0, most: int = MAX_WHOLE) 
 def _shown(value: Any) -> str:
     if isinstance(value, list | dict):
         return "holds several values"
+    if isinstance(value, str) and value.replace(".", "", 1).isdigit():
+        return f"is {value!r:.40}, in quotes"
     return "is missing" if value is None else f"is {value!r:.40}".removesuffix(".0")

@@ -6,15 +6,14 @@ A result's times are in ms. A workload has times only on its computation rows, i
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from math import nan
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from simlib.formats.table import SAMPLE_LINES, Record, Table, column_name, read_table
-from simlib.formats.text import quantity, whole_number
+from simlib.formats.table import SAMPLE_LINES, Record, Table, read_table
+from simlib.formats.text import quantity
 from simlib.formats.traces.trace import Target, TraceFormat
 from simlib.graph.log import CallKind, CommLog, LoggedCall, LoggedGroup
 from simlib.graph.recorder import Recorder
@@ -40,7 +39,7 @@ KINDS: dict[str, CallKind] = {
 }
 GROUPS = ("all", *(f"{name}_group" for name in ("dp", "tp", "pp", "ep", "ep_dp", "ep_tp", "embedding")))
 COMPUTATION, EPOCH_END = "computation", "epoch_end"
-_PRINTED_SIZE = re.compile(r"(.*?) ?([KMGT]?)B", re.IGNORECASE)
+_PRINTED_SIZE = re.compile(r"(.*?)\s?([KMGT]?)B", re.IGNORECASE)
 _RANKS = re.compile(r"\[ ?rank ?0 ?~ ?rank ?(\d{1,7}) ?\]", re.IGNORECASE)
 
 
@@ -78,15 +77,15 @@ def read_log(path: Path, target: Target) -> CommLog:
 
 def _records(table: Table) -> list[Record]:
     """Older versions write a computation's shapes with commas, and do not quote them."""
-    for index, row in enumerate(table.rows[:SAMPLE_LINES]):
-        names = [column_name(cell) for cell in row.cells]
-        if {"comm_type", "msg_size"} <= set(names):
-            at, rows = names.index("msg_size"), table.rows[index:]
-            for _, cells in rows:
-                if len(cells) > len(names) and cells[at].startswith("("):
-                    del cells[at : at + len(cells) - len(names)]
-            return replace(table, rows=rows).records_below(0)
-    raise InputError(f"{table.path} has no header: add a line that names comm_type, comm_group and msg_size")
+    index = table.first_row(lambda row: {"comm_type", "msg_size"} <= set(row.names))
+    if index is None:
+        raise InputError(f"{table.path} needs a header that names comm_type, comm_group and msg_size")
+    names = table.rows[index].names
+    at = names.index("msg_size")
+    for _, cells in table.rows[index:]:
+        if len(cells) > len(names) and cells[at].startswith("("):
+            del cells[at : at + len(cells) - len(names)]
+    return table.records_below(index)
 
 
 def _row(table: Table, record: Record) -> _Row:
@@ -101,7 +100,7 @@ def _row(table: Table, record: Record) -> _Row:
     def whole(column: str, most: int) -> int | None:
         if column not in cells:
             return None
-        return whole_number(number(column), f"{where}: {column}", 1, most)
+        return table.whole_number(cells[column], record.line, column, 1, most)
 
     op, group = (cells.get(name, "").lower().rpartition(".")[2] for name in ("comm_type", "comm_group"))
     if not op:
@@ -198,7 +197,7 @@ def _recorded(path: Path, rows: Sequence[_Row], layout: _Layout) -> Recorder:
 
 def _recognises(head: bytes) -> bool:
     lines = head.lower().replace(b" ", b"_").replace(b"-", b"_").splitlines()[: 2 * SAMPLE_LINES]
-    return any(b"comm_type" in line and b"msg_size" in line for line in lines)
+    return any(b"comm_type" in line and (b"msg_size" in line or b"comm_group" in line) for line in lines)
 
 
 FORMAT = TraceFormat("AICB's CSV", _recognises, read_log=read_log)

@@ -6,7 +6,7 @@ from itertools import accumulate
 from operator import mul
 from pathlib import Path
 
-from simlib.formats.text import read_json
+from simlib.formats.text import read_json, whole_number
 from simlib.graph.members import ranks_with
 from simlib.graph.nodes import Members
 from simlib.spec.errors import InputError
@@ -54,11 +54,16 @@ def read_groups(path: Path, devices: int) -> dict[str, Sequence[int]]:
     groups = read_json(path, MAX_BYTES)
     if not isinstance(groups, dict):
         raise InputError(f'{path} should give each group\'s ranks, as in {{"1": [0, 1], "2": [2, 3]}}')
-    for name, ranks in groups.items():
-        known = isinstance(ranks, list) and all(type(rank) is int and 0 <= rank < devices for rank in ranks)
-        if not known or len(set(ranks)) < len(ranks):
-            raise InputError(f"{path}: group {name:.40} should list ranks from 0 to {devices - 1}, each once")
-    return {name: ranks_with(tuple(ranks), ranks[0]) for name, ranks in groups.items() if ranks}
+    named = {}
+    for name, listed in groups.items():
+        where = f"{path}: group {name:.40}"
+        if not isinstance(listed, list):
+            raise InputError(f"{where} is no list: give its ranks, as in [0, 1]")
+        ranks = tuple(whole_number(rank, f"{where} has a rank that", most=devices - 1) for rank in listed)
+        if len(set(ranks)) < len(ranks):
+            raise InputError(f"{where} has a rank twice: list each once")
+        named[name] = ranks and ranks_with(ranks, ranks[0])
+    return named
 
 
 def group_names(groups: Iterable[Ranks]) -> dict[Ranks, str]:

@@ -103,7 +103,7 @@ def _values(words: list[str], where: str) -> dict[str, list[float]]:
 def _groups(header: _Header, target: Target, devices: int, notes: list[str]) -> dict[str, Group]:
     """Ranks vary by tensor, expert, data and pipeline index, fastest first, under AICB's names."""
     communicating = _COMMUNICATING[header.policy]
-    unstated = devices if WEIGHT_GRAD not in communicating else target.dimensions(devices)[0]
+    unstated = devices if WEIGHT_GRAD not in communicating else next(iter(target.dimensions(devices)), 1)
     tp = header.count(TENSOR_KEY, unstated) if FORWARD in communicating else 1
     pp, wanted_ep = header.count("pp"), header.count("ep")
     if devices % (tp * pp):

@@ -55,6 +55,7 @@ def test_other_cells_settle_three_decimals(tmp_path):
         ("name,time_s\na,1_0", "give a number"),
         ("name,time_s\na", "is empty"),
         ("name,time_s\na,1,5", "line 2: cell 3 lies beyond"),
+        ('name,time_s,note\na,1,"5 inch\nb,2,', "line 2: a quote is not closed"),
         ("name,time_s,Name\na,1,b", "two columns are called name"),
         ("\n,,\n", "is empty"),
     ],
@@ -71,6 +72,10 @@ def test_a_header_may_be_absent_and_a_spreadsheets_error_is_no_comment(tmp_path)
 
 
 def test_size_is_limited(tmp_path):
+    with pytest.raises(InputError, match="at most 2,097,152 lines"):
+        table_of(tmp_path, "\n" * (2**21 + 1))
+    with pytest.raises(InputError, match="8,388,608 cells"):
+        table_of(tmp_path, ",".join(f"c{n}" for n in range(3000)) + "\n1" * 3000).records_below(0)
     with pytest.raises(InputError, match="at most 10 bytes"):
         table_of(tmp_path, "1,2\n" * 3, max_bytes=10)
 

@@ -94,6 +94,7 @@ def test_the_converters_all_gather_is_a_shard(tmp_path):
         (row("all_reduce", "dp_grup", 4, 8), "dp_group"),
         (row("all_reduce", "dp_group", 0, 8), "comm_group_size is 0"),
         (row("epoch_end") + "0000000", "keep fewer steps"),
+        (f"{row('all_reduce', 'all', 2, 8)}\n{row('all_reduce', 'tp_group', 4, 8)}", "4 ranks, .* run 2"),
         (row("Total", size=8), "remove the row"),
         (row("epoch_end"), "no communication"),
     ],

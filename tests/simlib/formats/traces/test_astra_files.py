@@ -41,6 +41,8 @@ def nodes(path, backend="analytical"):
         *[(" ", "\t"), ("\n", " \r\n"), ("\n", "\n\n"), (" 10\n", " 10 more\n"), ("MODEL", "\ufeff\nMODEL")],
         *[
             ("MODEL", "model"),
+            ("MODEL", "Model of May\n# typed in\nMODEL"),
+            ("\nb ", "\n# the top layer\nb "),
             ("MODEL", "MODEL more words"),
             ("ALLGATHER", "AllGather"),
             (" 100 ", " 100.0 "),
@@ -56,6 +58,9 @@ def test_text_as_people_save_it_gives_the_same_graph(saved, old, new):
     [
         (" 200 ", " -200 ", "line 4, column 3 is -200"),
         (" 200 ", " nan ", "line 4, column 3"),
+        (" 200 ", " 200,5 ", "line 4, column 3 is 200,5: .* without commas"),
+        (" ", ";", "line 3 has 1 columns, .* spaces or tabs"),
+        ("\nb ", "\nlayer 2 ", "line 4, column 4: 200 is no collective; look for a space"),
         ("2000", "20.5", "line 3, column 8"),
         (" 0 10\nb", " 0\nb", "line 3 has 11 columns"),
         ("\n2\n", "\n1\n", "line 2: the layer count is 1, but 2"),
@@ -113,6 +118,9 @@ def test_a_derived_cluster_reads_back_as_it_was_written(saved):
         ("Ring", "Mesh", "topology is 'Mesh'"),
         ("[ 4 ]", "[ 1 ]", "npus_count is 1"),
         ("[ 4 ]", "[ 4, 2 ]", "npus_count has 2 values"),
+        ("[ 4 ]", "[ 2000000000 ]", "over 16,777,216 devices"),
+        ("50.0", "50,5", "decimal points"),
+        ("latency", "Topology: [ Ring ]\nlatency", "topology twice"),
         ("50.0", "0", "bandwidth is 0"),
         ("latency", "delay", "latency should be a list"),
     ],
@@ -120,6 +128,11 @@ def test_a_derived_cluster_reads_back_as_it_was_written(saved):
 def test_a_faulty_network_names_its_key(saved, old, new, words):
     with pytest.raises(InputError, match=words):
         read_network(saved(NETWORK.replace(old, new)))
+
+
+def test_a_key_in_another_spelling_does_not_give_way_to_its_default(saved):
+    system = read_system(saved(json.dumps(SYSTEM | {"Endpoint_Delay": 7.0, "replay-only": "0"})))
+    assert (system.endpoint_delay_ns, system.replay_only) == (7, False)
 
 
 @pytest.mark.parametrize(

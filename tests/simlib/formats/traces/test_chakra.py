@@ -1,13 +1,10 @@
 import gzip
 import json
-import random
-import shutil
 from pathlib import Path
 
 import pytest
 
 from simlib.formats.astra_cluster import read_network, read_system
-from simlib.formats.traces import chakra
 from simlib.formats.traces.chakra_records import CommType, NodeType, attribute_bytes, file_bytes, node_bytes
 from simlib.formats.traces.registry import format_of
 from simlib.formats.traces.trace import Target
@@ -224,21 +221,3 @@ def test_the_traces_and_the_devices_must_agree(traces):
         times(path)
     with pytest.raises(InputError, match=r"PREFIX\.RANK\.et"):
         times(path.rename(path.with_name("trace.bin")))
-
-
-def test_damage_gives_a_graph_or_a_clear_error(tmp_path):
-    folder = shutil.copytree(CASES / "dims_p2p_4npu", tmp_path / "copy")
-    path, rng, refused = folder / "w.1.et", random.Random(0), 0
-    sound = path.read_bytes()
-    for _ in range(150):
-        damaged = bytearray(sound)
-        damaged[rng.randrange(len(sound))] = rng.randrange(256)
-        path.write_bytes(damaged)
-        try:
-            assert (
-                chakra.read_trace(path, Target(backend=PAIR, dimensions=lambda _: (2, 2))).graph.devices == 4
-            )
-        except InputError as error:
-            assert ", byte " in str(error)
-            refused += 1
-    assert refused > 50

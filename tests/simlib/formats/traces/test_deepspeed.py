@@ -93,6 +93,14 @@ def test_steps_are_found_without_timers_and_can_be_set(read):
     assert shape(read(training(), startup_calls=4)) == [(4, 1, 0), (3, 3, 1)]
 
 
+@pytest.mark.parametrize(
+    "keys", [{"startup_calls": 14}, {"step_calls": 14}, {"startup_calls": 4, "step_calls": 10}]
+)
+def test_boundaries_beyond_the_log_are_refused(read, keys):
+    with pytest.raises(InputError, match=f"{next(iter(keys))}=.* more than the 13 calls"):
+        read(training(), **keys)
+
+
 def test_gaps_are_the_stamps_less_the_calls_even_across_midnight(read):
     stamps = "23:59:59,990", "23:59:59,995", "00:00:00,025"
     log = read("".join(line("reduce", f"{n}.0 B", 2, stamp) for n, stamp in enumerate(stamps)))
@@ -140,17 +148,30 @@ def test_the_last_summary_counts_and_its_stragglers_are_the_same_calls(read, pre
     assert (log.world_size, log.has_steps) == (8, False)
 
 
+def test_a_summary_is_read_amid_time_stamps_and_later_output(read):
+    stamped = "".join(f"10:00:0{n} {each}" for n, each in enumerate(SUMMARY.splitlines(keepends=True)))
+    assert read(stamped) == read(SUMMARY) == read(SUMMARY + "run ended.\n16 GB were free\nbye\n")
+
+
+def test_a_garbled_name_in_a_summary_is_pointed_out(read):
+    with pytest.warns(UserWarning, match="line 5 is no operation's name, .* count as all_reduce"):
+        read(SUMMARY.replace("_barrier", "_barrierstep 5: loss 2.0"))
+
+
 @pytest.mark.parametrize(
     ("text", "named"),
     [
         ("step 1 loss 2.0", "run.log holds no communication.*comms_logger"),
         (SUMMARY.splitlines()[0], "no summary table.*comms_logger"),
         (SUMMARY.replace(" 30 ", " many "), "line 4"),
+        (SUMMARY.replace("16.0 MB             10", "16,0 MB             10"), "line 3: .* decimal points"),
+        (SUMMARY.replace("barrier\n", "barrier") + "done\n", "line 5"),
+        (training().encode("utf-16"), "UTF-16.*save it as UTF-8"),
         ("x\n" + line("reduce", "__import__('os') B"), "line 2"),
         (training() + "x" * 2**21, "a line of over"),
         (gzip.compress(training().encode())[:-20], "damaged gzip"),
     ],
-    ids=range(6),
+    ids=range(9),
 )
 def test_bad_input_names_its_cause(read, text, named):
     with pytest.raises(InputError, match=named):

@@ -58,6 +58,10 @@ def test_other_devices_change_the_data_parallel_groups(tmp_path):
     assert [size for _, _, size, _ in joins(read(tmp_path, devices=8))[1:]] == [2, 2, 2, 1]
 
 
+def test_a_title_is_skipped(tmp_path):
+    assert read(tmp_path, f"Workload of May\r\n\r\n{TEXT}").graph == read(tmp_path).graph
+
+
 def test_a_checkpoint_runs_forward_again(tmp_path):
     text = TEXT.replace("checkpoints: 0", "checkpoints: 1 0").replace("initiates: 0", "initiates: 1 1")
     assert times_ns(read(tmp_path, text)) == [100, 10, 100, 20, 30, 200, 300]
@@ -75,6 +79,7 @@ def test_the_first_line_tells_simai_from_astra_sim(tmp_path):
     [
         ("all_gpus: 32", "all_gpus: 30", "multiple of 4"),
         ("all_gpus: 32", "", "set devices="),
+        ("all_gpus: 32", "all_gpus: 1", "multiple of 4"),
         ("ep: 4", "ep:", "ep has no value"),
         ("checkpoints: 0", "checkpoints: 1 7", "follow checkpoints"),
         ("\n2\n", "\n3\n", "line 2: the layer count"),
