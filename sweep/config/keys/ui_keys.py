@@ -1,8 +1,8 @@
 """Serve the MLflow UI on loopback, for the runs that were tracked from this folder.
 
 Examples:
-    shardsweep ui
-    shardsweep ui port=5050 tracking.experiment=llama
+    shardsweep ui  # needs a browser, and serves until Ctrl-C
+    shardsweep ui port=5050 tracking.experiment=llama  # needs a browser
 """
 
 from dataclasses import dataclass
