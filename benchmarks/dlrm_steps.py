@@ -21,9 +21,7 @@ def step_ms(*words: str) -> float:
 def main() -> None:
     for source, hardware, devices, batch, published_ms in PUBLISHED:
         job = (f"hardware={hardware}", f"devices={devices}", f"train.global_batch={batch}")
-        print(
-            f"{source}, {devices} x {hardware}, batch {batch}: {published_ms} ms published, {step_ms(*job):.1f} ours"
-        )
+        print(f"{source}, {devices} x {hardware}, batch {batch}: {published_ms} ms, ours {step_ms(*job):.1f}")
 
 
 if __name__ == "__main__":

@@ -38,12 +38,13 @@ def work_floor(job: Job) -> Floor:
     recomputation or ZeRO traffic. The memory is what the largest block needs while it runs.
     """
     layout, pricer, lowered = job.parallelism, pricer_of(job), lower(job, ends_together=True)
-    work_s = sum(count * layer_work_s(pricer, layer) for block, count in lowered.runs for layer in block)
-    sizes = (block_sizes(pricer, block, lowered.boundary_bytes) for block, _ in lowered.runs)
-    passes = job.microbatches / layout.pp
-    return Floor(
-        passes * work_s, max(fixed[SAVED] + routed[SAVED] + fixed[SCRATCH] for fixed, routed in sizes) / GIB
-    )
+    work_s = block_bytes = 0.0
+    for block, count in lowered.runs:
+        for layer in block:
+            work_s += count * layer_work_s(pricer, layer)
+        fixed, routed = block_sizes(pricer, block, lowered.boundary_bytes)
+        block_bytes = max(block_bytes, fixed[SAVED] + routed[SAVED] + fixed[SCRATCH])
+    return Floor(job.microbatches / layout.pp * work_s, block_bytes / GIB)
 
 
 def mean_floor(job: Job) -> Floor:

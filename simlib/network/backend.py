@@ -9,7 +9,7 @@ from simlib.spec.operations import Collective, Dimensions, Group
 
 
 class Backend(ABC):
-    """Times collectives on one cluster. A new one defines ``_time_s`` and joins ``spec.backends.BACKENDS``."""
+    """Times collectives on one cluster. A new one defines ``_time_s`` and joins ``BACKENDS``."""
 
     def __init__(self, spec: BackendSpec, hardware: Hardware, devices: int) -> None:
         self.spec = spec

@@ -99,5 +99,5 @@ class Job:
     def with_layout(self, layout: Parallelism) -> "Job":
         """Return this job under another layout, several times faster than ``replace`` does."""
         job = object.__new__(Job)
-        vars(job).update(vars(self), parallelism=layout)
+        object.__setattr__(job, "__dict__", self.__dict__ | {"parallelism": layout})
         return job

@@ -132,5 +132,7 @@ OBSTACLES: dict[str, Callable[[Job], str | None]] = {
 
 def launch_obstacle(job: Job) -> str | None:
     """Say why the job's framework could not launch its valid layout; None if it could."""
-    text = next(filter(None, (obstacle(job) for obstacle in OBSTACLES.values())), None)
-    return text and f"{job.framework.name} cannot launch this layout: {text}"
+    for obstacle in OBSTACLES.values():
+        if text := obstacle(job):
+            return f"{job.framework.name} cannot launch this layout: {text}"
+    return None

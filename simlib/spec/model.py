@@ -1,6 +1,6 @@
 """What every kind of model tells the rules, the search and the reports."""
 
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from simlib.spec.fields import MAX_COUNT, HashOnce
 from simlib.spec.framework import TimeCosts
@@ -88,11 +88,3 @@ class Model(HashOnce):
     def time_costs(self, fitted: TimeCosts) -> TimeCosts:
         """Return what its training loop costs, given a framework's figures for transformers."""
         return fitted
-
-
-def __getattr__(name: str) -> Any:
-    if name != "Transformer":
-        raise AttributeError(name)
-    from simlib.spec.transformer import Transformer
-
-    return Transformer

@@ -77,7 +77,7 @@ class Parallelism:
     def but(self, **knobs: Any) -> "Parallelism":
         """Return this layout with some knobs changed, several times faster than ``replace`` does."""
         layout = object.__new__(Parallelism)
-        vars(layout).update(vars(self), **knobs)
+        object.__setattr__(layout, "__dict__", self.__dict__ | knobs)
         return layout
 
 

@@ -28,7 +28,9 @@ def breakdown_s(work_s: list[float], closing_s: tuple[float, float, float, float
 
 
 def memory_gib(plan: Plan, stage: int) -> dict[str, float]:
-    return dict(zip(MEMORY_PARTS, (plan.memory_bytes[stage] / GIB).tolist(), strict=True))
+    return {
+        part: size / GIB for part, size in zip(MEMORY_PARTS, plan.memory_bytes[stage].tolist(), strict=True)
+    }
 
 
 @dataclass(frozen=True)

@@ -142,5 +142,5 @@ def layer_price_s(pricer: Pricer, layer: Layer) -> Floats:
 @lru_cache(maxsize=32768)
 def layer_work_s(pricer: Pricer, layer: Layer) -> float:
     """Return the device time of a layer's three passes, at even load and with the most overlap allowed."""
-    parts_s = layer_price_s(pricer, layer)[:SELECTIVE].sum(axis=0).tolist()
+    parts_s = [sum(part) for part in zip(*layer_price_s(pricer, layer).tolist()[:SELECTIVE], strict=True)]
     return float(sum(parts_s[:EXPERT]) + pricer.expert_share * parts_s[EXPERT])

@@ -22,17 +22,12 @@ def placed_experts(job: Job) -> Placed:
 def block_imbalance(job: Job) -> Floats:
     """Return the factor on each block's routed work. Prediction layers, in the last block, take the mean."""
     model = job.model
-    return (
-        _by_block(model, job.routing, *_policy(job))
-        if isinstance(model, Transformer) and model.experts
-        else _even(model.layers)
-    )
+    return _by_block(model, job.routing, *_policy(job)) if model.experts else _even(model.layers)
 
 
 def _policy(job: Job) -> tuple[str, Slots]:
     layout = job.parallelism
-    nodes, groups = placement_domains(job)
-    return POLICIES[layout.placement], Slots(layout.ep, layout.redundant_experts, nodes, groups)
+    return POLICIES[layout.placement], Slots(layout.ep, layout.redundant_experts, *placement_domains(job))
 
 
 @lru_cache(maxsize=64)

@@ -31,7 +31,7 @@ def print_entry(entry: Entry) -> None:
     if result.step_time_s is None:
         return
     say(f"dp {result.dp}, {result.microbatches} micro-batches a step, {cell(result.params)} parameters")
-    say(f"{cell(result.tokens_per_s)} tokens/s, MFU {_percent(result.mfu)}\n")
+    say(f"{cell(result.tokens_per_s)} {result.unit}/s, MFU {_percent(result.mfu)}\n")
     band = f" ± {result.step_time_error:.0%}" if result.step_time_error else ""
     print_table(f"Step time: {cell(result.step_time_s)} s{band}", _part_rows(result.breakdown_s, "s", 3))
     print_table(f"Peak memory: {cell(result.peak_memory_gib)} GiB", _part_rows(result.memory_gib, "GiB", 2))

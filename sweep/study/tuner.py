@@ -128,10 +128,7 @@ class Tuner:
             yield self._mean_floor(sharded).step_time_s, partial(self._pipelines, sharded, states)
 
     def _pipelines(self, sharded: Parallelism, states: list[Knobs]) -> Iterator[Branch]:
-        if all(
-            self._mean_floor(each).peak_memory_gib > self.limit_gib
-            for each in (sharded, leanest(sharded, states))
-        ):
+        if not (self._may_fit(sharded) or self._may_fit(leanest(sharded, states))):
             return
         if choices := self.space.pipelines(sharded):
             floors_s = self._pipeline_floors_s(sharded, choices, self.limit_gib).tolist()
@@ -156,6 +153,9 @@ class Tuner:
                 if self.space.is_ladder(state):
                     settled.add(state["recompute"])
                 yield self._stage_floor(layout).step_time_s, partial(self._simulate, layout)
+
+    def _may_fit(self, layout: Parallelism) -> bool:
+        return self._mean_floor(layout).peak_memory_gib <= self.limit_gib
 
     def _fits(self, layout: Parallelism) -> bool:
         return self._stage_floor(layout).peak_memory_gib <= self.limit_gib

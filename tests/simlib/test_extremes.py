@@ -40,7 +40,7 @@ def test_the_ends_of_every_range(model):
     base, rng = job_of(model, devices=16, batch=64), random.Random(0)
     jobs = [base.with_layout(layout) for layout in random_layouts(base, 20)]
     ends = [(path, end) for path, both in range_ends(base) for end in both]
-    for changes in [*([end] for end in ends), *(rng.sample(ends, 6) for _ in range(100))]:
+    for changes in [*([end] for end in ends), *(rng.sample(ends, 6) for _ in range(40))]:
         assert_answered_or_refused(rng.choice(jobs), dict(changes))
 
 

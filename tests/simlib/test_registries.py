@@ -45,7 +45,7 @@ def test_a_new_backend_is_simulated_and_searched(monkeypatch, run_cli):
     words = (f"--config-dir={ROOT}/tests/toys/conf", "backend=flat", "devices=4", "model.layers=2")
     best = run_cli("search", *words, "search=exhaustive").result["best"]
     assert run_cli("simulate", *best["overrides"]).result == best
-    assert time_s(job_of(backend__name="flat"), kp2=8) > 2 * time_s(job_of(), kp2=8)
+    assert time_s(job_of(backend__name="flat"), kp2=8) < time_s(job_of(), kp2=8)  # no link reaches its peak
 
 
 def test_a_new_schedule_is_simulated_and_searched(monkeypatch):

@@ -122,3 +122,10 @@ def test_a_tied_head_on_another_stage_is_a_copy_that_must_be_synced():
 def test_sends_cannot_beat_the_wire():
     job = job_of(devices=4, hardware__devices_per_node=1, hardware__inter_node_gbit_per_device=1.0)
     assert time_s(job, pp=4, vpp=8) > 64 * 16 * (8192 * 4096 * 2) / (1e9 / 8)
+
+
+def test_only_a_bf16_weight_is_half_of_its_master_weight():
+    bf16, fp16 = (run(job_of(framework="mindspeed", train__dtype=dtype)) for dtype in ("bf16", "fp16"))
+    assert [each.memory_gib["optimizer"] * 2**30 / each.params for each in (bf16, fp16)] == pytest.approx(
+        [10, 12]
+    )

@@ -1,8 +1,14 @@
-"""A backend in one file: every buffer crosses one NIC once."""
+"""A backend in one file: a plain ring, at the nominal rate of its slowest link."""
 
 from simlib.network import Backend
+from simlib.network.topology import span
 
 
 class FlatBackend(Backend):
     def _time_s(self, collective, group):
-        return 1e-6 + collective.size_bytes / (self.hardware.inter_node_gbit_per_device * 1e9 / 8)
+        hardware, (kind, size_bytes) = self.hardware, collective
+        in_node = span(group, hardware.devices_per_node, self.devices).domains == 1
+        gb_per_s = hardware.intra_node_gb_per_s if in_node else hardware.inter_node_gbit_per_device / 8
+        passes = 2 if kind == "all_reduce" else 1
+        share = 1 if kind == "send_recv" else passes * (group.size - 1) / group.size
+        return 1e-6 + share * size_bytes / (gb_per_s * 1e9)

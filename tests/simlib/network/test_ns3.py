@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from simlib.network import backend_for
-from simlib.network.ns3.backend import Curve, Ns3Backend, program
+from simlib.network.ns3 import program
+from simlib.network.ns3.backend import Curve, Ns3Backend
 from simlib.network.ns3.sample import sample_groups, split_by_domain
 from simlib.network.ns3.traffic import algorithms
 from simlib.spec.errors import InputError
@@ -195,10 +196,15 @@ def test_hardware_past_the_limits_is_refused(words, key):
         time_s(f"{words} {key}", "all_gather", Group("g", 8), 8)
 
 
-@pytest.mark.parametrize("command", ["simulate", "search", "balance", "export to=megatron", "simulate -m"])
+@pytest.mark.parametrize("command", ["simulate", "search", "balance stages=2", "export to=megatron"])
 def test_garnet_is_refused_and_ns3_is_named(run_cli, command):
     run = run_cli(*command.split(), "model=llama3_8b", "devices=8", "backend=garnet")
     message = " ".join(run.stderr.split())
     assert run.code == 2
     assert "ASTRA-sim no longer has a Garnet front end" in message
     assert "backend=ns3" in message
+
+
+def test_replay_refuses_garnet(run_cli):
+    trace = Path(__file__).parents[3] / "examples/replay/mlp.txt"
+    assert "backend=ns3" in run_cli("replay", f"trace={trace}", "devices=8", "backend=garnet").refusal()

@@ -32,7 +32,7 @@ JOBS = {
 
 
 def brute_force(name):
-    """Simulate every launchable layout, listed without the search's help."""
+    """Simulate every launchable layout, listed without the search's help. Return (GiB, seconds) pairs."""
     base = job_of(**SMALL | JOBS[name])
     degrees, spreads = divisors(base.devices), divisors(base.devices if base.model.experts else 1)
     levels = {
@@ -44,11 +44,6 @@ def brute_force(name):
             "cp_algo": ("ring", "ulysses"),
         },
         "pipeline": {"schedule": SCHEDULES, "vpp": (1, 2, 3, 4), "stages": ("even", "balanced")},
-        "state": {
-            "zero": range(4),
-            "recompute": ("none", "selective", "full"),
-            "recompute_layers": (*range(1, base.model.layers), None),
-        },
     }
 
     def is_wanted(level, layout):
@@ -66,18 +61,28 @@ def brute_force(name):
         layouts = [
             each for layout in layouts for change in changes if is_wanted(level, each := layout.but(**change))
         ]
-    return [simlib.simulate(base.with_layout(layout)) for layout in layouts]
+    # Two rules for the stages often give the same cells, and redoing a whole cell's layers is redoing all.
+    distinct = {simlib.simulate(base.with_layout(layout)).parallelism: layout for layout in layouts}
+    results = (
+        simlib.simulate(base.with_layout(each))
+        for ran, layout in distinct.items()
+        for zero, mode, layers in product(
+            range(4), ("none", "selective", "full"), (*range(1, max(ran.stages)), None)
+        )
+        if is_wanted("state", each := layout.but(zero=zero, recompute=mode, recompute_layers=layers))
+    )
+    return {(result.peak_memory_gib, result.step_time_s) for result in results}
 
 
 @pytest.mark.parametrize("name", JOBS)
 def test_a_search_equals_brute_force_from_the_tightest_memory_to_the_loosest(name):
     results = brute_force(name)
-    least_gib = min(result.peak_memory_gib for result in results)
+    least_gib = min(results)[0]
     job = job_of(
         **SMALL | JOBS[name], framework__memory__fragmentation_share=0.0, framework__memory__runtime_gib=0.0
     )
     for limit_gib in (least_gib * factor for factor in (1.001, 1.05, 1.1, 1.2, 1.4, 1.8, 100)):
-        best_s = min(result.step_time_s for result in results if result.peak_memory_gib <= limit_gib)
+        best_s = min(time_s for peak_gib, time_s in results if peak_gib <= limit_gib)
         for settings in (EXHAUSTIVE, replace(EXHAUSTIVE, sampler="random", trials=2)):
             found = sweep.search(changed(job, hardware__hbm_gib=limit_gib), settings)
             assert found.proved and found.best.step_time_s == pytest.approx(best_s, rel=1e-9)
