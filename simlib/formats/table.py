@@ -17,6 +17,7 @@ from simlib.spec.errors import InputError
 MAX_BYTES = 2**25
 MAX_LINES = 2**21
 MAX_CELLS = 2**23
+MAX_COLUMNS = 2**13
 SAMPLE_LINES = 100
 
 # A comma is also a decimal mark and a part of prose, so a tab or a semicolon says more about a file.
@@ -58,7 +59,12 @@ class Table:
 
     def first_row(self, passes: Callable[[Row], bool]) -> int | None:
         """Return the index of the row that ends the titles, such as a header."""
-        return next((index for index, row in enumerate(self.rows[:SAMPLE_LINES]) if passes(row)), None)
+        for index, row in enumerate(self.rows[:SAMPLE_LINES]):
+            if len(row.cells) > MAX_COLUMNS:
+                raise InputError(f"{self.path}, line {row.line} has over {MAX_COLUMNS:,} cells: remove some")
+            if passes(row):
+                return index
+        return None
 
     def records_below(self, header_index: int) -> list[Record]:
         header, *body = self.rows[header_index:]

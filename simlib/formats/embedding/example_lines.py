@@ -9,13 +9,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from simlib.embedding.batches import EMPTY_INDEX, MAX_TABLES, first_rows
-from simlib.formats.table import column_name, is_number
+from simlib.formats.table import MAX_COLUMNS, column_name, is_number
 from simlib.formats.text import parse_json
 from simlib.spec.errors import InputError
 
 Line = tuple[int, str]
 
-MAX_COLUMNS = 2 * MAX_TABLES
 CRITEO_COLUMNS = ["label", *(f"i{n}" for n in range(1, 14)), *(f"c{n}" for n in range(1, 27))]
 _CATEGORY = re.compile(r"c_?(\d{1,9})")
 _NUMERIC = re.compile(r"label|i_?\d+")

@@ -51,17 +51,16 @@ def read_table_sizes(path: Path) -> list[int]:
     """Read one size from each line, as Bagpipe's ``--emb-info-file`` has them, below any heading."""
     table = read_table(path, MAX_BYTES, comment="#")
     first = table.first_row(lambda row: not row.cells[0][:1].isalpha())
-    sizes = []
-    for line, cells in table.rows[first:] if first is not None else ():
+    rows = [] if first is None else table.rows[first:]
+    if not 1 <= len(rows) <= MAX_TABLES:
+        raise InputError(f"{path} has {len(rows)} sizes: give from 1 to {MAX_TABLES}, one on each line")
+    for line, cells in rows:
         if len(cells) > 1:
             raise InputError(
                 f"{path}, line {line} has {len(cells)} cells: give one table's size on each line, "
                 "with no other column and no thousands separator"
             )
-        sizes.append(table.whole_number(cells[0], line, 1, 1, EMPTY_INDEX))
-    if not 1 <= len(sizes) <= MAX_TABLES:
-        raise InputError(f"{path} has {len(sizes)} sizes: give from 1 to {MAX_TABLES}, one on each line")
-    return sizes
+    return [table.whole_number(size, line, 1, 1, EMPTY_INDEX) for line, (size,) in rows]
 
 
 def _parts(folder: Path) -> list[Path]:

@@ -1,7 +1,9 @@
 import json
 import subprocess
 import sys
+import warnings
 from pathlib import Path
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 import pytest
@@ -41,6 +43,7 @@ def save(tmp_path):
             "step,layer,expert_0,expert_1,expert_2,expert_3,cv\n1,0,2,1,0,1,x\n1,1,2,3,4,1,\n2,0,3,0,0,3,0.4",
         ),
         ("a.csv", "layer_id,expert_id,count\n0,0,5\n0,1,1\n0,3,4\n1,0,2\n1,1,3\n1,2,4\n1,3,1\n"),
+        ("a.csv", "layer,1,2,3,4\n0,5,1,0,4\n1,2,3,4,1\n"),
         ("a.json", LOADS),
         ("a.json", {"1": LOADS[1], "0": LOADS[0]}),
         ("a.json", {"model": "m", "scores": {"0": {"3": 4, "0": 5, "1": 1}, "1": dict(enumerate(LOADS[1]))}}),
@@ -179,3 +182,41 @@ def test_megatrons_logs_need_the_whole_run(megatron_run, layout, message):
     (megatron_run[0] / "tokens_per_expert/rank5.jsonl").unlink()
     with pytest.raises(InputError, match=message):
         read_loads(megatron_run[0], Hints(megatron=layout))
+
+
+@pytest.mark.parametrize("shape", [(1, 2, 4), (2, 2, 2), (1, 2, 2, 2)])
+def test_the_models_experts_tell_the_axes(save, shape):
+    path = save("a.npy", np.reshape(LOADS, shape))
+    assert read_loads(path, Hints(experts=4)).tolist() == LOADS
+    with pytest.raises(InputError, match="the model has 3 experts"):
+        read_loads(path, Hints(experts=3))
+
+
+def test_a_column_of_layer_numbers_without_a_header_gets_a_warning(save):
+    with pytest.warns(UserWarning, match="column 1 counts up"):
+        read_loads(save("a.csv", "".join(f"{layer},50,60\n" for layer in range(4))))
+
+
+def test_short_files_may_not_add_up_to_much(save):
+    paths = [save(f"rank{rank}.csv", "layer,expert,count\n1023,4095,1\n") for rank in range(17)]
+    with pytest.raises(InputError, match="give fewer"):
+        read_windows(paths, Hints())
+
+
+def test_a_small_torch_file_may_not_unfold_to_much(tmp_path):
+    torch, path = pytest.importorskip("torch"), tmp_path / "a.pt"
+    endless = []
+    endless.append(endless)
+    for tree, message in [
+        (torch.ones(1).expand(10**4, 10**4), "expanded"),
+        (torch.eye(2).to_sparse(), "sparse"),
+        ([torch.ones(2**16)] * 2**10, "lists may hold"),
+        (endless, "16 levels"),
+    ]:
+        torch.save(tree, path)
+        with warnings.catch_warnings(action="ignore"), pytest.raises(InputError, match=message):
+            read_loads(path)
+    with ZipFile(path, "w", ZIP_DEFLATED) as archive:
+        archive.writestr("a/data/0", bytes(2**20))
+    with pytest.raises(InputError, match="compressed"):
+        read_loads(path)

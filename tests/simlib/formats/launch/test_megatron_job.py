@@ -90,6 +90,10 @@ def test_uneven_stages(words, stages):
         (f"{BASE} 'open", "never closed"),
         ("A=x\n" + "A=$A$A\n" * 40, "at most"),
         ("--hidden-size 8", "--num-layers"),
+        (BASE.replace("--bf16", "--bf16 \u2014swiglu"), "typeset dash"),
+        (f"{BASE} --hidden-dropout 0,0", "decimal point"),
+        ('["--num-layers", "8",]', "mend the JSON"),
+        pytest.param("A=(" + "x " * 2**15 + "x)", "32,768 words", id="words"),
     ],
 )
 def test_bad_flags_are_named(text, named):
@@ -119,3 +123,27 @@ def test_a_value_set_after_a_test_is_not_known():
 def test_chunks_that_do_not_divide_the_layers_name_their_flag():
     with pytest.raises(InputError, match="line 1: --num-layers-per-virtual-pipeline-stage 5"):
         read(f"{BASE} --num-layers-per-virtual-pipeline-stage 5")
+
+
+@pytest.mark.parametrize(
+    ("nodes", "per_node", "devices"), [("2:2", 8, 16), ("1:4", 8, None), (2, "gpu", None), ("$N", 8, None)]
+)
+def test_what_only_the_launch_settles_leaves_devices_to_the_user(nodes, per_node, devices):
+    keys, _ = read(f"torchrun --nnodes={nodes} --nproc_per_node {per_node} a.py {BASE}")
+    assert keys.get("devices") == devices
+
+
+@pytest.mark.parametrize(
+    ("typed", "clean"),
+    [
+        ("--swiglu False --sequence_parallel=true", "--sequence-parallel"),
+        ("--seq-length 8 --position-embedding-type Learned_Absolute", "--seq-length 8"),
+        ("--hidden-dropout 0e0 --attention-dropout .0", "--hidden-dropout 0 --attention-dropout 0"),
+        (
+            "--recompute-granularity FULL --recompute-method Block",
+            "--recompute-granularity full --recompute-method block",
+        ),
+    ],
+)
+def test_other_spellings_of_a_value(typed, clean):
+    assert read(f"{BASE} {typed}") == read(f"{BASE} {clean}")

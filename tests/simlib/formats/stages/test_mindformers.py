@@ -31,7 +31,7 @@ def test_a_mix_that_the_matrices_cannot_say_is_rounded_to_less_memory():
 
 def test_short_forms_and_faults():
     problem = problem_of(CASES["bal06"])
-    read = mindformers.assignment_of({"offset": [1, 0, 0, -1], "recompute": True}, problem, "")
+    read = mindformers.assignment_of({"Offset": [1, 0, 0, -1], "recompute": True}, problem, "")
     assert read[0, -1].tolist() == [9, 8, 8, 7]
     for config, word in [
         ({"offset": [1, 0, 0, 0]}, "adds up to 1"),
