@@ -123,6 +123,8 @@ def read_table(path: Path, max_bytes: int = MAX_BYTES, comment: str | None = Non
         is_comment = re.compile(rf"\s*{re.escape(comment)}(?!{_SPREADSHEET_ERROR})").match
         lines = ["" if is_comment(line) else line for line in lines]
     sample = list(islice(filter(str.strip, lines), SAMPLE_LINES))
+    if len(sample) > 2 and re.search(r"[\t;, ]", sample[-1].strip()):
+        del sample[0]  # it may be a title, whose punctuation says nothing
     unquoted = re.sub(r'"[^"]*"', "", "\n".join(sample))
     scores = {mark: weight * unquoted.count(mark) for mark, weight in _SEPARATOR_WEIGHTS.items()}
     separator = max(scores, key=scores.__getitem__) if any(scores.values()) else " "

@@ -26,7 +26,8 @@ def read_counts(path: Path) -> Counts:
     index = table.first_row(lambda row: bool(_line_columns(row) or _is_counts(row) or _experts_in(row)))
     if index is None:
         raise InputError(
-            f"{path} starts with no row of numbers: give one row for each layer, one column for each expert"
+            f"{path} starts with no row of numbers, with cells split at {table.separator!r}: give a row for "
+            "each layer and a column for each expert, and with decimal commas, split the cells with ';'"
         )
     first = table.rows[index]
     if columns := _line_columns(first):

@@ -113,7 +113,8 @@ def read_log(path: Path) -> list[Curve]:
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
     """Yield the lines in lower case, without tags. A row that NCCL's own messages broke is joined again."""
-    first, parts = 0, []
+    first = 0
+    parts: list[str] = []
     for number, tagged in counted_lines(path, read_blocks(path, MAX_BYTES), MAX_LINES):
         plain = _TAG.sub(" ", tagged)
         text, *debug = _DEBUG.split(plain, maxsplit=1) if "] NCCL " in plain else [plain]

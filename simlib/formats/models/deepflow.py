@@ -34,7 +34,8 @@ def read_gemms(path: Path, order: Order | None) -> tuple[tuple[int, int, int], .
     for line, cells in table.rows[first:]:
         if not max(places.values()) < len(cells) <= len(names):
             raise InputError(
-                f"{path}, line {line}: {len(cells)} fields; give the three sizes {' '.join(letters)}"
+                f"{path}, line {line}: {len(cells)} fields, split at {table.separator!r}; "
+                f"give the three sizes {' '.join(letters)}"
             )
         m, n, k = (table.whole_number(cells[at], line, name, 1, MAX_COUNT) for name, at in places.items())
         shapes.append((m, n, k))

@@ -44,6 +44,7 @@ def save(tmp_path):
         ),
         ("a.csv", "layer_id,expert_id,count\n0,0,5\n0,1,1\n0,3,4\n1,0,2\n1,1,3\n1,2,4\n1,3,1\n"),
         ("a.csv", "layer,1,2,3,4\n0,5,1,0,4\n1,2,3,4,1\n"),
+        ("a.txt", "Loads, May\n5 1 0 4\n2 3 4 1\n"),
         ("a.json", LOADS),
         ("a.json", {"1": LOADS[1], "0": LOADS[0]}),
         ("a.json", {"model": "m", "scores": {"0": {"3": 4, "0": 5, "1": 1}, "1": dict(enumerate(LOADS[1]))}}),
