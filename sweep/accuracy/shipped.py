@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from simlib.formats.measured.columns import Kind
 from simlib.formats.measured.kernels import CollectiveCall
 from simlib.spec.errors import InputError
 from sweep.accuracy.calls import call_observations, keys_of, needs_nics
 from sweep.accuracy.fit import Factors, Parameter, Problem, constant, fitted
-from sweep.accuracy.measurements import Kind, Sample
+from sweep.accuracy.measurements import Sample
 from sweep.accuracy.preset_text import Constants, rounded, shipped_values
 from sweep.config.keys.calibrate_keys import RefitKeys
 from sweep.config.presets import preset_files

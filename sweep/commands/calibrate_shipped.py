@@ -5,11 +5,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from simlib.formats.measured.columns import Kind
 from simlib.spec.errors import InputError
 from sweep.accuracy.base_jobs import Presets
 from sweep.accuracy.cluster import error_percent, rescaled
 from sweep.accuracy.fit import Factors
-from sweep.accuracy.measurements import Kind, Sample, read_measurements, time_observations
+from sweep.accuracy.measurements import Sample, read_measurements, time_observations
 from sweep.accuracy.preset_text import Constants, rounded, shipped_values, updated_preset
 from sweep.accuracy.shipped import SECTIONS, chosen, fit_kernels, merged
 from sweep.accuracy.software import refit

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from simlib.formats.measured.columns import LABELS
 from simlib.spec.result import Result
-from sweep.accuracy.measurements import COMPLETE, LABELS, BadRow, Measurements, Prediction, Sample, time_of
+from sweep.accuracy.measurements import COMPLETE, BadRow, Measurements, Prediction, Sample, time_of
 from sweep.accuracy.scores import (
     Error,
     Pair,
