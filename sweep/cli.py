@@ -33,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return BROKEN_PIPE
     except OSError as error:
-        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), BAD_INPUT)
+        return _fail(f"{error.filename or 'cannot read or write'}: {error.strerror or error}", BAD_INPUT)
     except InputError as error:
         return _fail(str(error), BAD_INPUT)
     except NothingFitsError as error:

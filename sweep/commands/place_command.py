@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from simlib.experts import Slots, duplicates, place, slots_fault
-from simlib.formats.experts.expert_map import ExpertMap, read_map
 from simlib.formats.experts.counts import Hints
+from simlib.formats.experts.expert_map import ExpertMap, read_map
 from simlib.formats.experts.loads import Window, read_windows
 from simlib.spec.arrays import Floats, Ints
 from simlib.spec.errors import InputError

@@ -47,9 +47,9 @@ def parse(schema: type[CommandKeys], words: Iterable[str]) -> Arguments:
         elif name in ("-cd", "--config-dir"):
             config_dirs.append(_config_dir(text if equals else next(rest, "")))
         elif name.startswith("-"):
-            raise InputError(f"unknown flag {name} (keys take no dashes): {nearest_name(name, FLAGS)}")
+            raise InputError(f"unknown flag {name:.80} (keys take no dashes): {nearest_name(name, FLAGS)}")
         elif not equals:
-            raise InputError(f"{word!r} is not key=value: put no spaces around the =")
+            raise InputError(f"{word[:80]!r} is not key=value: put no spaces around the =")
         elif name.lstrip("+").startswith(("hydra.", "hydra/")):
             hydra_words.append(word)
         else:

@@ -43,7 +43,7 @@ def budget_of(keys: JobKeys, hardware: str) -> Budget:
     if isinstance(price, dict):
         if hardware not in price:
             raise InputError(
-                f"price_per_device_hour has no price for {hardware}, only for {', '.join(price) or 'none'}: "
+                f"price_per_device_hour has no price for {hardware}, only for {', '.join(price) or 'none':.200}: "
                 f"add price_per_device_hour.{hardware}=PRICE"
             )
         price = price[hardware]

@@ -2,6 +2,7 @@
 
 import re
 from itertools import islice
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -46,9 +47,11 @@ def read_values(key: str, text: str, names: tuple[str, ...] = ()) -> tuple[Any, 
     if isinstance(sweep := override._value, Glob):
         return tuple(sweep.filter(list(names)))
     if not override.is_discrete_sweep():
-        raise InputError(f"{key}={text}: a grid takes a,b,c or range(start,stop,step)")
-    if isinstance(sweep, RangeSweep) and sweep.step == 0:
-        raise InputError(f"{key}={text}: a range's step cannot be 0")
+        raise InputError(f"{key}={text:.80}: a grid takes a,b,c or range(start,stop,step)")
+    if isinstance(sweep, RangeSweep) and not (
+        sweep.step and all(abs(each) < inf for each in (sweep.start, sweep.stop, sweep.step))
+    ):
+        raise InputError(f"{key}={text:.80}: a range takes finite numbers, and its step cannot be 0")
     values = islice(override.sweep_iterator(Transformer.identity), MAX_GRID_POINTS + 1)
     return tuple(Override._convert_value(value) for value in values)
 
@@ -81,5 +84,5 @@ def _parse(key: str, text: str) -> Override:
     try:
         return OverridesParser.create().parse_overrides([f"key={text}"])[0]
     except (HydraException, ValueError) as error:
-        cause = str(error).splitlines()[0]
+        cause = str(error).splitlines()[0][:200]
         raise InputError(f"{key}={text[:80]}: cannot read the value ({cause}); put text in quotes") from None

@@ -10,12 +10,14 @@ from simlib.formats.models.deepflow import read_hardware
 from simlib.spec.errors import InputError
 from sweep.config.arguments import Arguments
 from sweep.config.job_file import flag_sections, read_flags, read_job, sha256_of
-from sweep.config.keys import CommandKeys
-from sweep.config.presets import GROUPS, compose, own_files, preset_files, resolve
+from sweep.config.keys import CommandKeys, JobKeys
+from sweep.config.presets import GROUPS, Composed, compose, own_files, preset_files, resolve
 from sweep.config.schema import ALIASES, HARDWARE_FILE, key_types, validate
 from sweep.config.tree import Tree, assign, flatten
 
 K = TypeVar("K", bound=CommandKeys)
+
+USUAL_FRAMEWORK = "megatron"
 
 
 @dataclass(frozen=True)
@@ -44,15 +46,13 @@ def load_keys(schema: type[K], arguments: Arguments) -> K:
 def layer(schema: type[CommandKeys], arguments: Arguments) -> Layered:
     """Merge every source of values, with ``${...}`` resolved and paths made absolute."""
     for key, values in arguments.axes.items():
-        raise InputError(f"{key} has {len(values)} values: add -m for a grid, or in a search write [a,b]")
+        raise InputError(
+            f"{key} has {len(values)} values: add -m for a grid, or in a search write [a,b]. "
+            "A number takes a decimal point, and no comma"
+        )
     saved, presets, sha256, flags = _saved_job(arguments)
     presets |= arguments.presets
-    composed = compose(schema.primary, presets, arguments.config_dirs)
-    if "framework" in composed.tree and "framework" not in composed.presets:
-        known = flatten(composed.tree) | arguments.values
-        is_transformer = known.get("model.kind", "transformer") in ("transformer", "hf")
-        presets["framework"] = str(known["hardware.default_framework"]) if is_transformer else "generic"
-        composed = compose(schema.primary, presets, arguments.config_dirs)
+    composed = _with_default_framework(schema, presets, arguments)
     for path, is_read in own_files(composed.presets, arguments.config_dirs).items():
         if is_read:
             sha256[str(path)] = sha256_of(path)
@@ -60,7 +60,14 @@ def layer(schema: type[CommandKeys], arguments: Arguments) -> Layered:
             warnings.warn(f"{path} is ignored: another preset has its name, so rename it", stacklevel=1)
 
     preset_values = None if "experiment" in presets else flatten(composed.tree)
-    tree = composed.tree | {name: value for name, value in saved.items() if name not in arguments.presets}
+    tree = composed.tree
+    for name in (name for name in saved if name not in arguments.presets):
+        if name not in (
+            "hardware",
+            "framework",
+        ):  # a constant that the file's release lacked stays the preset's
+            tree.pop(name, None)
+        assign(tree, str(name), saved[name])
     # An experiment or a job file may also hold the section of another command.
     tree = {name: value for name, value in tree.items() if name in key_types(schema) or name not in GROUPS}
     baseline = _merge_flags(tree, flags, arguments, schema) if flags else {}
@@ -80,6 +87,22 @@ def layer(schema: type[CommandKeys], arguments: Arguments) -> Layered:
         if Path in key_types(schema).get(key, ()) and isinstance(value, str):
             assign(tree, key, str(Path(value).expanduser().absolute()))
     return Layered(tree, composed.presets, sha256, baseline, preset_values)
+
+
+def _with_default_framework(
+    schema: type[CommandKeys], presets: dict[str, str], arguments: Arguments
+) -> Composed:
+    """Compose. A job's framework, unless something chooses one, follows from its hardware and its model."""
+    is_open = issubclass(schema, JobKeys) and "framework" not in presets
+    # Composing is slow, so the usual answer is tried at once, unless it could hide an experiment's choice.
+    guess = {"framework": USUAL_FRAMEWORK} if is_open and "experiment" not in presets else {}
+    composed = compose(schema.primary, presets | guess, arguments.config_dirs)
+    if not is_open or ("framework" in composed.presets and not guess):
+        return composed
+    known = flatten(composed.tree) | arguments.values
+    is_transformer = known.get("model.kind", "transformer") in ("transformer", "hf")
+    default = str(known["hardware.default_framework"]) if is_transformer else "generic"
+    return compose(schema.primary, presets | {"framework": default}, arguments.config_dirs)
 
 
 def _merge_flags(tree: Tree, flags: Flags, arguments: Arguments, schema: type[CommandKeys]) -> Tree:

@@ -1,5 +1,6 @@
 """Hydra's config groups: which presets exist, and what a choice of them composes to."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
@@ -18,13 +19,16 @@ from omegaconf.errors import OmegaConfBaseException
 
 from simlib.spec.errors import InputError, nearest_name
 from sweep.config.grammar import literal
-from sweep.config.tree import Tree
+from sweep.config.tree import Tree, flatten
 from sweep.config.yaml_file import read_yaml
 
 SHIPPED = Path(str(files("sweep.conf")))
 GROUPS = frozenset(path.parent.name for path in SHIPPED.glob("*/*.yaml"))
 FORMAT_VERSION = 1
 """Of a preset's file, which may state it as ``format_version``."""
+MAX_INTERPOLATIONS = 24
+"""A chain of them grows exponentially."""
+_SWEPT = "sweeper.params."
 
 OmegaConf.register_new_resolver("half", lambda count: max(1, int(count) // 2), replace=True)
 
@@ -90,17 +94,18 @@ def _compose(
     primary: str, chosen: tuple[tuple[str, str], ...], config_dirs: tuple[Path, ...], _stamps: object
 ) -> Composed:
     """Compose, which is slow, only once for as long as the stamps of the user's files stay the same."""
-    for path, is_read in own_files(dict(chosen), config_dirs).items():
-        if is_read:
-            read_yaml(path)  # Hydra sets no limits, and names no line
+    _check_files(
+        [path for path, is_read in own_files(dict(chosen), config_dirs).items() if is_read], config_dirs
+    )
     overrides = [f"{group}={literal(name)}" for group, name in chosen]
     if config_dirs:
         overrides.append(search_path(config_dirs))
     with hydra_session():
         try:
             config = hydra.compose(primary, overrides, return_hydra_config=True)
-        except ValueError as error:  # how Hydra reports a malformed `defaults` list
-            raise InputError(f"{' '.join(overrides)}: {str(error).splitlines()[0]}") from None
+        except (ValueError, AssertionError) as error:  # how Hydra reports a malformed `defaults` list
+            cause = str(error).partition("\n")[0] or "write `defaults` as [PRESET, _self_]"
+            raise InputError(f"{' '.join(overrides)}: {cause}") from None
         except RecursionError:
             raise InputError(f"{' '.join(overrides)}: a `defaults` list leads back to itself") from None
     tree = cast(Tree, OmegaConf.to_container(config))
@@ -118,17 +123,30 @@ def _compose(
             file = preset_files(group, config_dirs).get(choices.get(group)) or group
             mend = "upgrade shardsweep, or calibrate again"
             raise InputError(f"{file}: format_version is {version!r:.20}, not {FORMAT_VERSION}; {mend}")
+    swept = {key: value for key, value in flatten(settings).items() if key.startswith(_SWEPT)}
     return Composed(
         tree,
         {group: name for group, name in choices.items() if group in GROUPS and name},
-        {key: str(values) for key, values in (settings["sweeper"].get("params") or {}).items()},
+        {key.removeprefix(_SWEPT): str(values) for key, values in swept.items()},
     )
+
+
+def _check_files(paths: list[Path], config_dirs: tuple[Path, ...]) -> None:
+    """Read these files, and the user's others that they name: Hydra sets no limits, and names no line."""
+    others = [path for folder in config_dirs for path in folder.glob("*/*.yaml") if path not in paths]
+    for path in paths:
+        named = re.findall(r"[\w.-]+", repr(read_yaml(path).get("defaults")))
+        paths += [other for other in others if other not in paths and {other.stem, other.name} & {*named}]
 
 
 def resolve(tree: Tree) -> Tree:
     """Return a tree with each ``${key}`` replaced by that key's value."""
-    if "${" not in repr(tree):
+    if not (count := repr(tree).count("${")):
         return tree
+    if count > MAX_INTERPOLATIONS:
+        raise InputError(
+            f"a job's values may hold {MAX_INTERPOLATIONS} ${{...}}, not {count}: write some out"
+        )
     try:
         return cast(Tree, OmegaConf.to_container(OmegaConf.create(tree), resolve=True))
     except OmegaConfBaseException as error:

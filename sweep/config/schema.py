@@ -64,7 +64,8 @@ def _unknown_key(schema: type, key: str) -> InputError:
         hint = hint.replace("did you mean ", f"did you mean {section}.")
     elif section:
         hint = nearest_name(key, known)
-    return InputError(f"unknown key {key}: {hint}")
+        hint = hint if hint.endswith("?") else nearest_name(key, (top for top in known if "." not in top))
+    return InputError(f"unknown key {key:.80}: {hint}")
 
 
 @cache

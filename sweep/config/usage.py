@@ -77,7 +77,7 @@ def _docstrings(owner: type) -> dict[str, str]:
 
 
 def _kind(types: tuple[Any, ...]) -> str:
-    return "|".join(_options(types)) or next(
+    return "|".join(options_of(types)) or next(
         (_KINDS[hint] for hint in _KINDS if hint in types), _other(types)
     )
 
@@ -87,14 +87,14 @@ def _other(types: tuple[Any, ...]) -> str:
     return containers.get(get_origin(types[0]), "NUMBER")
 
 
-def _options(types: tuple[Any, ...]) -> list[str]:
+def options_of(types: tuple[Any, ...]) -> list[str]:
     return [str(option) for hint in types if get_origin(hint) is Literal for option in get_args(hint)]
 
 
 def _inner_name(key: str, types: tuple[Any, ...]) -> str:
     names = [key, *(alias for alias, target in ALIASES.items() if target == key)]
     text = "/".join(name.partition(".")[2] for name in names)
-    return f"{text}={'|'.join(options)}" if len(options := _options(types)) > 1 else text
+    return f"{text}={'|'.join(options)}" if len(options := options_of(types)) > 1 else text
 
 
 def _row(key: str, text: str) -> str:

@@ -1,6 +1,7 @@
 """An Optuna study that outlives its process, and that several workers can share."""
 
 import hashlib
+import shlex
 import threading
 import time
 import warnings
@@ -100,12 +101,15 @@ def _connect(settings: SearchSettings) -> RDBStorage:
     _check_url(url)
 
     def connect() -> RDBStorage:
-        return _Storage(
-            url,
-            {"connect_args": {"timeout": 60}} if url.startswith("sqlite") else None,
-            heartbeat_interval=settings.heartbeat_s,
-            grace_period=MISSED_HEARTBEATS * settings.heartbeat_s,
-        )
+        try:
+            return _Storage(
+                url,
+                {"connect_args": {"timeout": 60}} if url.startswith("sqlite") else None,
+                heartbeat_interval=settings.heartbeat_s,
+                grace_period=MISSED_HEARTBEATS * settings.heartbeat_s,
+            )
+        except RuntimeError as error:  # the tables of another version of Optuna, with the way to upgrade
+            raise StudyError(str(error).replace("$STORAGE_URL", shlex.quote(url))) from None
 
     for _ in range(ATTEMPTS - 1):
         try:

@@ -1,6 +1,7 @@
 """Find the MLflow store and its experiment, and create them safely."""
 
 import os
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -62,9 +63,12 @@ class Store:
             yield
         except (MlflowException, SQLAlchemyError, OSError, ImportError) as error:
             cause = without_passwords(str(error)).strip().partition("\n")[0][:300]
-            message = f"cannot use the MLflow store {self.uri}: {cause}"
+            mend = "Set another tracking.uri, or tracking=none"
+            if "out-of-date database schema" in cause:
+                cause = "another version of MLflow made it"
+                mend = f"If an older one, back it up and run: mlflow db upgrade {shlex.quote(self.uri)}"
             raise StoreError(
-                f"{without_passwords(message)}\nSet another tracking.uri, or tracking=none"
+                without_passwords(f"cannot use the MLflow store {self.uri}: {cause}\n{mend}")
             ) from None
 
 

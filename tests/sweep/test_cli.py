@@ -1,9 +1,13 @@
+import re
 import subprocess
 import sys
+from importlib import import_module
+from pathlib import Path
 
 import pytest
 
 from sweep.commands import COMMANDS
+from sweep.config.schema import key_types
 
 PROBE = "import sys; from sweep.cli import main; main(sys.argv[1:]); print(*sys.modules)"
 
@@ -12,11 +16,21 @@ def test_the_overview_lists_the_commands(run_cli):
     assert all(name in run_cli("--help").stdout for name in COMMANDS)
 
 
-@pytest.mark.parametrize(("name", "key"), [("simulate", "kp2/tp"), ("search", "trials"), ("ui", "port")])
-def test_help_has_the_keys_and_an_example(run_cli, name, key):
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_explains_each_of_the_commands_own_keys_and_has_an_example(run_cli, name):
     text = run_cli(name, "--help").stdout
-    assert key in text
-    assert f"    shardsweep {name}" in text
+    assert f"\n    shardsweep {name}" in text
+    for key in key_types(import_module(f"sweep.config.keys.{name}_keys").Keys):
+        assert "." in key or re.search(rf"^  {key}[=.]\S*\s{{2,}}\w+", text, re.MULTILINE), key
+
+
+def test_the_examples_are_copied_beside_what_the_user_changed(run_cli):
+    mine = Path("examples/place/loads.csv")
+    mine.parent.mkdir(parents=True)
+    mine.write_text("mine")
+    files = set(map(Path, run_cli("examples").result["files"]))
+    assert files == {path.absolute() for path in Path("examples").rglob("*.*")} > {mine.absolute()}
+    assert mine.read_text() == "mine" and Path("examples/replay/zero2.log").stat().st_size
 
 
 @pytest.mark.parametrize(
@@ -29,6 +43,11 @@ def test_help_has_the_keys_and_an_example(run_cli, name, key):
         (["simulate", "hydra/launcher=joblib"], "add -m"),
         (["simulate", "job=absent.yaml"], "absent.yaml: No such file"),
         (["search", "search=tpee"], "did you mean tpe"),
+        (["simulate", "-m", "devices=range(nan,8,1)"], "finite numbers"),
+        (["place", "-m"], "place has no grid"),
+        (["simulate", "hardware.hbm_gib=79,5"], "decimal point"),
+        (["simulate", "tracking.tags.a=" + "${devices}" * 25], "may hold 24"),
+        (["simulate", "tracking.experiment= "], "tracking.experiment"),
         (["ui", "prot=1"], "did you mean port"),
     ],
 )

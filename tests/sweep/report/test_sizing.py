@@ -22,7 +22,7 @@ def test_a_grid_gives_each_cluster_its_days_and_cost(run_cli):
 
 def test_the_table_and_the_plot(run_cli, monkeypatch):
     for slow in ("write_ranking", "write_report"):
-        monkeypatch.setattr(f"sweep.commands.multirun.{slow}", lambda *_, **__: None)
+        monkeypatch.setattr(f"sweep.commands.job_grid.{slow}", lambda *_, **__: None)
     words = ["simulate", "-m", *JOB, "parallelism=fsdp", "hardware=a100,h100", *RUN, "format=table"]
     done = run_cli(*words, "price_per_device_hour.h100=30", "output_dir=out")
     assert "Each cluster, for 1e+09 tokens" in done.stdout

@@ -1,0 +1,110 @@
+"""Keep what a release stores, and its interface, for every later one to be tested against.
+
+usage: python -m tests.released.snapshot
+Run it once for each release. It makes a folder named after the version, which is never edited afterwards.
+"""
+
+import contextlib
+import dataclasses
+import inspect
+import json
+import shutil
+import sqlite3
+import tempfile
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+
+import simlib
+import sweep
+from sweep.commands import COMMANDS
+from sweep.config.presets import GROUPS, preset_files
+from sweep.config.schema import ALIASES, key_types
+from sweep.config.usage import options_of
+from tests.support import run_cli
+
+ROOT = Path(__file__).parents[2]
+PLACE = "/PROJECT"
+"""Stands for the working folder in the kept files."""
+JOB = ["model.layers=4", "devices=8", "train.global_batch=16", "train.seq_len=1024"]
+STUDY = ["search.study=kept", "search.prove=false", "search=random"]
+CALLS = {
+    "simulate": [*JOB, "parallelism.tp=2", "parallelism.pp=2", "tokens=1e9", "price_per_device_hour=2"],
+    "search": [*JOB, *STUDY, "search.trials=2"],
+    "export": [*JOB, "to=megatron", "parallelism.tp=8"],
+    "balance": ["layers=examples/balance/layers.json", "config=examples/balance/pipeline.yaml", "effort=0.1"],
+    "place": ["loads=examples/place/loads.csv", "devices=8", "redundant=8"],
+    "cache": ["data=examples/cache/clicks.csv", "batch_size=64", "lookahead=2", "trainers=2"],
+    "replay": ["trace=examples/replay/zero2.log"],
+    "validate": ["table=examples/validate/runs.csv"],
+    "calibrate": ["table=examples/calibrate/runs.csv", "logs=examples/calibrate/all_reduce.log", "name=kept"],
+}
+STORED = [
+    *("simulate/job.yaml", "simulate/result.json", "search/job.yaml", "search/best/job.yaml"),
+    *("balance/result.json", "calibrate/hardware/kept.yaml", "calibrate/framework/kept.yaml"),
+]
+DATABASES = ("mlflow", "studies")
+
+
+def answer(command, *more):
+    return run_cli(command, *CALLS[command], f"output_dir={command}", "plots=false", *more).result
+
+
+def keys_of(command):
+    """Return each key, and each key=value where the values are a closed list."""
+    types = key_types(import_module(f"sweep.config.keys.{command}_keys").Keys)
+    values = [f"{key}={option}" for key, hints in types.items() for option in options_of(hints)]
+    presets = [f"{group}={name}" for group in GROUPS & types.keys() for name in preset_files(group)]
+    return {*types, *values, *presets, *(alias for alias, key in ALIASES.items() if key in types)}
+
+
+def fields_of(value, path=""):
+    """Return the dotted path of every JSON field."""
+    if isinstance(value, list):
+        return {field for item in value[:1] for field in fields_of(item, f"{path}[]")}
+    if isinstance(value, dict) and path != "sha256":  # its keys are the user's files
+        return {path} | {
+            f for key, item in value.items() for f in fields_of(item, f"{path}.{key}".lstrip("."))
+        }
+    return {path}
+
+
+def python_names():
+    """Return each public name with its dataclass fields, or its parameters in their places."""
+    names = set()
+    for package in (simlib, sweep):
+        for name in package.__all__:
+            public, inner = getattr(package, name), []
+            if dataclasses.is_dataclass(public):
+                inner = [f".{field.name}" for field in dataclasses.fields(public) if field.repr]
+            elif inspect.isfunction(public):
+                inner = [f"({at}: {each})" for at, each in enumerate(inspect.signature(public).parameters)]
+            names |= {f"{package.__name__}.{name}{part}" for part in ("", *inner)}
+    return names
+
+
+def main():
+    kept = Path(__file__).with_name(version("shardsweep"))
+    kept.mkdir()
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        shutil.copytree(ROOT / "examples", "examples")
+        answers = {name: answer(name, *["tracking=mlflow"] * (name == "search")) for name in CALLS}
+        texts = {name: Path(name).read_text() for name in STORED}
+        for name in DATABASES:
+            with contextlib.closing(sqlite3.connect(f"outputs/{name}.db")) as database:
+                texts[f"outputs/{name}.sql"] = "".join(f"{line}\n" for line in database.iterdump())
+        for path in Path("outputs/artifacts").rglob("ranking.csv"):
+            texts[str(path)] = path.read_text()
+        for path in Path("examples/unlogged").glob("*.json"):
+            texts[f"outputs/unlogged/kept/{path.name}"] = path.read_text()
+        interface = {f"keys of {name}": keys_of(name) for name in COMMANDS} | {"python": python_names()}
+        interface |= {f"fields of {name}": fields_of(each) - {""} for name, each in answers.items()}
+        lines = [f"{json.dumps(part)}: {json.dumps(sorted(names))}" for part, names in interface.items()]
+        texts["interface.json"] = "{\n" + ",\n".join(lines) + "\n}\n"
+        for name, text in texts.items():
+            (kept / name).parent.mkdir(parents=True, exist_ok=True)
+            (kept / name).write_text(text.replace(str(Path.cwd()), PLACE))
+
+
+if __name__ == "__main__":
+    main()

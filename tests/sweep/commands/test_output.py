@@ -1,0 +1,83 @@
+"""What every command that writes files must do when it cannot, or should not."""
+
+import resource
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from tests.released.snapshot import CALLS, ROOT
+
+WORDS = CALLS | {
+    "search": ["model.layers=2", "devices=2", "search=exhaustive"],
+    "calibrate": ["table=examples/calibrate/gemms.csv"],
+}
+
+
+@contextmanager
+def full_disk():
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("command", WORDS)
+def test_a_full_disk_is_named_and_leaves_the_last_answer_whole(run_cli, command):
+    shutil.copytree(ROOT / "examples", "examples")
+    words = command, *WORDS[command], "output_dir=out", "plots=false"
+    assert run_cli(*words).code == 0
+    shutil.rmtree("out/trials", ignore_errors=True)
+    before = contents("out")
+    with full_disk():
+        done = run_cli(*words)
+    assert (done.code, done.stdout) == (2, "") and "error: cannot write" in done.stderr
+    assert contents("out") == before
+
+
+def test_a_folder_that_cannot_be_made_is_named(run_cli):
+    Path("outputs").write_text("a file")
+    assert "cannot make" in run_cli("simulate").refusal()
+
+
+@pytest.mark.skipif(not Path("/proc/self").is_dir(), reason="needs a folder that not even root may write in")
+def test_a_read_only_folder_is_named(run_cli):
+    assert "cannot write /proc/self/job.yaml" in run_cli("simulate", "output_dir=/proc/self").refusal()
+
+
+@pytest.mark.parametrize(
+    ("words", "source", "name"),
+    [
+        ("simulate model=hf model.path={}", "models/config.json", "result.json"),
+        ("simulate model=gemms model.path={}", "gemms/mat_dims.txt", "gemms.csv"),
+        ("simulate -m model=gemms model.path={} devices=1,2", "gemms/mat_dims.txt", "1/gemms.csv"),
+        ("simulate hardware.path={}", "gemms/chip.yaml", "job.yaml"),
+        ("search job={}", "launch/llama3_70b.sh", "launch.sh"),
+        ("replay trace={}", "replay/zero2.log", "aicb_workload.csv"),
+        ("place loads=[{}] devices=8", "place/loads.csv", "RESULT.JSON"),
+        ("calibrate logs={}", "calibrate/all_reduce.log", "result.json"),
+        ("export to=astra model=gemms model.path={}", "gemms/mat_dims.txt", "workload.txt"),
+    ],
+)
+def test_an_input_is_never_overwritten(run_cli, words, source, name):
+    path = Path("out", name)
+    path.parent.mkdir(parents=True)
+    shutil.copy(ROOT / "examples" / source, path)
+    Path("link").symlink_to("out")
+    before = contents("out")
+    done = run_cli(*words.format(path).split(), "output_dir=link")
+    assert done.code == 2 and f"could overwrite the input {path.name}" in done.stderr
+    assert contents("out") == before
+
+
+def test_other_inputs_may_lie_in_the_output_folder(run_cli):
+    shutil.copy(ROOT / "examples/replay/zero2.log", ".")
+    for _ in range(2):
+        assert run_cli("replay", "trace=zero2.log", "output_dir=.", "plots=false").code == 0
