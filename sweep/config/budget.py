@@ -42,8 +42,9 @@ def budget_of(keys: JobKeys, hardware: str) -> Budget:
         raise InputError("price_per_device_hour needs the length of the run: add, say, tokens=15e12")
     if isinstance(price, dict):
         if hardware not in price:
+            priced = ", ".join(price) or "none"
             raise InputError(
-                f"price_per_device_hour has no price for {hardware}, only for {', '.join(price) or 'none':.200}: "
+                f"price_per_device_hour has no price for {hardware}, only for {priced:.200}: "
                 f"add price_per_device_hour.{hardware}=PRICE"
             )
         price = price[hardware]

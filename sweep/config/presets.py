@@ -103,9 +103,10 @@ def _compose(
     with hydra_session():
         try:
             config = hydra.compose(primary, overrides, return_hydra_config=True)
-        except (ValueError, AssertionError) as error:  # how Hydra reports a malformed `defaults` list
-            cause = str(error).partition("\n")[0] or "write `defaults` as [PRESET, _self_]"
-            raise InputError(f"{' '.join(overrides)}: {cause}") from None
+        except (ValueError, AssertionError, AttributeError) as error:  # Hydra's, for a malformed section
+            cause = str(error).partition("\n")[0] if isinstance(error, ValueError) else ""
+            mend = cause or "the file's `defaults` list or `hydra` section is empty or malformed"
+            raise InputError(f"{' '.join(overrides)}: {mend}") from None
         except RecursionError:
             raise InputError(f"{' '.join(overrides)}: a `defaults` list leads back to itself") from None
     tree = cast(Tree, OmegaConf.to_container(config))

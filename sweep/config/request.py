@@ -156,11 +156,7 @@ def _load_model(tree: Tree) -> Loaded:
     tree["model"] = with_absolute_paths(section)
     keys = validate(_OneModel, {"model": tree["model"]}).model
     seq_len = context_len if train.get("seq_len") is None else train["seq_len"]
-    loaded = (
-        Loaded(keys)
-        if isinstance(keys, Model)
-        else keys.load(seq_len if type(seq_len) is int else None)
-    )
+    loaded = Loaded(keys) if isinstance(keys, Model) else keys.load(seq_len if type(seq_len) is int else None)
     train["seq_len"] = loaded.context_len if seq_len is None else seq_len
     return loaded
 

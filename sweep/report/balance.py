@@ -104,7 +104,7 @@ class BalanceReport(Report):
         title = "{source}: {schedule}, {stages} stages × {chunks} chunks, {microbatches} micro-batches"
         bound = self._time_row("lower bound", record["lower_bound_ms"])
         print_table(title.format_map(settings), [*rows, bound])
-        bubbles = {cause: f"{share:.1%}" for cause, share in record["bubbles"].items()}
+        bubbles = {cause: f"{share:z.1%}" for cause, share in record["bubbles"].items()}
         print_table("Bubble, as a share of the useful work", [bubbles])
         stages = [
             {"stage": stage, "peak MB": f"{record['peak_memory_mb'][stage]:,.0f}"}

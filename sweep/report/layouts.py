@@ -120,4 +120,4 @@ def _part_rows(parts: Mapping[str, float], unit: str, decimals: int) -> list[Row
 
 
 def _percent(share: float | None) -> str | None:
-    return None if share is None else f"{share:.1%}"
+    return None if share is None else f"{share:z.1%}"

@@ -12,7 +12,7 @@ Row = dict[str, Any]
 
 _HEADINGS = {
     "step_time_s": "step\ns",
-    "tokens_per_s": "tokens/s",
+    "tokens_per_s": "{unit}/s",
     "days": "days",
     "device_hours": "device-\nhours",
     "cost": "cost",
@@ -53,7 +53,7 @@ def print_run(entry: Entry) -> None:
 
 def _title(entries: Sequence[Entry], start: str = "Each cluster") -> str:
     tokens = {entry.budget.tokens for entry in entries if entry.budget and entry.budget.tokens}
-    return f"{start}, for {tokens.pop():.4g} tokens" if len(tokens) == 1 else start
+    return f"{start}, for {tokens.pop():.4g} {entries[0].result.unit}" if len(tokens) == 1 else start
 
 
 def _cluster(entry: Entry) -> Row:
@@ -88,5 +88,9 @@ def _terminal_row(entry: Entry) -> Row:
     return (
         {key.replace(".", ".\n"): value for key, value in _cluster(entry).items()}
         | {"layout": row["layout"] if row["status"] == "ok" else row["status"]}
-        | {heading: row[name] for name, heading in _HEADINGS.items() if name in row}
+        | {
+            heading.format(unit=entry.result.unit): row[name]
+            for name, heading in _HEADINGS.items()
+            if name in row
+        }
     )

@@ -10,7 +10,12 @@ from matplotlib.ticker import EngFormatter
 from sweep.report.plots import figure, legend
 from sweep.report.ranking_plots import MOST_LINES, mark_values
 
-_LABELS = {"tokens_per_s": "Tokens a second", "days": "Days", "device_hours": "Device-hours", "cost": "Cost"}
+_LABELS = {
+    "tokens_per_s": "Tokens or samples a second",
+    "days": "Days",
+    "device_hours": "Device-hours",
+    "cost": "Cost",
+}
 
 
 def draw_sizing(rows: Sequence[Mapping[str, Any]], line_names: Sequence[str], path: Path, title: str) -> None:
