@@ -30,11 +30,17 @@ def test_what_cannot_be_read_is_named_with_its_cause(tmp_path, monkeypatch, read
         read(tmp_path / "input")
 
 
-@pytest.mark.skipif(os.geteuid() == 0, reason="root may read every file")
-def test_an_unreadable_file_is_named(tmp_path):
-    (tmp_path / "input").touch(0o200)
-    with pytest.raises(InputError, match="cannot be read: Permission denied"):
-        read_text(tmp_path / "input")
+def test_an_unreadable_file_is_named(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tmp_path.chmod(0o755)
+    Path("input").touch(0o200)
+    user = os.geteuid()
+    os.seteuid(user or 65534)  # root may read every file
+    try:
+        with pytest.raises(InputError, match="cannot be read: Permission denied"):
+            read_text(Path("input"))
+    finally:
+        os.seteuid(user)
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
