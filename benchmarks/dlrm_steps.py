@@ -6,6 +6,11 @@ Usage: python benchmarks/dlrm_steps.py
 import simlib
 import sweep
 
+LEAN = (
+    "framework.time.step_ms=0.1",
+    "framework.time.host_kernel_us=10",
+    "framework.time.host_collective_us=10",
+)
 PUBLISHED = (
     ("TorchRec's README", "a100_40gb", 8, 2048, 10.0),
     ("TorchRec's README", "a100_40gb", 8, 16384, 17.7),
@@ -21,7 +26,8 @@ def step_ms(*words: str) -> float:
 def main() -> None:
     for source, hardware, devices, batch, published_ms in PUBLISHED:
         job = (f"hardware={hardware}", f"devices={devices}", f"train.global_batch={batch}")
-        print(f"{source}, {devices} x {hardware}, batch {batch}: {published_ms} ms, ours {step_ms(*job):.1f}")
+        ours = f"{step_ms(*job):.1f} ms by default, {step_ms(*job, *LEAN):.1f} with a lean host"
+        print(f"{source}, {devices} x {hardware}, batch {batch}: {published_ms} ms published, {ours}")
 
 
 if __name__ == "__main__":

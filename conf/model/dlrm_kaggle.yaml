@@ -10,5 +10,3 @@ table_sizes: [1460, 583, 10131227, 2202608, 305, 24, 12517, 633, 3, 93145, 5683,
 exponent: 1.09 # fitted to the distinct rows in batches of 64 to 19,968 of Criteo's Kaggle data
 routing_saved_share: 0.76 # benchmarks/example_routing.py on that data: batches of 2,048 over 8 trainers
 routing_us_per_example: 173.0 # its CPU time there. Each trainer gives it one core
-operator_us: 25.3 # benchmarks/dlrm_host.py: eager PyTorch 2.13 on one core of an AMD EPYC
-step_ms: 0.35 # the same: fetching a batch, clearing the gradients and the optimizer's calls

@@ -9,6 +9,8 @@ from simlib.spec.operations import Collective, Dimensions, Group
 
 MAX_NODES = 2**22
 """In one rank's list, over all passes."""
+MAX_WAITS = 2**24
+"""Of a pass's first operations for the last ones of the pass before, in all."""
 
 Members = Group | Dimensions | tuple[int, ...]
 """Who takes part in a collective: the one of these groups that holds the rank, or the ranks named."""
@@ -111,6 +113,11 @@ def check_length(nodes_per_pass: int, passes: int) -> None:
 def _repeated(nodes: tuple[Node, ...], passes: int) -> tuple[Node, ...]:
     check_length(len(nodes), passes)
     last = sorted(set(range(len(nodes))).difference(*(node.after for node in nodes)))
+    if (passes - 1) * len(last) * sum(not node.after for node in nodes) > MAX_WAITS:
+        raise InputError(
+            f"passes={passes}: each first operation of a pass would wait for {len(last):,} last ones; "
+            "this trace is too wide to repeat so often"
+        )
     result = list(nodes)
     for start in (len(nodes) * number for number in range(1, passes)):
         before = tuple(start - len(nodes) + place for place in last)

@@ -1,5 +1,6 @@
 """The one way in which hot loops are compiled. Only this module imports numba."""
 
+import warnings
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -20,7 +21,11 @@ def compiled(function: Function) -> Function:
     so the name under which the code is kept holds a digest of those.
     """
     function.__qualname__ += _digest(Path(function.__code__.co_filename).parent)
-    return cast(Function, numba.njit(cache=True, no_cfunc_wrapper=True)(function))
+    try:
+        return cast(Function, numba.njit(cache=True, no_cfunc_wrapper=True)(function))
+    except RuntimeError:  # neither the package's folder nor the user's cache can be written
+        warnings.warn("compiled code cannot be kept: set NUMBA_CACHE_DIR to a writable folder", stacklevel=1)
+        return cast(Function, numba.njit(no_cfunc_wrapper=True)(function))
 
 
 @cache

@@ -23,7 +23,5 @@ def either_side(value: int, valid: Iterable[int]) -> str:
     '4 or 6'
     """
     counts = sorted(valid)
-    sides = [count for count in counts if count < value][-1:] + [count for count in counts if count > value][
-        :1
-    ]
-    return " or ".join(map(str, sides))
+    below, above = [count for count in counts if count < value], [count for count in counts if count > value]
+    return " or ".join(map(str, below[-1:] + above[:1]))

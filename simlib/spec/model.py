@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from simlib.spec.fields import MAX_COUNT, HashOnce
-from simlib.spec.framework import TimeCosts
 
 if TYPE_CHECKING:
     from simlib.spec.job import Job
@@ -84,7 +83,3 @@ class Model(HashOnce):
     def batch_fault(self, job: "Job") -> Fault | None:
         """Check that a micro-batch divides as a valid shape needs."""
         return None
-
-    def time_costs(self, fitted: TimeCosts) -> TimeCosts:
-        """Return what its training loop costs, given a framework's figures for transformers."""
-        return fitted

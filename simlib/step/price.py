@@ -14,7 +14,6 @@ from simlib.spec.fields import DTYPE_BYTES, Dtype
 from simlib.spec.framework import Framework
 from simlib.spec.hardware import Hardware
 from simlib.spec.job import BackendSpec, Job
-from simlib.spec.model import Model
 from simlib.spec.operations import Attention, Exchange, Gemm, Kernel, Operation, Overlap
 from simlib.workloads.layer import Layer
 
@@ -38,18 +37,12 @@ def exposed_s(traffic_s: float, cover_s: float, exposed_share: float) -> float:
 
 
 class Pricer:
-    """Times one model's operations on one cluster, under one framework."""
+    """Times operations on one cluster, under one framework."""
 
     def __init__(
-        self,
-        model: Model,
-        dtype: Dtype,
-        hardware: Hardware,
-        devices: int,
-        framework: Framework,
-        backend: BackendSpec,
+        self, dtype: Dtype, hardware: Hardware, devices: int, framework: Framework, backend: BackendSpec
     ) -> None:
-        self.hardware, self.framework, self.costs = hardware, framework, model.time_costs(framework.time)
+        self.hardware, self.framework, self.costs = hardware, framework, framework.time
         shares_weights = framework.reuse_fp32_param and dtype != "fp16"
         self.optimizer_bytes = max(1, framework.optimizer_bytes - shares_weights * DTYPE_BYTES["bf16"])
         self.backend = backend_for(backend, hardware, devices)
@@ -78,10 +71,8 @@ class Pricer:
     def exchange_s(self, exchange: Exchange) -> float:
         """In training, a collective waits for its last member, and shares the links with other traffic."""
         collective, group = exchange
-        costs, nodes = (
-            self.costs,
-            span(group, self.hardware.devices_per_supernode, self.backend.devices).domains,
-        )
+        costs = self.costs
+        nodes = span(group, self.hardware.devices_per_supernode, self.backend.devices).domains
         overhead = costs.layer_network_overhead if nodes > 1 else costs.layer_comm_overhead
         overhead = overhead if group.name in PART_OF_GROUP else costs.data_comm_overhead
         wait_us = costs.collective_wait_us * (group.size > 1) + costs.network_wait_us * log2(nodes)
@@ -130,7 +121,7 @@ _pricer = lru_cache(maxsize=256)(Pricer)
 
 
 def pricer_of(job: Job) -> Pricer:
-    return _pricer(job.model, job.train.dtype, job.hardware, job.devices, job.framework, job.backend)
+    return _pricer(job.train.dtype, job.hardware, job.devices, job.framework, job.backend)
 
 
 @lru_cache(maxsize=32768)

@@ -54,7 +54,7 @@ _layer_knobs_of = attrgetter(*(knob for knob in KNOBS if knob not in STAGE_KNOBS
 def stack_of(job: Job, ends_together: bool) -> Stack:
     """Lower and price a job, unless one that differs only in knobs that layers do not read came before."""
     pricer = pricer_of(job)
-    key = pricer, job.train, ends_together, _layer_knobs_of(job.parallelism)
+    key = pricer, job.model, job.train, ends_together, _layer_knobs_of(job.parallelism)
     stack = _stacks.get(key)
     if stack is None:
         if len(_stacks) == MAX_STACKS:

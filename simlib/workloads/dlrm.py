@@ -11,8 +11,8 @@ from annotated_types import Ge, Le, Len
 from simlib.compute import kernel_flops
 from simlib.embedding.expected import expected_rows
 from simlib.spec.errors import InputError
-from simlib.spec.fields import Count, HashOnce, NonNegative, Positive, Share
-from simlib.spec.framework import Framework, TimeCosts
+from simlib.spec.fields import Count, HashOnce, NonNegative, Share
+from simlib.spec.framework import Framework
 from simlib.spec.job import Job
 from simlib.spec.model import Model
 from simlib.spec.operations import Gemm, Group, Kernel, Overlap, Stream
@@ -42,10 +42,6 @@ class Dlrm(Model):
     routing_saved_share: Share
     """Of the rows that several trainers would need, the share that routing the examples avoids."""
     routing_us_per_example: NonNegative
-    operator_us: Positive
-    """Host time to issue one operator, in place of ``framework.time.host_kernel_us``."""
-    step_ms: Positive
-    """Host time once a step, in place of ``framework.time.step_ms``."""
 
     knobs = ("embedding", "lookahead", "example_routing")
     unit = "samples"
@@ -55,13 +51,6 @@ class Dlrm(Model):
     def check(self, job: Job) -> None:
         if job.train.seq_len != 1:
             raise InputError(f"train.seq_len={job.train.seq_len}: an example of {self.name} is no sequence")
-
-    def time_costs(self, fitted: TimeCosts) -> TimeCosts:
-        """A transformer's fitted operator stands for a whole module, and its step has barriers and logging.
-
-        Here each operator is one call to PyTorch, and a step ends with a plain update.
-        """
-        return replace(fitted, host_kernel_us=self.operator_us, step_ms=self.step_ms)
 
 
 MODEL = Dlrm

@@ -85,6 +85,12 @@ def test_shared_lists_give_the_times_of_ranks_that_are_run_one_by_one(seed):
     assert ends_ns(Graph.of_ranks(lists)) == ends_ns(apart)
 
 
+def test_a_very_wide_trace_is_not_repeated():
+    wide = Graph(1, (Program((0,), (Node("alone", Compute(1.0)),) * 5000),))
+    with pytest.raises(InputError, match="too wide to repeat"):
+        wide.repeated(2)
+
+
 def test_passes_follow_each_other():
     graph = Graph.uniform(1, [Node("a", Compute(10)), Node("b", Compute(30, on_cpu=True))])
     assert ends_ns(graph.repeated(3)) == [90]

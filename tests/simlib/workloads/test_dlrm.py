@@ -95,13 +95,7 @@ def test_the_best_layout_repeats_from_the_command_line(backend, run_cli):
     assert run_cli("simulate", *best["overrides"]).result == best
 
 
-def test_the_host_costs_are_the_models_own_and_the_throughput_is_in_samples(run_cli):
-    usual = run(dlrm()).step_time_s
-    assert (
-        run(dlrm(framework__time__step_ms=50.0, framework__time__host_kernel_us=500.0)).step_time_s == usual
-    )
-    assert run(dlrm(model__step_ms=1.35)).step_time_s == pytest.approx(usual + 1e-3)
-    assert run(dlrm(model__operator_us=100.0)).step_time_s > 1.5 * usual
+def test_the_throughput_is_in_samples(run_cli):
     assert "samples/s" in run_cli("simulate", "model=dlrm_kaggle", "format=table", "plots=false").stdout
 
 
