@@ -81,7 +81,7 @@ def open_study(job: Job, settings: SearchSettings) -> optuna.Study:
 def explaining(settings: SearchSettings) -> Iterator[None]:
     try:
         yield
-    except (SQLAlchemyError, StorageInternalError, ImportError) as error:
+    except (SQLAlchemyError, StorageInternalError, ImportError, OSError) as error:
         cause = without_passwords(str(error.__cause__ or error)).strip().partition("\n")[0][:300]
         place = "search.storage" if settings.storage else DEFAULT_STORAGE
         mend = (

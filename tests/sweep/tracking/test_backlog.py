@@ -75,3 +75,25 @@ def test_a_run_that_never_reached_its_server_is_logged_once(store, tracking_serv
     last.write_text(text)
     assert run_cli("log", "tracking=mlflow").result["children_added"] == 0
     assert contents(store)[1] == ["FINISHED"] * 3
+
+
+def test_a_dead_workers_backlog_leaves_its_finished_study_finished(store, tracking_server, run_cli):
+    address = tracking_server(lambda path: True)
+    with (
+        pytest.warns(UserWarning, match="shardsweep log"),
+        pytest.raises(KeyboardInterrupt),
+        open_run(TrackingSettings(uri=address), "study", {}, study="ours"),
+    ):
+        raise KeyboardInterrupt
+    with open_run(TrackingSettings(), "study", {}, study="ours"):
+        pass
+    assert run_cli("log", "tracking=mlflow").code == 0
+    assert contents(store)[1] == ["FINISHED"]
+
+
+def test_a_resumed_grid_keeps_its_parent_run(store, run_cli):
+    grid = [*SEARCH, "-m", "devices=4,8", "search.study=ours"]
+    for trials in (1, 2):
+        assert run_cli(*grid, f"search.trials={trials}").code == 0
+    names = [run.info.run_name for run in store.client.search_runs([store.experiment_id("shardsweep")])]
+    assert names.count("search over devices") == 1
