@@ -19,7 +19,7 @@ def caveat(job: Job) -> str | None:
     if job.parallelism.schedule not in ("1f1b", "interleaved") and job.parallelism.pp > 1:
         return f"no measured run covers schedule={job.parallelism.schedule}"
     if job.model.experts and job.parallelism.zero >= 2:
-        return "most measured runs of experts under ZeRO 3 were much slower than we predict"
+        return "most measured runs of experts with sharded gradients were much slower than we predict"
     if job.parallelism.placement != "contiguous":
         return "no measured run covers a placement of experts"
     if job.hardware.chip not in job.framework.accuracy.chips:

@@ -127,7 +127,12 @@ def _saved_job(arguments: Arguments) -> tuple[Tree, dict[str, str], dict[str, st
         raise InputError("job= and experiment= each set the whole job: give one of them")
     path = Path(arguments.values["job"]).expanduser()
     if flags := read_flags(path):
-        return {}, {"framework": "mindspeed"} if flags.is_mindspeed else {}, {}, flags
+        return (
+            {},
+            {"model": "transformer"} | ({"framework": "mindspeed"} if flags.is_mindspeed else {}),
+            {},
+            flags,
+        )
     sections, origin = read_job(path)
     presets = {
         group: name

@@ -101,7 +101,7 @@ class BalanceReport(Report):
             | {"peak MB": f"{max(score['peak_memory_mb']):,.0f}", "fits": "yes" if score["fits"] else "no"}
             for title, score in scores.items()
         ]
-        title = "{source}: {schedule}, {stages} stages × {chunks} chunks, {microbatches} micro-batches"
+        title = "{source}: {schedule}, stages {stages}, chunks {chunks}, micro-batches {microbatches}"
         bound = self._time_row("lower bound", record["lower_bound_ms"])
         print_table(title.format_map(settings), [*rows, bound])
         bubbles = {cause: f"{share:z.1%}" for cause, share in record["bubbles"].items()}

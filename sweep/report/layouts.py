@@ -30,7 +30,7 @@ def print_entry(entry: Entry) -> None:
         say(result.reason, style="red")
     if result.step_time_s is None:
         return
-    say(f"dp {result.dp}, {result.microbatches} micro-batches a step, {cell(result.params)} parameters")
+    say(f"dp {result.dp}, micro-batches {result.microbatches}, parameters {cell(result.params)}")
     say(f"{cell(result.tokens_per_s)} {result.unit}/s, MFU {_percent(result.mfu)}\n")
     band = f" ± {result.step_time_error:.0%}" if result.step_time_error else ""
     print_table(f"Step time: {cell(result.step_time_s)} s{band}", _part_rows(result.breakdown_s, "s", 3))
@@ -73,7 +73,7 @@ def print_ranking(entries: Sequence[Entry], title: str) -> None:
         say(f"Unvalidated: {caveat}.", style="yellow")
     if shared := {name: value for row in knobs for name, value in row.items() if name not in columns}:
         settings = ", ".join(f"{name}={cell(value)}" for name, value in shared.items() if value is not None)
-        say(f"Throughout: {settings}", wrap=True)
+        say(f"Wherever they apply: {settings}", wrap=True)
     for number, entry in enumerate(order, 1):
         if entry.result.reason:
             say(f"#{number} {entry.result.status}: {entry.result.reason}")

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from simlib.spec.job import Job
-from simlib.spec.parallelism import Parallelism
+from simlib.spec.parallelism import KNOBS, Parallelism
 from simlib.spec.result import Result
 from sweep.config.budget import Budget
 from sweep.config.request import Request
@@ -84,8 +84,17 @@ class Entry:
         return " ".join([layout_name(self.result.parallelism), *self.scenario().values()])
 
     def command(self) -> str:
-        """Return the shell command that repeats this result."""
-        return shlex.join(["shardsweep", "simulate", *self.overrides])
+        """Return the shell command that repeats this result, without the knobs that ``simulate`` fills in."""
+        layout = self.result.parallelism
+        layout = layout.but(stages="even") if layout.pp == 1 and self.result.step_time_s else layout
+        needed = asdict(layout)
+        for knob in reversed(KNOBS):
+            if Parallelism.filled(**(fewer := {k: v for k, v in needed.items() if k != knob})) == layout:
+                needed = fewer
+        implied = tuple(f"{_KNOB_PREFIX}{knob}=" for knob in KNOBS if knob not in needed)
+        return shlex.join(
+            ["shardsweep", "simulate", *(w for w in self.overrides if not w.startswith(implied))]
+        )
 
 
 def knobs_of(result: Result) -> dict[str, Any]:

@@ -19,7 +19,7 @@ class Keys(CommandKeys):
     primary = "log"
 
     folder: Path = BACKLOGS
-    """One kept run, or a folder of them. A run is removed from it once it is logged."""
+    """One kept run, or a folder of them. A run that has ended is removed once it is logged."""
 
     def check(self) -> None:
         super().check()

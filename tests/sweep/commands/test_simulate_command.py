@@ -1,4 +1,5 @@
 import csv
+import shlex
 import shutil
 from pathlib import Path
 
@@ -100,3 +101,15 @@ def test_a_grid_is_checked_before_it_starts(run_cli):
     assert "devices=0" in run_cli("simulate", "-m", "devices=8,0").refusal()
     assert "10,000" in run_cli("simulate", "-m", "devices=range(1,9999999999)").refusal()
     assert not Path("outputs").exists()
+
+
+@pytest.mark.parametrize(
+    "knobs", ["", "tp=4 sequence_parallel=false", "pp=2 vpp=2 stages=balanced", "pp=2 schedule=zb_v zero=1"]
+)
+def test_the_short_command_repeats_a_result(run_cli, knobs):
+    words = [f"parallelism.{knob}" for knob in knobs.split()]
+    (first,) = run_cli("simulate", "-m", *words, "output_dir=out", "plots=false").objects
+    with Path("out/ranking.csv").open() as file:
+        command = next(csv.DictReader(file))["command"]
+    assert "lookahead" not in command
+    assert run_cli(*shlex.split(command)[1:]).result | {"varied": {}} == first

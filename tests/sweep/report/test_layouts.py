@@ -49,7 +49,7 @@ def test_a_wide_table_cuts_nothing(capsys):
 
 def test_a_command_is_one_line_that_a_shell_splits_back(make_entry, capsys):
     overrides = ["model.path='/my files/$x.json'", f"parallelism.stages=[{','.join('5' * 80)}]"]
-    layouts.print_command(make_entry(overrides=overrides))
+    layouts.print_command(make_entry(overrides=overrides, pp=2, stages=(5, 5)))
     (line,) = capsys.readouterr().out.splitlines()
     assert shlex.split(line) == ["shardsweep", "simulate", *overrides]
 
