@@ -121,8 +121,11 @@ def _respelt(keys: dict[Any, Any], joint: str, path: Path) -> dict[str, Any]:
     """Unknown keys are ignored, so one in another letter case would silently give way to its default."""
     respelt: dict[str, Any] = {}
     for key, value in keys.items():
-        if respelt.setdefault(name := column_name(str(key)).replace("_", joint), value) is not value:
+        name = column_name(str(key)).replace("_", joint)
+        is_read = name in _COLUMNS or "-" in name  # and not LogGP's g and G, or a comment
+        if is_read and name in respelt:
             raise InputError(f"{path} has {name:.60} twice: keep one")
+        respelt[name] = value
     return respelt
 
 

@@ -122,12 +122,7 @@ def read_table(path: Path, max_bytes: int = MAX_BYTES, comment: str | None = Non
     if comment:
         is_comment = re.compile(rf"\s*{re.escape(comment)}(?!{_SPREADSHEET_ERROR})").match
         lines = ["" if is_comment(line) else line for line in lines]
-    sample = list(islice(filter(str.strip, lines), SAMPLE_LINES))
-    if len(sample) > 2 and re.search(r"[\t;, ]", sample[-1].strip()):
-        del sample[0]  # it may be a title, whose punctuation says nothing
-    unquoted = re.sub(r'"[^"]*"', "", "\n".join(sample))
-    scores = {mark: weight * unquoted.count(mark) for mark, weight in _SEPARATOR_WEIGHTS.items()}
-    separator = max(scores, key=scores.__getitem__) if any(scores.values()) else " "
+    separator = _separator(list(islice(filter(str.strip, lines), SAMPLE_LINES)))
     rows = _rows(path, lines, separator)
     if not rows:
         raise InputError(f"{path} is empty: give a table")
@@ -135,6 +130,18 @@ def read_table(path: Path, max_bytes: int = MAX_BYTES, comment: str | None = Non
     for row in rows:
         del row.cells[:margin]
     return Table(path, separator, rows)
+
+
+def _separator(sample: list[str]) -> str:
+    """Return the mark that every line has equally often, or else the likeliest."""
+    lines = re.sub(r'"[^"]*"', "", "\n".join(sample)).split("\n")
+    for mark in _SEPARATOR_WEIGHTS:
+        if mark in lines[0] and len({line.count(mark) for line in lines}) == 1:
+            return mark
+    if len(lines) > 2 and re.search(r"[\t;, ]", lines[-1].strip()):
+        del lines[0]  # it may be a title, whose punctuation says nothing
+    scores = {mark: weight * "".join(lines).count(mark) for mark, weight in _SEPARATOR_WEIGHTS.items()}
+    return max(scores, key=scores.__getitem__) if any(scores.values()) else " "
 
 
 def column_name(cell: str) -> str:

@@ -9,6 +9,9 @@ from simlib.spec.step_record import StepRecord
 if TYPE_CHECKING:
     from simlib.spec.arrays import Floats, Ints
 
+FORMAT_VERSION = 1
+"""Of every command's result.json, and so of what ``format=json`` prints."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class StageReport:

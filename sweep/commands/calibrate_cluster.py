@@ -26,8 +26,9 @@ from sweep.accuracy.run_observations import peak_observations
 from sweep.commands.output import run_folder
 from sweep.config.arguments import Arguments
 from sweep.config.grammar import literal
+from sweep.config.keys import JobKeys
 from sweep.config.keys.calibrate_keys import Keys
-from sweep.config.presets import own_files, preset_files
+from sweep.config.presets import compose, preset_files
 from sweep.config.schema import dump
 from sweep.config.tree import flatten
 from sweep.files import write_csv
@@ -181,7 +182,7 @@ def _starts(samples: Sequence[Sample], keys: Keys, arguments: Arguments) -> tupl
             mend = f"calibrate one at a time, or give {group}=NAME to read all rows as that"
             raise InputError(f"the measurements are of {group} {', '.join(found)}: {mend}")
         names[group] = arguments.values.get(group, found[0])
-    keys.spare(own_files(names, arguments.config_dirs))
+    keys.spare(compose(JobKeys.primary, names, arguments.config_dirs).files)
     job = Presets(Arguments(config_dirs=arguments.config_dirs))(names["hardware"], names["framework"])
     return job.hardware, job.framework
 

@@ -6,13 +6,13 @@ import simlib
 from simlib.formats.launch.targets import TARGETS, target_named
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job
-from simlib.spec.result import Result
+from simlib.spec.result import FORMAT_VERSION, Result
 from sweep.commands.output import note_whereabouts, run_folder
 from sweep.config.arguments import Arguments
 from sweep.config.keys.export_keys import Keys
 from sweep.config.request import load_request
 from sweep.report.artifacts import write_entry
-from sweep.report.base import FORMAT_VERSION, print_json
+from sweep.report.base import print_json
 from sweep.report.launch import export_result, write_export
 from sweep.report.records import entry_of, job_title
 from sweep.report.routing import HOW_TO_APPLY, MAP_FILE

@@ -8,12 +8,13 @@ from secrets import token_hex
 from typing import Any
 
 from simlib.spec.errors import InputError
+from simlib.spec.result import FORMAT_VERSION
 from sweep.config.arguments import Arguments
 from sweep.config.keys import RESULT_FILE, CommandKeys
 from sweep.config.request import Request
 from sweep.config.schema import key_types
 from sweep.files import write_json
-from sweep.report.base import FORMAT_VERSION, Record, Report
+from sweep.report.base import Record, Report
 from sweep.report.terminal import note
 from sweep.tracking import open_run
 

@@ -53,19 +53,16 @@ def layer(schema: type[CommandKeys], arguments: Arguments) -> Layered:
     saved, presets, sha256, flags = _saved_job(arguments)
     presets |= arguments.presets
     composed = _with_default_framework(schema, presets, arguments)
+    sha256 |= {str(path): sha256_of(path) for path in composed.files}
     for path, is_read in own_files(composed.presets, arguments.config_dirs).items():
-        if is_read:
-            sha256[str(path)] = sha256_of(path)
-        else:
+        if not is_read:
             warnings.warn(f"{path} is ignored: another preset has its name, so rename it", stacklevel=1)
 
     preset_values = None if "experiment" in presets else flatten(composed.tree)
     tree = composed.tree
     for name in (name for name in saved if name not in arguments.presets):
-        if name not in (
-            "hardware",
-            "framework",
-        ):  # a constant that the file's release lacked stays the preset's
+        # Those two are merged, so that a constant which the file's release lacked stays the preset's.
+        if name not in ("hardware", "framework"):
             tree.pop(name, None)
         assign(tree, str(name), saved[name])
     # An experiment or a job file may also hold the section of another command.

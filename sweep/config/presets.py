@@ -42,6 +42,8 @@ class Composed:
     """The preset of each group that has one."""
     grid: dict[str, str]
     """What an experiment sweeps, from ``hydra.sweeper.params``."""
+    files: list[Path]
+    """The user's own that went into it."""
 
 
 def preset_files(group: str, config_dirs: tuple[Path, ...] = ()) -> dict[str, Path]:
@@ -94,7 +96,7 @@ def _compose(
     primary: str, chosen: tuple[tuple[str, str], ...], config_dirs: tuple[Path, ...], _stamps: object
 ) -> Composed:
     """Compose, which is slow, only once for as long as the stamps of the user's files stay the same."""
-    _check_files(
+    own = _checked_files(
         [path for path, is_read in own_files(dict(chosen), config_dirs).items() if is_read], config_dirs
     )
     overrides = [f"{group}={literal(name)}" for group, name in chosen]
@@ -129,15 +131,17 @@ def _compose(
         tree,
         {group: name for group, name in choices.items() if group in GROUPS and name},
         {key.removeprefix(_SWEPT): str(values) for key, values in swept.items()},
+        own,
     )
 
 
-def _check_files(paths: list[Path], config_dirs: tuple[Path, ...]) -> None:
-    """Read these files, and the user's others that they name: Hydra sets no limits, and names no line."""
+def _checked_files(paths: list[Path], config_dirs: tuple[Path, ...]) -> list[Path]:
+    """Read and return these files, and the user's others that they name. Hydra sets no limits on them."""
     others = [path for folder in config_dirs for path in folder.glob("*/*.yaml") if path not in paths]
     for path in paths:
         named = re.findall(r"[\w.-]+", repr(read_yaml(path).get("defaults")))
         paths += [other for other in others if other not in paths and {other.stem, other.name} & {*named}]
+    return paths
 
 
 def resolve(tree: Tree) -> Tree:

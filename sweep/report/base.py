@@ -8,9 +8,6 @@ from typing import Any
 
 Record = dict[str, Any]
 
-FORMAT_VERSION = 1
-"""Of result.json, and so of what ``format=json`` prints."""
-
 
 class Report(ABC):
     record: Record

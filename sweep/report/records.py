@@ -8,10 +8,9 @@ from typing import Any
 
 from simlib.spec.job import Job
 from simlib.spec.parallelism import KNOBS, Parallelism
-from simlib.spec.result import Result
+from simlib.spec.result import FORMAT_VERSION, Result
 from sweep.config.budget import Budget
 from sweep.config.request import Request
-from sweep.report.base import FORMAT_VERSION
 
 _STATUS_ORDER = ("ok", "oom", "invalid")
 _KNOB_PREFIX = "parallelism."

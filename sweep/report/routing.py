@@ -3,9 +3,8 @@
 from pathlib import Path
 
 from simlib.spec.job import Job
-from simlib.spec.result import Placed, Result
+from simlib.spec.result import FORMAT_VERSION, Placed, Result
 from sweep.files import write_csv, write_json
-from sweep.report.base import FORMAT_VERSION
 from sweep.report.records import Entry
 from sweep.report.terminal import note
 

@@ -9,13 +9,13 @@ import simlib
 from simlib.formats.launch.launcher import SCRIPT
 from simlib.formats.launch.targets import TARGETS
 from simlib.spec.errors import InputError
-from simlib.spec.result import Result
+from simlib.spec.result import FORMAT_VERSION, Result
 from sweep.config.keys import RESULT_FILE
 from sweep.config.keys.search_keys import Keys
 from sweep.config.request import Request
 from sweep.files import write_json
 from sweep.report.artifacts import write_entry, write_ranking
-from sweep.report.base import FORMAT_VERSION, Record
+from sweep.report.base import Record
 from sweep.report.launch import export_result, write_export
 from sweep.report.layouts import print_command, print_ranking
 from sweep.report.page import write_report

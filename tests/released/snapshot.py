@@ -17,10 +17,15 @@ from pathlib import Path
 
 import simlib
 import sweep
+from simlib.formats.launch.targets import TARGETS
+from simlib.formats.traces.registry import FORMATS
+from simlib.spec.schedules import SCHEDULES
 from sweep.commands import COMMANDS
 from sweep.config.presets import GROUPS, preset_files
 from sweep.config.schema import ALIASES, key_types
+from sweep.config.tracking import BACKLOGS
 from sweep.config.usage import options_of
+from sweep.tracking.backlog import Batch, Head, write_batch, write_head
 from tests.support import run_cli
 
 ROOT = Path(__file__).parents[2]
@@ -28,8 +33,16 @@ PLACE = "/PROJECT"
 """Stands for the working folder in the kept files."""
 JOB = ["model.layers=4", "devices=8", "train.global_batch=16", "train.seq_len=1024"]
 STUDY = ["search.study=kept", "search.prove=false", "search=random"]
+UNUSUAL = ["hardware.hbm_gib=70", "framework.time.step_ms=3", "routing.seed=5"]
+UNUSUAL += ["tokens=1e9", "price_per_device_hour=2"]
+OTHER_JOBS = {
+    "experts": ["model=deepseek_v3", "model.layers=4", "parallelism.ep=8"],
+    "dlrm": ["model=dlrm_kaggle", "parallelism.embedding=cache"],
+    "gemms": ["model=gemms", "model.path=examples/gemms/mat_dims.txt", "backend=astra"],
+    "hf": ["model=hf", "model.path=examples/models/config.json"],
+}
 CALLS = {
-    "simulate": [*JOB, "parallelism.tp=2", "parallelism.pp=2", "tokens=1e9", "price_per_device_hour=2"],
+    "simulate": [*JOB, *UNUSUAL, "parallelism.tp=2", "parallelism.pp=2"],
     "search": [*JOB, *STUDY, "search.trials=2"],
     "export": [*JOB, "to=megatron", "parallelism.tp=8"],
     "balance": ["layers=examples/balance/layers.json", "config=examples/balance/pipeline.yaml", "effort=0.1"],
@@ -42,8 +55,15 @@ CALLS = {
 STORED = [
     *("simulate/job.yaml", "simulate/result.json", "search/job.yaml", "search/best/job.yaml"),
     *("balance/result.json", "calibrate/hardware/kept.yaml", "calibrate/framework/kept.yaml"),
+    *(f"{name}/job.yaml" for name in OTHER_JOBS),
 ]
 DATABASES = ("mlflow", "studies")
+REGISTRIES = {
+    "to": TARGETS,
+    "trace_format": FORMATS,
+    "schedule": SCHEDULES,
+    "parallelism.schedule": SCHEDULES,
+}
 
 
 def answer(command, *more):
@@ -54,6 +74,7 @@ def keys_of(command):
     """Return each key, and each key=value where the values are a closed list."""
     types = key_types(import_module(f"sweep.config.keys.{command}_keys").Keys)
     values = [f"{key}={option}" for key, hints in types.items() for option in options_of(hints)]
+    values += [f"{key}={name}" for key in REGISTRIES.keys() & types.keys() for name in REGISTRIES[key]]
     presets = [f"{group}={name}" for group in GROUPS & types.keys() for name in preset_files(group)]
     return {*types, *values, *presets, *(alias for alias, key in ALIASES.items() if key in types)}
 
@@ -61,7 +82,7 @@ def keys_of(command):
 def fields_of(value, path=""):
     """Return the dotted path of every JSON field."""
     if isinstance(value, list):
-        return {field for item in value[:1] for field in fields_of(item, f"{path}[]")}
+        return {path} | (fields_of(value[0], f"{path}[]") if value and isinstance(value[0], dict) else set())
     if isinstance(value, dict) and path != "sha256":  # its keys are the user's files
         return {path} | {
             f for key, item in value.items() for f in fields_of(item, f"{path}.{key}".lstrip("."))
@@ -76,7 +97,7 @@ def python_names():
         for name in package.__all__:
             public, inner = getattr(package, name), []
             if dataclasses.is_dataclass(public):
-                inner = [f".{field.name}" for field in dataclasses.fields(public) if field.repr]
+                inner = [f".{field.name}" for field in dataclasses.fields(public) if field.name != "detail"]
             elif inspect.isfunction(public):
                 inner = [f"({at}: {each})" for at, each in enumerate(inspect.signature(public).parameters)]
             names |= {f"{package.__name__}.{name}{part}" for part in ("", *inner)}
@@ -89,15 +110,22 @@ def main():
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         shutil.copytree(ROOT / "examples", "examples")
         answers = {name: answer(name, *["tracking=mlflow"] * (name == "search")) for name in CALLS}
+        for name, words in OTHER_JOBS.items():
+            assert run_cli("simulate", *words, f"output_dir={name}", "plots=false").code == 0
+        write_head(
+            BACKLOGS / "kept", Head(experiment="shardsweep", name="kept", params={"devices": "8"}, tags={})
+        )
+        write_batch(BACKLOGS / "kept", 0, Batch(child="a trial", metrics={"time_s": 1.0}))
         texts = {name: Path(name).read_text() for name in STORED}
         for name in DATABASES:
             with contextlib.closing(sqlite3.connect(f"outputs/{name}.db")) as database:
                 texts[f"outputs/{name}.sql"] = "".join(f"{line}\n" for line in database.iterdump())
-        for path in Path("outputs/artifacts").rglob("ranking.csv"):
+        for path in (*Path("outputs/artifacts").rglob("ranking.csv"), *BACKLOGS.glob("*/*")):
             texts[str(path)] = path.read_text()
-        for path in Path("examples/unlogged").glob("*.json"):
-            texts[f"outputs/unlogged/kept/{path.name}"] = path.read_text()
-        interface = {f"keys of {name}": keys_of(name) for name in COMMANDS} | {"python": python_names()}
+        interface = {f"keys of {name}": keys_of(name) for name in COMMANDS} | {
+            "python": python_names(),
+            "commands": COMMANDS,
+        }
         interface |= {f"fields of {name}": fields_of(each) - {""} for name, each in answers.items()}
         lines = [f"{json.dumps(part)}: {json.dumps(sorted(names))}" for part, names in interface.items()]
         texts["interface.json"] = "{\n" + ",\n".join(lines) + "\n}\n"

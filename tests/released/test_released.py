@@ -26,6 +26,7 @@ from sweep.tracking.store import Store
 from tests.released.snapshot import (
     CALLS,
     DATABASES,
+    OTHER_JOBS,
     PLACE,
     ROOT,
     STUDY,
@@ -69,7 +70,8 @@ def test_this_version_has_a_snapshot():
     assert version("shardsweep") in [release.name for release in RELEASES]
 
 
-def test_the_python_api_is_still_there():
+def test_the_commands_and_the_python_api_are_still_there():
+    assert promised("commands") <= COMMANDS.keys()
     assert promised("python") <= python_names()
 
 
@@ -89,6 +91,13 @@ def test_the_json_fields_are_still_there_and_each_file_is_declared(run_cli, comm
         is_a_targets = command == "export" and str(path.absolute()) in record["files"]
         name = str(path.relative_to(command))
         assert is_a_targets or any(fnmatchcase(name, each.replace("NAME", "*")) for each in patterns), name
+
+
+def test_job_files_keep_every_value(stored, run_cli):
+    for name in ("simulate", "search/best", *OTHER_JOBS):
+        assert run_cli("simulate", f"job={name}", "output_dir=again", "plots=false").code == 0
+        saved, again = (flatten(read_yaml(Path(folder, "job.yaml"))) for folder in (name, "again"))
+        assert [key for key in saved if saved[key] != again.get(key) and not key.startswith("origin.")] == []
 
 
 def test_results_and_job_files_repeat(stored, run_cli):
@@ -139,5 +148,5 @@ def test_a_study_resumes_under_its_mlflow_run_and_a_backlog_is_logged(stored, ru
 def test_a_store_of_an_older_library_names_the_command_that_upgrades_it(stored, run_cli, name, older, mend):
     with closing(sqlite3.connect(f"outputs/{name}.db")) as database, database:
         database.execute("update alembic_version set version_num = ?", [older])
-    done = run_cli("search", "job=search/job.yaml", *STUDY[:2], "tracking=mlflow")
-    assert mend in done.refusal()
+    words = ["tracking=mlflow"] if name == "mlflow" else STUDY[:2]
+    assert mend in run_cli("search", "job=search/job.yaml", *words).refusal()

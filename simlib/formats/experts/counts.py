@@ -122,7 +122,7 @@ def from_array(value: Any, where: str, hints: Hints) -> Counts:
         array = array.reshape(*array.shape[:-2], -1)
     elif array.ndim not in (1, 2) and (array.ndim, axes) != (3, "step_layer_expert"):
         mend = (
-            f"the model has {hints.experts} experts, which should be the last axis or the last two"
+            f"the model has {hints.experts} experts, which should be either the last axis or the last two"
             if hints.experts and not hints.axes
             else "save it as [layer, expert], or set axes=step_layer_expert or axes=layer_device_slot"
         )
@@ -133,9 +133,9 @@ def from_array(value: Any, where: str, hints: Hints) -> Counts:
 
 
 def _axes_of(shape: tuple[int, ...], experts: int | None) -> Axes | None:
-    if experts == prod(shape[-2:]):
-        return "layer_device_slot"
-    return "step_layer_expert" if experts == prod(shape[-1:]) else None
+    """Return the one reading of an array that gives a layer so many experts."""
+    by_slot, by_expert = experts == prod(shape[-2:]), experts == prod(shape[-1:])
+    return None if by_slot == by_expert else "layer_device_slot" if by_slot else "step_layer_expert"
 
 
 def from_rows(rows: Mapping[int, Mapping[int, float] | Loads], path: Path) -> Counts:

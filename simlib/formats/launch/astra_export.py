@@ -103,7 +103,7 @@ def _text_workload(phases: "Phases") -> TextWorkload:
         for index, (first, second, third) in enumerate(zip_longest(forward, *backward, fillvalue=Part(0))):
             rows.append(Row(name + f"_{index}" * (count > 1), (first, second, third)))
     forward_moves, input_moves, weight_moves = (
-        any(row.parts[which][2] for row in rows) for which in range(3)
+        any(row.size_bytes(which) for row in rows) for which in range(3)
     )
     splits_model = forward_moves or input_moves
     return TextWorkload(

@@ -9,8 +9,7 @@ from simlib.balance.problem import RECOMPUTE_KINDS, Problem
 from simlib.formats.text import read_json, whole_number
 from simlib.spec.arrays import Ints
 from simlib.spec.errors import InputError, nearest_name
-
-FORMAT_VERSION = 1
+from simlib.spec.result import FORMAT_VERSION
 
 
 def named(problem: Problem, assignment: Ints) -> dict[str, dict[str, list[list[int]]]]:

@@ -84,7 +84,7 @@ class Builder:
     def _collective(self, layer: int, which: int, after: int | None) -> int:
         """Add a collective, and return what to wait for in order to follow it."""
         row = self.rows[layer]
-        name, size_bytes = self._name(layer, which), int(row.parts[which][2])
+        name, size_bytes = self._name(layer, which), int(row.size_bytes(which))
         if name == "NONE":
             if not self.none_reduces:
                 return -1 if after is None else after

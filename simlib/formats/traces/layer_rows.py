@@ -12,7 +12,7 @@ from simlib.spec.fields import MAX_QUANTITY
 from simlib.spec.operations import CollectiveKind
 
 MAX_BYTES = 2**25
-MAX_ROWS = 2**17
+MAX_ROWS = 2**19
 COLUMNS = 12
 KINDS: dict[str, CollectiveKind] = {
     "ALLREDUCE": "all_reduce",
@@ -30,6 +30,9 @@ class Row(NamedTuple):
     parts: tuple[tuple[float, str, float], ...]
     """Time, collective and bytes, in the file's units, of the forward pass and the two gradients."""
     line: int = 0
+
+    def size_bytes(self, which: int) -> float:
+        return self.parts[which][2]
 
 
 class LayerRows(NamedTuple):

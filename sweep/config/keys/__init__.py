@@ -6,6 +6,7 @@ That module's docstring opens the command's ``--help``, and each key's docstring
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, is_dataclass
 from fnmatch import fnmatchcase
+from itertools import product
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal
 
@@ -25,7 +26,7 @@ Devices = Annotated[int, Ge(1), Le(MAX_DEVICES)]
 
 RESULT_FILE = "result.json"
 LAYOUT_FILES = (RESULT_FILE, "job.yaml", "stages.csv", "gemms.csv", "placement.csv", "expert_map.json")
-RANKING_FILES = ("report.html", "ranking.csv", "sizing.csv", "*.png", "pipeline*.trace.json", "astra-sim/*")
+RANKING_FILES = ("report.html", "ranking.csv", "sizing.csv", "multirun.yaml", "*.png", "pipeline*.trace.json")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,17 +66,21 @@ class CommandKeys:
         """Refuse an ``output_dir`` in which an output could replace one of these files, or one in them."""
         if self.output_dir is None:
             return
-        folder, patterns = self.output_dir.resolve(), list(outputs or self.outputs())
+        patterns = list(outputs or self.outputs())
         for given in inputs:
-            for path in given.iterdir() if given.is_dir() else [given]:
-                if not (path := path.resolve()).is_relative_to(folder):
-                    continue
-                first, *rest = parts = path.relative_to(folder).parts
-                name = "/".join(rest if self.has_grid and first.isdigit() else parts)
-                if any(fnmatchcase(name.lower(), pattern.lower()) for pattern in patterns):
-                    raise InputError(
-                        f"output_dir={self.output_dir} could overwrite the input {name}: choose another"
-                    )
+            for path in map(Path.resolve, given.iterdir() if given.is_dir() else [given]):
+                points = [self.output_dir / part for part in path.parts if part.isdigit() and self.has_grid]
+                for folder, pattern in product([self.output_dir, *points], patterns):
+                    if _matches(path, folder / pattern):
+                        fault = f"output_dir={self.output_dir} could overwrite the input {path.name}"
+                        raise InputError(f"{fault}: choose another")
+
+
+def _matches(path: Path, pattern: Path) -> bool:
+    """A pattern that ends in a lone ``*`` covers its folder at any depth. Some file systems ignore case."""
+    if pattern.name == "*":
+        return path.is_relative_to(pattern.parent.resolve())
+    return fnmatchcase(path.name.lower(), pattern.name.lower()) and path.parent == pattern.parent.resolve()
 
 
 def _paths_in(value: object, skip: str = "") -> Iterator[Path]:

@@ -21,7 +21,7 @@ class Keys(CommandKeys):
     has_grid = True
     writes = (
         *(RESULT_FILE, "ops.csv", "calls.csv", "calls.png", "ranks.csv", "aicb_workload.csv"),
-        *("ranking.csv", "ranking.png", "astra-sim/*"),
+        *("ranking.csv", "ranking.png", "multirun.yaml", "astra-sim/*"),
     )
 
     trace: Path

@@ -51,8 +51,8 @@ class Keys(JobKeys):
     has_grid = True
     takes_choices = True
     writes = (
-        *(RESULT_FILE, "job.yaml", "launch*", "expert_map.json", "best/*", "contiguous/*", "trials/*"),
-        *RANKING_FILES,
+        *(RESULT_FILE, "job.yaml", "launch.sh", "expert_map.json", "best/*", "contiguous/*", "trials/*"),
+        *(*RANKING_FILES, "astra-sim/*"),
     )
 
     search: SearchSettings

@@ -92,3 +92,8 @@ def test_quoted_text_and_numbers_come_back(tmp_path_factory, rows, separator):
     writer = csv.writer(text, delimiter=separator, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerows([("name", "time_s"), ("first", 0.5), *rows])
     assert times(table_of(tmp_path_factory.getbasetemp(), text.getvalue()))[1:] == rows
+
+
+def test_semicolons_in_every_rows_notes_do_not_separate(tmp_path):
+    (tmp_path / "t.csv").write_text("m,time_us,notes\n1,20,warm; eager\n2,30,cold; eager\n")
+    assert read_table(tmp_path / "t.csv").rows[1].cells == ["1", "20", "warm; eager"]

@@ -109,7 +109,12 @@ def test_a_calibrated_file_can_be_calibrated_further(run_cli):
     network = hardware_of(*first["overrides"]).inter_node_gbit_per_device
     write_csv(Path("gemms.csv"), gemm_rows(hardware_of("hardware=a100"), 1.1))
     words = "table=gemms.csv", *first["overrides"], "output_dir=conf"
-    assert "overwrite the input hardware/ours.yaml" in run_cli("calibrate", *words, "name=ours").refusal()
+    assert "overwrite the input ours.yaml" in run_cli("calibrate", *words, "name=ours").refusal()
+    Path("conf/hardware/upon.yaml").write_text("defaults: [ours, _self_]\nname: upon\n")
+    Path("other").mkdir()
+    Path("other/hardware").symlink_to("../conf/hardware")
+    for more in ("hardware=upon", "output_dir=other"):
+        assert "overwrite the input ours.yaml" in run_cli("calibrate", *words, "name=ours", more).refusal()
     assert "gemm.efficiency" in run_cli("calibrate", *words, "name=better", "format=table").stdout
     assert hardware_of("--config-dir=conf", "hardware=better").inter_node_gbit_per_device == network
 

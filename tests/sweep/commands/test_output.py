@@ -77,7 +77,15 @@ def test_an_input_is_never_overwritten(run_cli, words, source, name):
     assert contents("out") == before
 
 
-def test_other_inputs_may_lie_in_the_output_folder(run_cli):
-    shutil.copy(ROOT / "examples/replay/zero2.log", ".")
+@pytest.mark.parametrize(
+    ("words", "source", "name"),
+    [
+        ("replay trace=zero2.log output_dir=.", "replay/zero2.log", "zero2.log"),
+        ("place loads=rec devices=8 output_dir=rec/out", "place/loads.csv", "rec/rank0.csv"),
+    ],
+)
+def test_inputs_may_lie_beside_the_outputs(run_cli, words, source, name):
+    Path(name).parent.mkdir(exist_ok=True)
+    shutil.copy(ROOT / "examples" / source, name)
     for _ in range(2):
-        assert run_cli("replay", "trace=zero2.log", "output_dir=.", "plots=false").code == 0
+        assert run_cli(*words.split(), "plots=false").code == 0

@@ -166,8 +166,8 @@ CREATE TABLE "experiments" (
 	CONSTRAINT experiments_lifecycle_stage CHECK (lifecycle_stage IN ('active', 'deleted')), 
 	CONSTRAINT uq_experiments_workspace_name UNIQUE (workspace, name)
 );
-INSERT INTO "experiments" VALUES(0,'Default','file:///PROJECT/outputs/artifacts/0','active',1798224003961,1798224003961,'default');
-INSERT INTO "experiments" VALUES(1,'shardsweep','file:///PROJECT/outputs/artifacts','active',1798224004011,1798224004011,'default');
+INSERT INTO "experiments" VALUES(0,'Default','file:///PROJECT/outputs/artifacts/0','active',1798224999690,1798224999690,'default');
+INSERT INTO "experiments" VALUES(1,'shardsweep','file:///PROJECT/outputs/artifacts','active',1798224999752,1798224999752,'default');
 CREATE TABLE guardrail_configs (
 	endpoint_id VARCHAR(36) NOT NULL, 
 	guardrail_id VARCHAR(36) NOT NULL, 
@@ -282,55 +282,55 @@ CREATE TABLE "latest_metrics" (
 	FOREIGN KEY(run_uuid) REFERENCES runs (run_uuid), 
 	CHECK (is_nan IN (0, 1))
 );
-INSERT INTO "latest_metrics" VALUES('step_time_s',1.24897459246550837641e-01,1798224004274,0,0,'52861539692a43c18d91874c750ed728');
-INSERT INTO "latest_metrics" VALUES('tokens_per_s',1.31179610048412258042e+05,1798224004274,0,0,'52861539692a43c18d91874c750ed728');
-INSERT INTO "latest_metrics" VALUES('time_s.compute',9.51304517742755234577e-02,1798224004274,0,0,'52861539692a43c18d91874c750ed728');
-INSERT INTO "latest_metrics" VALUES('time_s.tensor_comm',3.05822577680898684618e-03,1798224004274,0,0,'52861539692a43c18d91874c750ed728');
-INSERT INTO "latest_metrics" VALUES('time_s.context_comm',0.0,1798224004274,0,0,'52861539692a43c18d91874c750ed728');
-INSERT INTO "latest_metrics" VALUES('time_s.embedding_comm',0.0,1798224004274,0,0,'52861539692a43c18d91874c750ed728');
-INSERT INTO "latest_metrics" VALUES('time_s.expert_comm',0.0,1798224004274,0,0,'52861539692a43c18d91874c750ed728');
-INSERT INTO "latest_metrics" VALUES('time_s.recompute',0.0,1798224004274,0,0,'52861539692a43c18d91874c750ed728');
-INSERT INTO "latest_metrics" VALUES('time_s.zero_comm',0.00214771011721417,1798224004274,0,0,'52861539692a43c18d91874c750ed728');
-INSERT INTO "latest_metrics" VALUES('time_s.host',8.27863829243930438202e-05,1798224004274,0,0,'52861539692a43c18d91874c750ed728');
-INSERT INTO "latest_metrics" VALUES('time_s.pipeline_comm',0.0,1798224004274,0,0,'52861539692a43c18d91874c750ed728');
-INSERT INTO "latest_metrics" VALUES('time_s.pipeline_bubble',0.0,1798224004274,0,0,'52861539692a43c18d91874c750ed728');
-INSERT INTO "latest_metrics" VALUES('time_s.gradient_sync',1.53478227783123387373e-03,1798224004274,0,0,'52861539692a43c18d91874c750ed728');
-INSERT INTO "latest_metrics" VALUES('time_s.optimizer',3.91350291749651378603e-03,1798224004274,0,0,'52861539692a43c18d91874c750ed728');
-INSERT INTO "latest_metrics" VALUES('time_s.step_overhead',1.90300000000000017752e-02,1798224004274,0,0,'52861539692a43c18d91874c750ed728');
-INSERT INTO "latest_metrics" VALUES('usage.mfu',4.46051360025195131608e-01,1798224004274,0,0,'52861539692a43c18d91874c750ed728');
-INSERT INTO "latest_metrics" VALUES('usage.peak_memory_gib',9.69889448242187590665e+00,1798224004274,0,0,'52861539692a43c18d91874c750ed728');
-INSERT INTO "latest_metrics" VALUES('usage.memory_gib.weights',1.79108428955078125e+00,1798224004274,0,0,'52861539692a43c18d91874c750ed728');
-INSERT INTO "latest_metrics" VALUES('usage.memory_gib.gradients',8.95542144775390625e-01,1798224004274,0,0,'52861539692a43c18d91874c750ed728');
-INSERT INTO "latest_metrics" VALUES('usage.memory_gib.optimizer',2.686626434326171875e+00,1798224004274,0,0,'52861539692a43c18d91874c750ed728');
-INSERT INTO "latest_metrics" VALUES('usage.memory_gib.activations',1.61221015625000019255e+00,1798224004274,0,0,'52861539692a43c18d91874c750ed728');
-INSERT INTO "latest_metrics" VALUES('usage.memory_gib.workspace',2.71343145751953152e+00,1798224004274,0,0,'52861539692a43c18d91874c750ed728');
-INSERT INTO "latest_metrics" VALUES('step_time_s',1.27413250198637029164e-01,1798224004521,0,0,'0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "latest_metrics" VALUES('tokens_per_s',1.28589451838465567562e+05,1798224004521,0,0,'0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "latest_metrics" VALUES('time_s.compute',9.51304517742755234577e-02,1798224004521,0,0,'0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "latest_metrics" VALUES('time_s.tensor_comm',3.05822577680898684618e-03,1798224004521,0,0,'0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "latest_metrics" VALUES('time_s.context_comm',2.50856576190382814933e-03,1798224004521,0,0,'0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "latest_metrics" VALUES('time_s.embedding_comm',0.0,1798224004521,0,0,'0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "latest_metrics" VALUES('time_s.expert_comm',0.0,1798224004521,0,0,'0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "latest_metrics" VALUES('time_s.recompute',0.0,1798224004521,0,0,'0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "latest_metrics" VALUES('time_s.zero_comm',0.00214771011721417,1798224004521,0,0,'0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "latest_metrics" VALUES('time_s.host',9.00115731067659585913e-05,1798224004521,0,0,'0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "latest_metrics" VALUES('time_s.pipeline_comm',0.0,1798224004521,0,0,'0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "latest_metrics" VALUES('time_s.pipeline_bubble',0.0,1798224004521,0,0,'0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "latest_metrics" VALUES('time_s.gradient_sync',1.53478227783123387373e-03,1798224004521,0,0,'0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "latest_metrics" VALUES('time_s.optimizer',3.91350291749651378603e-03,1798224004521,0,0,'0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "latest_metrics" VALUES('time_s.step_overhead',1.90300000000000017752e-02,1798224004521,0,0,'0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "latest_metrics" VALUES('usage.mfu',4.3724401876384549892e-01,1798224004521,0,0,'0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "latest_metrics" VALUES('usage.peak_memory_gib',9.75294448242187428377e+00,1798224004521,0,0,'0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "latest_metrics" VALUES('usage.memory_gib.weights',1.79108428955078125e+00,1798224004521,0,0,'0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "latest_metrics" VALUES('usage.memory_gib.gradients',8.95542144775390625e-01,1798224004521,0,0,'0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "latest_metrics" VALUES('usage.memory_gib.optimizer',2.686626434326171875e+00,1798224004521,0,0,'0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "latest_metrics" VALUES('usage.memory_gib.activations',1.66626015625000012398e+00,1798224004521,0,0,'0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "latest_metrics" VALUES('usage.memory_gib.workspace',2.71343145751953152e+00,1798224004521,0,0,'0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "latest_metrics" VALUES('best.step_time_s',1.24897459246550837641e-01,1798224004776,0,0,'adfa579c2be5476a9c639d10656c3b1a');
-INSERT INTO "latest_metrics" VALUES('best.tokens_per_s',1.31179610048412258042e+05,1798224004776,0,0,'adfa579c2be5476a9c639d10656c3b1a');
-INSERT INTO "latest_metrics" VALUES('best.mfu',4.46051360025195131608e-01,1798224004776,0,0,'adfa579c2be5476a9c639d10656c3b1a');
-INSERT INTO "latest_metrics" VALUES('best.peak_memory_gib',9.69889448242187590665e+00,1798224004776,0,0,'adfa579c2be5476a9c639d10656c3b1a');
-INSERT INTO "latest_metrics" VALUES('screened',624.0,1798224004776,0,0,'adfa579c2be5476a9c639d10656c3b1a');
+INSERT INTO "latest_metrics" VALUES('step_time_s',1.24897459246550837641e-01,1798225000110,0,0,'7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "latest_metrics" VALUES('tokens_per_s',1.31179610048412258042e+05,1798225000110,0,0,'7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "latest_metrics" VALUES('time_s.compute',9.51304517742755234577e-02,1798225000110,0,0,'7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "latest_metrics" VALUES('time_s.tensor_comm',3.05822577680898684618e-03,1798225000110,0,0,'7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "latest_metrics" VALUES('time_s.context_comm',0.0,1798225000110,0,0,'7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "latest_metrics" VALUES('time_s.embedding_comm',0.0,1798225000110,0,0,'7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "latest_metrics" VALUES('time_s.expert_comm',0.0,1798225000110,0,0,'7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "latest_metrics" VALUES('time_s.recompute',0.0,1798225000110,0,0,'7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "latest_metrics" VALUES('time_s.zero_comm',0.00214771011721417,1798225000110,0,0,'7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "latest_metrics" VALUES('time_s.host',8.27863829243930438202e-05,1798225000110,0,0,'7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "latest_metrics" VALUES('time_s.pipeline_comm',0.0,1798225000110,0,0,'7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "latest_metrics" VALUES('time_s.pipeline_bubble',0.0,1798225000110,0,0,'7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "latest_metrics" VALUES('time_s.gradient_sync',1.53478227783123387373e-03,1798225000110,0,0,'7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "latest_metrics" VALUES('time_s.optimizer',3.91350291749651378603e-03,1798225000110,0,0,'7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "latest_metrics" VALUES('time_s.step_overhead',1.90300000000000017752e-02,1798225000110,0,0,'7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "latest_metrics" VALUES('usage.mfu',4.46051360025195131608e-01,1798225000110,0,0,'7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "latest_metrics" VALUES('usage.peak_memory_gib',9.69889448242187590665e+00,1798225000110,0,0,'7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "latest_metrics" VALUES('usage.memory_gib.weights',1.79108428955078125e+00,1798225000110,0,0,'7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "latest_metrics" VALUES('usage.memory_gib.gradients',8.95542144775390625e-01,1798225000110,0,0,'7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "latest_metrics" VALUES('usage.memory_gib.optimizer',2.686626434326171875e+00,1798225000110,0,0,'7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "latest_metrics" VALUES('usage.memory_gib.activations',1.61221015625000019255e+00,1798225000110,0,0,'7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "latest_metrics" VALUES('usage.memory_gib.workspace',2.71343145751953152e+00,1798225000110,0,0,'7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "latest_metrics" VALUES('step_time_s',1.27413250198637029164e-01,1798225000520,0,0,'091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "latest_metrics" VALUES('tokens_per_s',1.28589451838465567562e+05,1798225000520,0,0,'091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "latest_metrics" VALUES('time_s.compute',9.51304517742755234577e-02,1798225000520,0,0,'091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "latest_metrics" VALUES('time_s.tensor_comm',3.05822577680898684618e-03,1798225000520,0,0,'091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "latest_metrics" VALUES('time_s.context_comm',2.50856576190382814933e-03,1798225000520,0,0,'091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "latest_metrics" VALUES('time_s.embedding_comm',0.0,1798225000520,0,0,'091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "latest_metrics" VALUES('time_s.expert_comm',0.0,1798225000520,0,0,'091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "latest_metrics" VALUES('time_s.recompute',0.0,1798225000520,0,0,'091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "latest_metrics" VALUES('time_s.zero_comm',0.00214771011721417,1798225000520,0,0,'091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "latest_metrics" VALUES('time_s.host',9.00115731067659585913e-05,1798225000520,0,0,'091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "latest_metrics" VALUES('time_s.pipeline_comm',0.0,1798225000520,0,0,'091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "latest_metrics" VALUES('time_s.pipeline_bubble',0.0,1798225000520,0,0,'091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "latest_metrics" VALUES('time_s.gradient_sync',1.53478227783123387373e-03,1798225000520,0,0,'091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "latest_metrics" VALUES('time_s.optimizer',3.91350291749651378603e-03,1798225000520,0,0,'091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "latest_metrics" VALUES('time_s.step_overhead',1.90300000000000017752e-02,1798225000520,0,0,'091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "latest_metrics" VALUES('usage.mfu',4.3724401876384549892e-01,1798225000520,0,0,'091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "latest_metrics" VALUES('usage.peak_memory_gib',9.75294448242187428377e+00,1798225000520,0,0,'091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "latest_metrics" VALUES('usage.memory_gib.weights',1.79108428955078125e+00,1798225000520,0,0,'091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "latest_metrics" VALUES('usage.memory_gib.gradients',8.95542144775390625e-01,1798225000520,0,0,'091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "latest_metrics" VALUES('usage.memory_gib.optimizer',2.686626434326171875e+00,1798225000520,0,0,'091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "latest_metrics" VALUES('usage.memory_gib.activations',1.66626015625000012398e+00,1798225000520,0,0,'091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "latest_metrics" VALUES('usage.memory_gib.workspace',2.71343145751953152e+00,1798225000520,0,0,'091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "latest_metrics" VALUES('best.step_time_s',1.24897459246550837641e-01,1798225000902,0,0,'273b3ab20df84f4888fbed6e716453de');
+INSERT INTO "latest_metrics" VALUES('best.tokens_per_s',1.31179610048412258042e+05,1798225000902,0,0,'273b3ab20df84f4888fbed6e716453de');
+INSERT INTO "latest_metrics" VALUES('best.mfu',4.46051360025195131608e-01,1798225000902,0,0,'273b3ab20df84f4888fbed6e716453de');
+INSERT INTO "latest_metrics" VALUES('best.peak_memory_gib',9.69889448242187590665e+00,1798225000902,0,0,'273b3ab20df84f4888fbed6e716453de');
+INSERT INTO "latest_metrics" VALUES('screened',624.0,1798225000902,0,0,'273b3ab20df84f4888fbed6e716453de');
 CREATE TABLE logged_model_metrics (
 	model_id VARCHAR(36) NOT NULL, 
 	metric_name VARCHAR(500) NOT NULL, 
@@ -464,55 +464,55 @@ CREATE TABLE "metrics" (
 	FOREIGN KEY(run_uuid) REFERENCES runs (run_uuid), 
 	CHECK (is_nan IN (0, 1))
 );
-INSERT INTO "metrics" VALUES('step_time_s',1.24897459246550837641e-01,1798224004274,'52861539692a43c18d91874c750ed728',0,0);
-INSERT INTO "metrics" VALUES('tokens_per_s',1.31179610048412258042e+05,1798224004274,'52861539692a43c18d91874c750ed728',0,0);
-INSERT INTO "metrics" VALUES('time_s.compute',9.51304517742755234577e-02,1798224004274,'52861539692a43c18d91874c750ed728',0,0);
-INSERT INTO "metrics" VALUES('time_s.tensor_comm',3.05822577680898684618e-03,1798224004274,'52861539692a43c18d91874c750ed728',0,0);
-INSERT INTO "metrics" VALUES('time_s.context_comm',0.0,1798224004274,'52861539692a43c18d91874c750ed728',0,0);
-INSERT INTO "metrics" VALUES('time_s.embedding_comm',0.0,1798224004274,'52861539692a43c18d91874c750ed728',0,0);
-INSERT INTO "metrics" VALUES('time_s.expert_comm',0.0,1798224004274,'52861539692a43c18d91874c750ed728',0,0);
-INSERT INTO "metrics" VALUES('time_s.recompute',0.0,1798224004274,'52861539692a43c18d91874c750ed728',0,0);
-INSERT INTO "metrics" VALUES('time_s.zero_comm',0.00214771011721417,1798224004274,'52861539692a43c18d91874c750ed728',0,0);
-INSERT INTO "metrics" VALUES('time_s.host',8.27863829243930438202e-05,1798224004274,'52861539692a43c18d91874c750ed728',0,0);
-INSERT INTO "metrics" VALUES('time_s.pipeline_comm',0.0,1798224004274,'52861539692a43c18d91874c750ed728',0,0);
-INSERT INTO "metrics" VALUES('time_s.pipeline_bubble',0.0,1798224004274,'52861539692a43c18d91874c750ed728',0,0);
-INSERT INTO "metrics" VALUES('time_s.gradient_sync',1.53478227783123387373e-03,1798224004274,'52861539692a43c18d91874c750ed728',0,0);
-INSERT INTO "metrics" VALUES('time_s.optimizer',3.91350291749651378603e-03,1798224004274,'52861539692a43c18d91874c750ed728',0,0);
-INSERT INTO "metrics" VALUES('time_s.step_overhead',1.90300000000000017752e-02,1798224004274,'52861539692a43c18d91874c750ed728',0,0);
-INSERT INTO "metrics" VALUES('usage.mfu',4.46051360025195131608e-01,1798224004274,'52861539692a43c18d91874c750ed728',0,0);
-INSERT INTO "metrics" VALUES('usage.peak_memory_gib',9.69889448242187590665e+00,1798224004274,'52861539692a43c18d91874c750ed728',0,0);
-INSERT INTO "metrics" VALUES('usage.memory_gib.weights',1.79108428955078125e+00,1798224004274,'52861539692a43c18d91874c750ed728',0,0);
-INSERT INTO "metrics" VALUES('usage.memory_gib.gradients',8.95542144775390625e-01,1798224004274,'52861539692a43c18d91874c750ed728',0,0);
-INSERT INTO "metrics" VALUES('usage.memory_gib.optimizer',2.686626434326171875e+00,1798224004274,'52861539692a43c18d91874c750ed728',0,0);
-INSERT INTO "metrics" VALUES('usage.memory_gib.activations',1.61221015625000019255e+00,1798224004274,'52861539692a43c18d91874c750ed728',0,0);
-INSERT INTO "metrics" VALUES('usage.memory_gib.workspace',2.71343145751953152e+00,1798224004274,'52861539692a43c18d91874c750ed728',0,0);
-INSERT INTO "metrics" VALUES('step_time_s',1.27413250198637029164e-01,1798224004521,'0cd25897844b4bffb180528a1882ff52',0,0);
-INSERT INTO "metrics" VALUES('tokens_per_s',1.28589451838465567562e+05,1798224004521,'0cd25897844b4bffb180528a1882ff52',0,0);
-INSERT INTO "metrics" VALUES('time_s.compute',9.51304517742755234577e-02,1798224004521,'0cd25897844b4bffb180528a1882ff52',0,0);
-INSERT INTO "metrics" VALUES('time_s.tensor_comm',3.05822577680898684618e-03,1798224004521,'0cd25897844b4bffb180528a1882ff52',0,0);
-INSERT INTO "metrics" VALUES('time_s.context_comm',2.50856576190382814933e-03,1798224004521,'0cd25897844b4bffb180528a1882ff52',0,0);
-INSERT INTO "metrics" VALUES('time_s.embedding_comm',0.0,1798224004521,'0cd25897844b4bffb180528a1882ff52',0,0);
-INSERT INTO "metrics" VALUES('time_s.expert_comm',0.0,1798224004521,'0cd25897844b4bffb180528a1882ff52',0,0);
-INSERT INTO "metrics" VALUES('time_s.recompute',0.0,1798224004521,'0cd25897844b4bffb180528a1882ff52',0,0);
-INSERT INTO "metrics" VALUES('time_s.zero_comm',0.00214771011721417,1798224004521,'0cd25897844b4bffb180528a1882ff52',0,0);
-INSERT INTO "metrics" VALUES('time_s.host',9.00115731067659585913e-05,1798224004521,'0cd25897844b4bffb180528a1882ff52',0,0);
-INSERT INTO "metrics" VALUES('time_s.pipeline_comm',0.0,1798224004521,'0cd25897844b4bffb180528a1882ff52',0,0);
-INSERT INTO "metrics" VALUES('time_s.pipeline_bubble',0.0,1798224004521,'0cd25897844b4bffb180528a1882ff52',0,0);
-INSERT INTO "metrics" VALUES('time_s.gradient_sync',1.53478227783123387373e-03,1798224004521,'0cd25897844b4bffb180528a1882ff52',0,0);
-INSERT INTO "metrics" VALUES('time_s.optimizer',3.91350291749651378603e-03,1798224004521,'0cd25897844b4bffb180528a1882ff52',0,0);
-INSERT INTO "metrics" VALUES('time_s.step_overhead',1.90300000000000017752e-02,1798224004521,'0cd25897844b4bffb180528a1882ff52',0,0);
-INSERT INTO "metrics" VALUES('usage.mfu',4.3724401876384549892e-01,1798224004521,'0cd25897844b4bffb180528a1882ff52',0,0);
-INSERT INTO "metrics" VALUES('usage.peak_memory_gib',9.75294448242187428377e+00,1798224004521,'0cd25897844b4bffb180528a1882ff52',0,0);
-INSERT INTO "metrics" VALUES('usage.memory_gib.weights',1.79108428955078125e+00,1798224004521,'0cd25897844b4bffb180528a1882ff52',0,0);
-INSERT INTO "metrics" VALUES('usage.memory_gib.gradients',8.95542144775390625e-01,1798224004521,'0cd25897844b4bffb180528a1882ff52',0,0);
-INSERT INTO "metrics" VALUES('usage.memory_gib.optimizer',2.686626434326171875e+00,1798224004521,'0cd25897844b4bffb180528a1882ff52',0,0);
-INSERT INTO "metrics" VALUES('usage.memory_gib.activations',1.66626015625000012398e+00,1798224004521,'0cd25897844b4bffb180528a1882ff52',0,0);
-INSERT INTO "metrics" VALUES('usage.memory_gib.workspace',2.71343145751953152e+00,1798224004521,'0cd25897844b4bffb180528a1882ff52',0,0);
-INSERT INTO "metrics" VALUES('best.step_time_s',1.24897459246550837641e-01,1798224004776,'adfa579c2be5476a9c639d10656c3b1a',0,0);
-INSERT INTO "metrics" VALUES('best.tokens_per_s',1.31179610048412258042e+05,1798224004776,'adfa579c2be5476a9c639d10656c3b1a',0,0);
-INSERT INTO "metrics" VALUES('best.mfu',4.46051360025195131608e-01,1798224004776,'adfa579c2be5476a9c639d10656c3b1a',0,0);
-INSERT INTO "metrics" VALUES('best.peak_memory_gib',9.69889448242187590665e+00,1798224004776,'adfa579c2be5476a9c639d10656c3b1a',0,0);
-INSERT INTO "metrics" VALUES('screened',624.0,1798224004776,'adfa579c2be5476a9c639d10656c3b1a',0,0);
+INSERT INTO "metrics" VALUES('step_time_s',1.24897459246550837641e-01,1798225000110,'7ec3e77f467948dab735e86d032ad5eb',0,0);
+INSERT INTO "metrics" VALUES('tokens_per_s',1.31179610048412258042e+05,1798225000110,'7ec3e77f467948dab735e86d032ad5eb',0,0);
+INSERT INTO "metrics" VALUES('time_s.compute',9.51304517742755234577e-02,1798225000110,'7ec3e77f467948dab735e86d032ad5eb',0,0);
+INSERT INTO "metrics" VALUES('time_s.tensor_comm',3.05822577680898684618e-03,1798225000110,'7ec3e77f467948dab735e86d032ad5eb',0,0);
+INSERT INTO "metrics" VALUES('time_s.context_comm',0.0,1798225000110,'7ec3e77f467948dab735e86d032ad5eb',0,0);
+INSERT INTO "metrics" VALUES('time_s.embedding_comm',0.0,1798225000110,'7ec3e77f467948dab735e86d032ad5eb',0,0);
+INSERT INTO "metrics" VALUES('time_s.expert_comm',0.0,1798225000110,'7ec3e77f467948dab735e86d032ad5eb',0,0);
+INSERT INTO "metrics" VALUES('time_s.recompute',0.0,1798225000110,'7ec3e77f467948dab735e86d032ad5eb',0,0);
+INSERT INTO "metrics" VALUES('time_s.zero_comm',0.00214771011721417,1798225000110,'7ec3e77f467948dab735e86d032ad5eb',0,0);
+INSERT INTO "metrics" VALUES('time_s.host',8.27863829243930438202e-05,1798225000110,'7ec3e77f467948dab735e86d032ad5eb',0,0);
+INSERT INTO "metrics" VALUES('time_s.pipeline_comm',0.0,1798225000110,'7ec3e77f467948dab735e86d032ad5eb',0,0);
+INSERT INTO "metrics" VALUES('time_s.pipeline_bubble',0.0,1798225000110,'7ec3e77f467948dab735e86d032ad5eb',0,0);
+INSERT INTO "metrics" VALUES('time_s.gradient_sync',1.53478227783123387373e-03,1798225000110,'7ec3e77f467948dab735e86d032ad5eb',0,0);
+INSERT INTO "metrics" VALUES('time_s.optimizer',3.91350291749651378603e-03,1798225000110,'7ec3e77f467948dab735e86d032ad5eb',0,0);
+INSERT INTO "metrics" VALUES('time_s.step_overhead',1.90300000000000017752e-02,1798225000110,'7ec3e77f467948dab735e86d032ad5eb',0,0);
+INSERT INTO "metrics" VALUES('usage.mfu',4.46051360025195131608e-01,1798225000110,'7ec3e77f467948dab735e86d032ad5eb',0,0);
+INSERT INTO "metrics" VALUES('usage.peak_memory_gib',9.69889448242187590665e+00,1798225000110,'7ec3e77f467948dab735e86d032ad5eb',0,0);
+INSERT INTO "metrics" VALUES('usage.memory_gib.weights',1.79108428955078125e+00,1798225000110,'7ec3e77f467948dab735e86d032ad5eb',0,0);
+INSERT INTO "metrics" VALUES('usage.memory_gib.gradients',8.95542144775390625e-01,1798225000110,'7ec3e77f467948dab735e86d032ad5eb',0,0);
+INSERT INTO "metrics" VALUES('usage.memory_gib.optimizer',2.686626434326171875e+00,1798225000110,'7ec3e77f467948dab735e86d032ad5eb',0,0);
+INSERT INTO "metrics" VALUES('usage.memory_gib.activations',1.61221015625000019255e+00,1798225000110,'7ec3e77f467948dab735e86d032ad5eb',0,0);
+INSERT INTO "metrics" VALUES('usage.memory_gib.workspace',2.71343145751953152e+00,1798225000110,'7ec3e77f467948dab735e86d032ad5eb',0,0);
+INSERT INTO "metrics" VALUES('step_time_s',1.27413250198637029164e-01,1798225000520,'091dcfaf166746c885d30a5a8b10c90a',0,0);
+INSERT INTO "metrics" VALUES('tokens_per_s',1.28589451838465567562e+05,1798225000520,'091dcfaf166746c885d30a5a8b10c90a',0,0);
+INSERT INTO "metrics" VALUES('time_s.compute',9.51304517742755234577e-02,1798225000520,'091dcfaf166746c885d30a5a8b10c90a',0,0);
+INSERT INTO "metrics" VALUES('time_s.tensor_comm',3.05822577680898684618e-03,1798225000520,'091dcfaf166746c885d30a5a8b10c90a',0,0);
+INSERT INTO "metrics" VALUES('time_s.context_comm',2.50856576190382814933e-03,1798225000520,'091dcfaf166746c885d30a5a8b10c90a',0,0);
+INSERT INTO "metrics" VALUES('time_s.embedding_comm',0.0,1798225000520,'091dcfaf166746c885d30a5a8b10c90a',0,0);
+INSERT INTO "metrics" VALUES('time_s.expert_comm',0.0,1798225000520,'091dcfaf166746c885d30a5a8b10c90a',0,0);
+INSERT INTO "metrics" VALUES('time_s.recompute',0.0,1798225000520,'091dcfaf166746c885d30a5a8b10c90a',0,0);
+INSERT INTO "metrics" VALUES('time_s.zero_comm',0.00214771011721417,1798225000520,'091dcfaf166746c885d30a5a8b10c90a',0,0);
+INSERT INTO "metrics" VALUES('time_s.host',9.00115731067659585913e-05,1798225000520,'091dcfaf166746c885d30a5a8b10c90a',0,0);
+INSERT INTO "metrics" VALUES('time_s.pipeline_comm',0.0,1798225000520,'091dcfaf166746c885d30a5a8b10c90a',0,0);
+INSERT INTO "metrics" VALUES('time_s.pipeline_bubble',0.0,1798225000520,'091dcfaf166746c885d30a5a8b10c90a',0,0);
+INSERT INTO "metrics" VALUES('time_s.gradient_sync',1.53478227783123387373e-03,1798225000520,'091dcfaf166746c885d30a5a8b10c90a',0,0);
+INSERT INTO "metrics" VALUES('time_s.optimizer',3.91350291749651378603e-03,1798225000520,'091dcfaf166746c885d30a5a8b10c90a',0,0);
+INSERT INTO "metrics" VALUES('time_s.step_overhead',1.90300000000000017752e-02,1798225000520,'091dcfaf166746c885d30a5a8b10c90a',0,0);
+INSERT INTO "metrics" VALUES('usage.mfu',4.3724401876384549892e-01,1798225000520,'091dcfaf166746c885d30a5a8b10c90a',0,0);
+INSERT INTO "metrics" VALUES('usage.peak_memory_gib',9.75294448242187428377e+00,1798225000520,'091dcfaf166746c885d30a5a8b10c90a',0,0);
+INSERT INTO "metrics" VALUES('usage.memory_gib.weights',1.79108428955078125e+00,1798225000520,'091dcfaf166746c885d30a5a8b10c90a',0,0);
+INSERT INTO "metrics" VALUES('usage.memory_gib.gradients',8.95542144775390625e-01,1798225000520,'091dcfaf166746c885d30a5a8b10c90a',0,0);
+INSERT INTO "metrics" VALUES('usage.memory_gib.optimizer',2.686626434326171875e+00,1798225000520,'091dcfaf166746c885d30a5a8b10c90a',0,0);
+INSERT INTO "metrics" VALUES('usage.memory_gib.activations',1.66626015625000012398e+00,1798225000520,'091dcfaf166746c885d30a5a8b10c90a',0,0);
+INSERT INTO "metrics" VALUES('usage.memory_gib.workspace',2.71343145751953152e+00,1798225000520,'091dcfaf166746c885d30a5a8b10c90a',0,0);
+INSERT INTO "metrics" VALUES('best.step_time_s',1.24897459246550837641e-01,1798225000902,'273b3ab20df84f4888fbed6e716453de',0,0);
+INSERT INTO "metrics" VALUES('best.tokens_per_s',1.31179610048412258042e+05,1798225000902,'273b3ab20df84f4888fbed6e716453de',0,0);
+INSERT INTO "metrics" VALUES('best.mfu',4.46051360025195131608e-01,1798225000902,'273b3ab20df84f4888fbed6e716453de',0,0);
+INSERT INTO "metrics" VALUES('best.peak_memory_gib',9.69889448242187590665e+00,1798225000902,'273b3ab20df84f4888fbed6e716453de',0,0);
+INSERT INTO "metrics" VALUES('screened',624.0,1798225000902,'273b3ab20df84f4888fbed6e716453de',0,0);
 CREATE TABLE "model_definitions" (
 	model_definition_id VARCHAR(36) NOT NULL, 
 	name VARCHAR(255) NOT NULL, 
@@ -572,83 +572,83 @@ CREATE TABLE "params" (
 	CONSTRAINT param_pk PRIMARY KEY ("key", run_uuid), 
 	FOREIGN KEY(run_uuid) REFERENCES runs (run_uuid)
 );
-INSERT INTO "params" VALUES('model','llama3_8b','adfa579c2be5476a9c639d10656c3b1a');
-INSERT INTO "params" VALUES('hardware','a100','adfa579c2be5476a9c639d10656c3b1a');
-INSERT INTO "params" VALUES('framework','megatron','adfa579c2be5476a9c639d10656c3b1a');
-INSERT INTO "params" VALUES('backend','analytical','adfa579c2be5476a9c639d10656c3b1a');
-INSERT INTO "params" VALUES('model.layers','4','adfa579c2be5476a9c639d10656c3b1a');
-INSERT INTO "params" VALUES('train.global_batch','16','adfa579c2be5476a9c639d10656c3b1a');
-INSERT INTO "params" VALUES('train.seq_len','1024','adfa579c2be5476a9c639d10656c3b1a');
-INSERT INTO "params" VALUES('train.dtype','bf16','adfa579c2be5476a9c639d10656c3b1a');
-INSERT INTO "params" VALUES('devices','8','adfa579c2be5476a9c639d10656c3b1a');
-INSERT INTO "params" VALUES('search.sampler','random','adfa579c2be5476a9c639d10656c3b1a');
-INSERT INTO "params" VALUES('search.trials','2','adfa579c2be5476a9c639d10656c3b1a');
-INSERT INTO "params" VALUES('search.seed','0','adfa579c2be5476a9c639d10656c3b1a');
-INSERT INTO "params" VALUES('search.prove','False','adfa579c2be5476a9c639d10656c3b1a');
-INSERT INTO "params" VALUES('search.headroom_gib','None','adfa579c2be5476a9c639d10656c3b1a');
-INSERT INTO "params" VALUES('search.study','kept','adfa579c2be5476a9c639d10656c3b1a');
-INSERT INTO "params" VALUES('search.storage','None','adfa579c2be5476a9c639d10656c3b1a');
-INSERT INTO "params" VALUES('search.heartbeat_s','3','adfa579c2be5476a9c639d10656c3b1a');
-INSERT INTO "params" VALUES('job.model','llama3_8b','52861539692a43c18d91874c750ed728');
-INSERT INTO "params" VALUES('cluster.hardware','a100','52861539692a43c18d91874c750ed728');
-INSERT INTO "params" VALUES('job.framework','megatron','52861539692a43c18d91874c750ed728');
-INSERT INTO "params" VALUES('job.backend','analytical','52861539692a43c18d91874c750ed728');
-INSERT INTO "params" VALUES('job.model.layers','4','52861539692a43c18d91874c750ed728');
-INSERT INTO "params" VALUES('job.train.global_batch','16','52861539692a43c18d91874c750ed728');
-INSERT INTO "params" VALUES('job.train.seq_len','1024','52861539692a43c18d91874c750ed728');
-INSERT INTO "params" VALUES('job.train.dtype','bf16','52861539692a43c18d91874c750ed728');
-INSERT INTO "params" VALUES('cluster.devices','8','52861539692a43c18d91874c750ed728');
-INSERT INTO "params" VALUES('layout.split','RC','52861539692a43c18d91874c750ed728');
-INSERT INTO "params" VALUES('degree.kp1','1','52861539692a43c18d91874c750ed728');
-INSERT INTO "params" VALUES('degree.kp2','2','52861539692a43c18d91874c750ed728');
-INSERT INTO "params" VALUES('degree.pp','1','52861539692a43c18d91874c750ed728');
-INSERT INTO "params" VALUES('layout.vpp','1','52861539692a43c18d91874c750ed728');
-INSERT INTO "params" VALUES('layout.schedule','1f1b','52861539692a43c18d91874c750ed728');
-INSERT INTO "params" VALUES('layout.micro_batch','4','52861539692a43c18d91874c750ed728');
-INSERT INTO "params" VALUES('layout.zero','2','52861539692a43c18d91874c750ed728');
-INSERT INTO "params" VALUES('layout.sequence_parallel','False','52861539692a43c18d91874c750ed728');
-INSERT INTO "params" VALUES('layout.cp_algo','ring','52861539692a43c18d91874c750ed728');
-INSERT INTO "params" VALUES('layout.recompute','none','52861539692a43c18d91874c750ed728');
-INSERT INTO "params" VALUES('layout.recompute_layers','None','52861539692a43c18d91874c750ed728');
-INSERT INTO "params" VALUES('layout.stages','[4]','52861539692a43c18d91874c750ed728');
-INSERT INTO "params" VALUES('degree.ep','1','52861539692a43c18d91874c750ed728');
-INSERT INTO "params" VALUES('layout.etp','1','52861539692a43c18d91874c750ed728');
-INSERT INTO "params" VALUES('layout.placement','contiguous','52861539692a43c18d91874c750ed728');
-INSERT INTO "params" VALUES('layout.redundant_experts','0','52861539692a43c18d91874c750ed728');
-INSERT INTO "params" VALUES('layout.embedding','sharded','52861539692a43c18d91874c750ed728');
-INSERT INTO "params" VALUES('layout.lookahead','1','52861539692a43c18d91874c750ed728');
-INSERT INTO "params" VALUES('layout.example_routing','contiguous','52861539692a43c18d91874c750ed728');
-INSERT INTO "params" VALUES('layout.dp','4','52861539692a43c18d91874c750ed728');
-INSERT INTO "params" VALUES('job.model','llama3_8b','0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "params" VALUES('cluster.hardware','a100','0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "params" VALUES('job.framework','megatron','0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "params" VALUES('job.backend','analytical','0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "params" VALUES('job.model.layers','4','0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "params" VALUES('job.train.global_batch','16','0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "params" VALUES('job.train.seq_len','1024','0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "params" VALUES('job.train.dtype','bf16','0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "params" VALUES('cluster.devices','8','0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "params" VALUES('layout.split','RC','0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "params" VALUES('degree.kp1','4','0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "params" VALUES('degree.kp2','2','0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "params" VALUES('degree.pp','1','0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "params" VALUES('layout.vpp','1','0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "params" VALUES('layout.schedule','1f1b','0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "params" VALUES('layout.micro_batch','16','0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "params" VALUES('layout.zero','2','0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "params" VALUES('layout.sequence_parallel','False','0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "params" VALUES('layout.cp_algo','ulysses','0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "params" VALUES('layout.recompute','none','0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "params" VALUES('layout.recompute_layers','None','0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "params" VALUES('layout.stages','[4]','0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "params" VALUES('degree.ep','1','0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "params" VALUES('layout.etp','1','0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "params" VALUES('layout.placement','contiguous','0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "params" VALUES('layout.redundant_experts','0','0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "params" VALUES('layout.embedding','sharded','0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "params" VALUES('layout.lookahead','1','0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "params" VALUES('layout.example_routing','contiguous','0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "params" VALUES('layout.dp','1','0cd25897844b4bffb180528a1882ff52');
+INSERT INTO "params" VALUES('model','llama3_8b','273b3ab20df84f4888fbed6e716453de');
+INSERT INTO "params" VALUES('hardware','a100','273b3ab20df84f4888fbed6e716453de');
+INSERT INTO "params" VALUES('framework','megatron','273b3ab20df84f4888fbed6e716453de');
+INSERT INTO "params" VALUES('backend','analytical','273b3ab20df84f4888fbed6e716453de');
+INSERT INTO "params" VALUES('model.layers','4','273b3ab20df84f4888fbed6e716453de');
+INSERT INTO "params" VALUES('train.global_batch','16','273b3ab20df84f4888fbed6e716453de');
+INSERT INTO "params" VALUES('train.seq_len','1024','273b3ab20df84f4888fbed6e716453de');
+INSERT INTO "params" VALUES('train.dtype','bf16','273b3ab20df84f4888fbed6e716453de');
+INSERT INTO "params" VALUES('devices','8','273b3ab20df84f4888fbed6e716453de');
+INSERT INTO "params" VALUES('search.sampler','random','273b3ab20df84f4888fbed6e716453de');
+INSERT INTO "params" VALUES('search.trials','2','273b3ab20df84f4888fbed6e716453de');
+INSERT INTO "params" VALUES('search.seed','0','273b3ab20df84f4888fbed6e716453de');
+INSERT INTO "params" VALUES('search.prove','False','273b3ab20df84f4888fbed6e716453de');
+INSERT INTO "params" VALUES('search.headroom_gib','None','273b3ab20df84f4888fbed6e716453de');
+INSERT INTO "params" VALUES('search.study','kept','273b3ab20df84f4888fbed6e716453de');
+INSERT INTO "params" VALUES('search.storage','None','273b3ab20df84f4888fbed6e716453de');
+INSERT INTO "params" VALUES('search.heartbeat_s','3','273b3ab20df84f4888fbed6e716453de');
+INSERT INTO "params" VALUES('job.model','llama3_8b','7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "params" VALUES('cluster.hardware','a100','7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "params" VALUES('job.framework','megatron','7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "params" VALUES('job.backend','analytical','7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "params" VALUES('job.model.layers','4','7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "params" VALUES('job.train.global_batch','16','7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "params" VALUES('job.train.seq_len','1024','7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "params" VALUES('job.train.dtype','bf16','7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "params" VALUES('cluster.devices','8','7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "params" VALUES('layout.split','RC','7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "params" VALUES('degree.kp1','1','7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "params" VALUES('degree.kp2','2','7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "params" VALUES('degree.pp','1','7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "params" VALUES('layout.vpp','1','7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "params" VALUES('layout.schedule','1f1b','7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "params" VALUES('layout.micro_batch','4','7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "params" VALUES('layout.zero','2','7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "params" VALUES('layout.sequence_parallel','False','7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "params" VALUES('layout.cp_algo','ring','7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "params" VALUES('layout.recompute','none','7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "params" VALUES('layout.recompute_layers','None','7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "params" VALUES('layout.stages','[4]','7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "params" VALUES('degree.ep','1','7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "params" VALUES('layout.etp','1','7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "params" VALUES('layout.placement','contiguous','7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "params" VALUES('layout.redundant_experts','0','7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "params" VALUES('layout.embedding','sharded','7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "params" VALUES('layout.lookahead','1','7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "params" VALUES('layout.example_routing','contiguous','7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "params" VALUES('layout.dp','4','7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "params" VALUES('job.model','llama3_8b','091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "params" VALUES('cluster.hardware','a100','091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "params" VALUES('job.framework','megatron','091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "params" VALUES('job.backend','analytical','091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "params" VALUES('job.model.layers','4','091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "params" VALUES('job.train.global_batch','16','091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "params" VALUES('job.train.seq_len','1024','091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "params" VALUES('job.train.dtype','bf16','091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "params" VALUES('cluster.devices','8','091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "params" VALUES('layout.split','RC','091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "params" VALUES('degree.kp1','4','091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "params" VALUES('degree.kp2','2','091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "params" VALUES('degree.pp','1','091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "params" VALUES('layout.vpp','1','091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "params" VALUES('layout.schedule','1f1b','091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "params" VALUES('layout.micro_batch','16','091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "params" VALUES('layout.zero','2','091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "params" VALUES('layout.sequence_parallel','False','091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "params" VALUES('layout.cp_algo','ulysses','091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "params" VALUES('layout.recompute','none','091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "params" VALUES('layout.recompute_layers','None','091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "params" VALUES('layout.stages','[4]','091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "params" VALUES('degree.ep','1','091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "params" VALUES('layout.etp','1','091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "params" VALUES('layout.placement','contiguous','091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "params" VALUES('layout.redundant_experts','0','091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "params" VALUES('layout.embedding','sharded','091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "params" VALUES('layout.lookahead','1','091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "params" VALUES('layout.example_routing','contiguous','091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "params" VALUES('layout.dp','1','091dcfaf166746c885d30a5a8b10c90a');
 CREATE TABLE "registered_model_aliases" (
 	alias VARCHAR(256) NOT NULL, 
 	version INTEGER NOT NULL, 
@@ -725,14 +725,14 @@ CREATE TABLE "runs" (
 	artifact_uri VARCHAR(200), 
 	experiment_id INTEGER, deleted_time BIGINT, 
 	CONSTRAINT run_pk PRIMARY KEY (run_uuid), 
-	CONSTRAINT source_type CHECK (source_type IN ('NOTEBOOK', 'JOB', 'LOCAL', 'UNKNOWN', 'PROJECT')), 
 	CONSTRAINT runs_lifecycle_stage CHECK (lifecycle_stage IN ('active', 'deleted')), 
+	CONSTRAINT source_type CHECK (source_type IN ('NOTEBOOK', 'JOB', 'LOCAL', 'UNKNOWN', 'PROJECT')), 
 	FOREIGN KEY(experiment_id) REFERENCES experiments (experiment_id), 
 	CHECK (status IN ('SCHEDULED', 'FAILED', 'FINISHED', 'RUNNING', 'KILLED'))
 );
-INSERT INTO "runs" VALUES('adfa579c2be5476a9c639d10656c3b1a','search llama3_8b on 8 × a100','UNKNOWN','','','unknown','FINISHED',1798224004040,1798224004800,'','active','file:///PROJECT/outputs/artifacts/adfa579c2be5476a9c639d10656c3b1a/artifacts',1,NULL);
-INSERT INTO "runs" VALUES('52861539692a43c18d91874c750ed728','tp2-pp1-mb4-z2-nosp','UNKNOWN','','','unknown','FINISHED',1798224004264,1798224004348,'','active','file:///PROJECT/outputs/artifacts/52861539692a43c18d91874c750ed728/artifacts',1,NULL);
-INSERT INTO "runs" VALUES('0cd25897844b4bffb180528a1882ff52','tp2-cp4-ulysses-pp1-mb16-z2-nosp','UNKNOWN','','','unknown','FINISHED',1798224004512,1798224004551,'','active','file:///PROJECT/outputs/artifacts/0cd25897844b4bffb180528a1882ff52/artifacts',1,NULL);
+INSERT INTO "runs" VALUES('273b3ab20df84f4888fbed6e716453de','search llama3_8b on 8 × a100','UNKNOWN','','','unknown','FINISHED',1798224999791,1798225000942,'','active','file:///PROJECT/outputs/artifacts/273b3ab20df84f4888fbed6e716453de/artifacts',1,NULL);
+INSERT INTO "runs" VALUES('7ec3e77f467948dab735e86d032ad5eb','tp2-pp1-mb4-z2-nosp','UNKNOWN','','','unknown','FINISHED',1798225000099,1798225000149,'','active','file:///PROJECT/outputs/artifacts/7ec3e77f467948dab735e86d032ad5eb/artifacts',1,NULL);
+INSERT INTO "runs" VALUES('091dcfaf166746c885d30a5a8b10c90a','tp2-cp4-ulysses-pp1-mb16-z2-nosp','UNKNOWN','','','unknown','FINISHED',1798225000504,1798225000561,'','active','file:///PROJECT/outputs/artifacts/091dcfaf166746c885d30a5a8b10c90a/artifacts',1,NULL);
 CREATE TABLE scheduler_leases (
 	lease_key VARCHAR(255) NOT NULL, 
 	acquired_at BIGINT NOT NULL, 
@@ -915,16 +915,16 @@ CREATE TABLE "tags" (
 	CONSTRAINT tag_pk PRIMARY KEY ("key", run_uuid), 
 	FOREIGN KEY(run_uuid) REFERENCES runs (run_uuid)
 );
-INSERT INTO "tags" VALUES('study','39b5b9936211c7ff0c4e95f180177403','adfa579c2be5476a9c639d10656c3b1a');
-INSERT INTO "tags" VALUES('mlflow.runName','search llama3_8b on 8 × a100','adfa579c2be5476a9c639d10656c3b1a');
-INSERT INTO "tags" VALUES('mlflow.parentRunId','adfa579c2be5476a9c639d10656c3b1a','52861539692a43c18d91874c750ed728');
-INSERT INTO "tags" VALUES('mlflow.runName','tp2-pp1-mb4-z2-nosp','52861539692a43c18d91874c750ed728');
-INSERT INTO "tags" VALUES('status','ok','52861539692a43c18d91874c750ed728');
-INSERT INTO "tags" VALUES('command','shardsweep simulate model=llama3_8b hardware=a100 framework=megatron backend=analytical model.layers=4 train.global_batch=16 train.seq_len=1024 train.dtype=bf16 devices=8 parallelism.split=RC parallelism.kp1=1 parallelism.kp2=2 parallelism.pp=1 parallelism.vpp=1 parallelism.schedule=1f1b parallelism.micro_batch=4 parallelism.zero=2 parallelism.sequence_parallel=false parallelism.cp_algo=ring parallelism.recompute=none parallelism.recompute_layers=null ''parallelism.stages=[4]'' parallelism.ep=1 parallelism.etp=1 parallelism.placement=contiguous parallelism.redundant_experts=0 parallelism.embedding=sharded parallelism.lookahead=1 parallelism.example_routing=contiguous','52861539692a43c18d91874c750ed728');
-INSERT INTO "tags" VALUES('mlflow.parentRunId','adfa579c2be5476a9c639d10656c3b1a','0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "tags" VALUES('mlflow.runName','tp2-cp4-ulysses-pp1-mb16-z2-nosp','0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "tags" VALUES('status','ok','0cd25897844b4bffb180528a1882ff52');
-INSERT INTO "tags" VALUES('command','shardsweep simulate model=llama3_8b hardware=a100 framework=megatron backend=analytical model.layers=4 train.global_batch=16 train.seq_len=1024 train.dtype=bf16 devices=8 parallelism.split=RC parallelism.kp1=4 parallelism.kp2=2 parallelism.pp=1 parallelism.vpp=1 parallelism.schedule=1f1b parallelism.micro_batch=16 parallelism.zero=2 parallelism.sequence_parallel=false parallelism.cp_algo=ulysses parallelism.recompute=none parallelism.recompute_layers=null ''parallelism.stages=[4]'' parallelism.ep=1 parallelism.etp=1 parallelism.placement=contiguous parallelism.redundant_experts=0 parallelism.embedding=sharded parallelism.lookahead=1 parallelism.example_routing=contiguous','0cd25897844b4bffb180528a1882ff52');
+INSERT INTO "tags" VALUES('study','39b5b9936211c7ff0c4e95f180177403','273b3ab20df84f4888fbed6e716453de');
+INSERT INTO "tags" VALUES('mlflow.runName','search llama3_8b on 8 × a100','273b3ab20df84f4888fbed6e716453de');
+INSERT INTO "tags" VALUES('mlflow.parentRunId','273b3ab20df84f4888fbed6e716453de','7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "tags" VALUES('mlflow.runName','tp2-pp1-mb4-z2-nosp','7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "tags" VALUES('status','ok','7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "tags" VALUES('command','shardsweep simulate model=llama3_8b hardware=a100 framework=megatron backend=analytical model.layers=4 train.global_batch=16 train.seq_len=1024 train.dtype=bf16 devices=8 parallelism.kp2=2 parallelism.micro_batch=4 parallelism.zero=2 parallelism.sequence_parallel=false','7ec3e77f467948dab735e86d032ad5eb');
+INSERT INTO "tags" VALUES('mlflow.parentRunId','273b3ab20df84f4888fbed6e716453de','091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "tags" VALUES('mlflow.runName','tp2-cp4-ulysses-pp1-mb16-z2-nosp','091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "tags" VALUES('status','ok','091dcfaf166746c885d30a5a8b10c90a');
+INSERT INTO "tags" VALUES('command','shardsweep simulate model=llama3_8b hardware=a100 framework=megatron backend=analytical model.layers=4 train.global_batch=16 train.seq_len=1024 train.dtype=bf16 devices=8 parallelism.kp1=4 parallelism.kp2=2 parallelism.micro_batch=16 parallelism.zero=2 parallelism.sequence_parallel=false parallelism.cp_algo=ulysses','091dcfaf166746c885d30a5a8b10c90a');
 CREATE TABLE "trace_info" (
 	request_id VARCHAR(50) NOT NULL, 
 	experiment_id INTEGER NOT NULL, 
@@ -1014,8 +1014,8 @@ CREATE UNIQUE INDEX unique_endpoint_model_linkage_mapping ON endpoint_model_mapp
 CREATE INDEX index_span_metrics_trace_id_span_id ON span_metrics (trace_id, span_id);
 CREATE INDEX index_evaluation_datasets_created_time ON evaluation_datasets (created_time);
 CREATE INDEX index_evaluation_datasets_name ON evaluation_datasets (name);
-CREATE INDEX idx_webhooks_name ON webhooks (name);
 CREATE INDEX idx_webhooks_status ON webhooks (status);
+CREATE INDEX idx_webhooks_name ON webhooks (name);
 CREATE TRIGGER prevent_secrets_aad_mutation
 BEFORE UPDATE ON secrets
 FOR EACH ROW
@@ -1058,14 +1058,14 @@ CREATE INDEX ix_mcp_access_endpoints_alias ON mcp_access_endpoints (workspace, s
 CREATE INDEX idx_budget_policies_target_value ON budget_policies (target_value);
 CREATE INDEX index_trace_info_experiment_id_timestamp_ms ON trace_info (experiment_id, timestamp_ms);
 CREATE INDEX index_trace_info_timestamp_ms_request_id ON trace_info (timestamp_ms, request_id);
-CREATE INDEX index_assessments_trace_id_created_timestamp ON assessments (trace_id, created_timestamp);
-CREATE INDEX index_assessments_last_updated_timestamp ON assessments (last_updated_timestamp);
-CREATE INDEX index_assessments_run_id_created_timestamp ON assessments (run_id, created_timestamp);
 CREATE INDEX index_assessments_assessment_type ON assessments (assessment_type);
-CREATE INDEX index_spans_experiment_id_duration ON spans (experiment_id, duration_ns);
-CREATE INDEX index_spans_experiment_id_status_type ON spans (experiment_id, status, type);
+CREATE INDEX index_assessments_run_id_created_timestamp ON assessments (run_id, created_timestamp);
+CREATE INDEX index_assessments_last_updated_timestamp ON assessments (last_updated_timestamp);
+CREATE INDEX index_assessments_trace_id_created_timestamp ON assessments (trace_id, created_timestamp);
 CREATE INDEX index_spans_experiment_id_start_time ON spans (experiment_id, start_time_unix_nano);
 CREATE INDEX index_spans_experiment_id_type_status ON spans (experiment_id, type, status);
+CREATE INDEX index_spans_experiment_id_duration ON spans (experiment_id, duration_ns);
+CREATE INDEX index_spans_experiment_id_status_type ON spans (experiment_id, status, type);
 CREATE INDEX index_trace_info_experiment_id_session_id ON trace_info (experiment_id, session_id);
 CREATE INDEX idx_trace_rollups_lookup ON sql_trace_metric_daily_rollups (experiment_id, rollup_day, metric_name, grouping_set, trace_status);
 CREATE INDEX idx_span_cost_rollups_lookup ON sql_span_cost_daily_rollups (experiment_id, rollup_day, metric_name, grouping_set, model_name, model_provider);

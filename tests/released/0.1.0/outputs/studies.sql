@@ -48,8 +48,8 @@ CREATE TABLE trial_heartbeats (
 	UNIQUE (trial_id), 
 	FOREIGN KEY(trial_id) REFERENCES trials (trial_id)
 );
-INSERT INTO "trial_heartbeats" VALUES(1,1,'2026-12-25 18:40:04');
-INSERT INTO "trial_heartbeats" VALUES(2,2,'2026-12-25 18:40:04');
+INSERT INTO "trial_heartbeats" VALUES(1,1,'2026-12-25 18:56:40.000000');
+INSERT INTO "trial_heartbeats" VALUES(2,2,'2026-12-25 18:56:40');
 CREATE TABLE trial_intermediate_values (
 	trial_intermediate_value_id INTEGER NOT NULL, 
 	trial_id INTEGER NOT NULL, 
@@ -119,8 +119,8 @@ CREATE TABLE trials (
 	PRIMARY KEY (trial_id), 
 	FOREIGN KEY(study_id) REFERENCES studies (study_id)
 );
-INSERT INTO "trials" VALUES(1,0,1,'COMPLETE','2026-12-25 18:40:04.165493','2026-12-25 18:40:04.371498');
-INSERT INTO "trials" VALUES(2,1,1,'COMPLETE','2026-12-25 18:40:04.390046','2026-12-25 18:40:04.570819');
+INSERT INTO "trials" VALUES(1,0,1,'COMPLETE','2026-12-25 18:56:39.965769','2026-12-25 18:56:40.180259');
+INSERT INTO "trials" VALUES(2,1,1,'COMPLETE','2026-12-25 18:56:40.202416','2026-12-25 18:56:40.585307');
 CREATE TABLE version_info (
 	version_info_id INTEGER NOT NULL, 
 	schema_version INTEGER, 

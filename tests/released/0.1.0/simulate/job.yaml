@@ -16,7 +16,7 @@ train:
 routing:
   loads: null
   skew: 1.0
-  seed: 0
+  seed: 5
 model:
   kind: transformer
   name: llama3_8b
@@ -60,7 +60,7 @@ hardware:
   peak_tflops: 312.0
   fp8_peak_ratio: null
   compute_units: 108
-  hbm_gib: 79.25
+  hbm_gib: 70.0
   hbm_gb_per_s: 2039.0
   devices_per_node: 8
   intra_node_gb_per_s: 300.0
@@ -163,7 +163,7 @@ framework:
     pipelined_exposed_share: 0.3346
     stall_us: 0.0
     handoff_us: 158.8
-    step_ms: 19.03
+    step_ms: 3.0
   memory:
     saved_factor: 0.8648
     unfused_norm_bytes: 5.066

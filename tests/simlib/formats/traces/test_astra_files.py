@@ -148,3 +148,7 @@ def test_a_key_in_another_spelling_does_not_give_way_to_its_default(saved):
 def test_a_faulty_system_names_its_key(saved, change):
     with pytest.raises(InputError, match=next(iter(change))):
         read_system(saved(json.dumps(SYSTEM | change)))
+
+
+def test_unread_keys_may_differ_only_in_case(saved):
+    assert read_system(saved(json.dumps(SYSTEM | {"g": 0, "G": 0.0078}))).splits == 4

@@ -1,0 +1,235 @@
+format_version: 1
+origin:
+  version: 0.1.0
+  seed: 0
+  presets:
+    model: deepseek_v3
+    hardware: a100
+    framework: megatron
+    backend: analytical
+  sha256: {}
+devices: 8
+train:
+  global_batch: 512
+  seq_len: 4096
+  dtype: bf16
+routing:
+  loads: null
+  skew: 1.0
+  seed: 0
+model:
+  kind: transformer
+  name: deepseek_v3
+  layers: 4
+  hidden: 7168
+  ffn_hidden: 18432
+  heads: 128
+  kv_heads: null
+  head_dim: 192
+  vocab: 129280
+  tied_embeddings: false
+  gated_mlp: true
+  norm: rms
+  qkv_bias: false
+  linear_bias: false
+  attention_bias: null
+  learned_positions: 0
+  dropout: false
+  qk_norm: false
+  post_norms: false
+  attention_sinks: false
+  sliding_window: null
+  full_attention_every: 0
+  full_attention_first: 0
+  latent_kv_rank: 512
+  latent_q_rank: 1536
+  latent_rope_dim: 64
+  v_head_dim: 128
+  experts: 256
+  top_k: 8
+  expert_ffn_hidden: 2048
+  shared_experts: 1
+  dense_layers: 3
+  expert_groups: 8
+  groups_per_token: 4
+  mtp_layers: 0
+hardware:
+  name: a100
+  chip: a100
+  default_framework: megatron
+  peak_tflops: 312.0
+  fp8_peak_ratio: null
+  compute_units: 108
+  hbm_gib: 79.25
+  hbm_gb_per_s: 2039.0
+  devices_per_node: 8
+  intra_node_gb_per_s: 300.0
+  intra_node_topology: switch
+  in_switch_reduction: false
+  die_to_die_gb_per_s: null
+  nodes_per_supernode: 1
+  inter_node_gbit_per_device: 200.0
+  oversubscription: 1.0
+  gemm:
+    launch_us: 3.238
+    efficiency: 0.8054
+    tile_overhead_k: 167.3
+    small_tile_penalty: 0.3276
+    partial_wave_cost: 0.6854
+    split_k_overhead_k: 1839.0
+    burst_gain: 0.08638
+    burst_us: 927.9
+    fp8_efficiency: 0.814
+    quantise_passes: 2.238
+  attention:
+    launch_us: 9.42
+    efficiency: 0.708
+    backward_efficiency: 0.878
+    softmax_dims: 48.0
+    block_overhead_keys: 188.0
+    tail_blocks: 0.455
+    kv_passes: 2.14
+  stream:
+    launch_us: 3.238
+    efficiency: 0.7116
+  links:
+    launch_us: 8.28
+    hop_us: 0.912
+    pipeline_us: 25.59
+    gather_efficiency: 0.7943
+    all_reduce_efficiency: 0.8396
+    in_switch_efficiency: 0.686
+    all_to_all_efficiency: 0.7916
+    send_efficiency: 0.7895
+    pair_penalty: 0.1929
+    network_launch_us: 15.77
+    network_hop_us: 3.051
+    network_pipeline_us: 39.47
+    nic_efficiency: 0.9698
+    tree_steps: 125.0
+  training:
+    gemm_slowdown: 1.021
+    attention_slowdown: 1.148
+    legacy_attention_slowdown: 1.0
+    pointwise_slowdown: 0.8743
+    fp8_slowdown: 1.0
+framework:
+  name: megatron
+  flash_attention: true
+  legacy_attention: false
+  fused_norm: true
+  split_loss: true
+  compiled: false
+  tp_overlap: false
+  dp_overlap: true
+  gather_overlap: true
+  zero_prefetch: false
+  p2p_overlap: true
+  deepep: false
+  ep_overlap: false
+  selective:
+  - attention
+  - norm
+  - expert_activation
+  - latent
+  gradient_bytes: 4
+  optimizer_bytes: 12
+  reuse_fp32_param: false
+  zero_scatters: true
+  reduce_bytes: 4
+  pass_reduce_bytes: 2
+  bucket_params: 40000000
+  vocab_multiple: 128
+  stages_by_weights: false
+  time:
+    gemm_slowdown: 1.03
+    attention_slowdown: 1.102
+    pointwise_slowdown: 0.8929
+    compiled_pointwise_share: 0.496
+    unfused_norm_bytes: 52.55
+    score_bytes: 11.56
+    logit_bytes: 61.68
+    shuffle_bytes: 8.629
+    accumulate_bytes: 6.308
+    optimizer_bytes: 30.14
+    host_kernel_us: 110.0
+    host_collective_us: 60.55
+    layer_comm_overhead: 0.2011
+    layer_network_overhead: 0.05583
+    data_comm_overhead: 0.1152
+    collective_wait_us: 8.211
+    network_wait_us: 10.71
+    overlap_exposed_share: 0.1551
+    pipelined_exposed_share: 0.3346
+    stall_us: 0.0
+    handoff_us: 158.8
+    step_ms: 19.03
+  memory:
+    saved_factor: 0.8648
+    unfused_norm_bytes: 5.066
+    logit_bytes: 6.048
+    weight_buffer_bytes: 3.044
+    fragmentation_share: 0.0283
+    runtime_gib: 1.578
+  launch:
+    splits:
+    - RC
+    least_cr_degree: 1
+    cr_overlap: true
+    cp_needs_flash: true
+    paired_shards: false
+    split_mtp: true
+    overlap_with_etp: true
+    tensor_parallel: true
+    padded_sequence: false
+    cp_algos:
+    - ring
+    - ulysses
+    ulysses_copies_kv: false
+    shared_query_groups: true
+    folded_experts: true
+    expert_parallel: true
+    expert_tensor_parallel: true
+    expert_copies: false
+    schedules:
+    - 1f1b
+    - interleaved
+    bare_schedules: []
+    uneven_stages: true
+    tied_pipeline: true
+    whole_rounds: true
+    interleaved_pair: true
+    short_pipeline: true
+    zero:
+    - 0
+    - 1
+    - 2
+    - 3
+    zero_with_pipeline:
+    - 0
+    - 1
+    recompute:
+    - none
+    - selective
+    - full
+    partial_recompute:
+    - full
+  accuracy:
+    chips:
+    - b200
+    - h100
+    dense_error: 0.1025
+    experts_error: 0.3022
+    unvalidated_error: 0.2063
+    ranking_error: 0.04168
+    memory_error: 0.0865
+backend:
+  name: analytical
+  system: null
+  network: null
+  congestion: false
+  binary: null
+  ns3_config: null
+  timeout_s: 600.0
+parallelism:
+  ep: 8
