@@ -2,7 +2,8 @@ defaults:
   - _command
   - _self_
 
-# Which rows of data=FOLDER the kernels and links are fitted to. A source is a value of the `source` column.
+# Which rows of refit.data=FOLDER the kernels and links are fitted to.
+# A source is a value of the `source` column.
 refit:
   # SOURCE or SOURCE@HARDWARE, not fitted at all.
   skip:

@@ -1,4 +1,4 @@
-# Where `shardsweep calibrate data=FOLDER` starts when it fits the software's constants to training runs.
+# Where `shardsweep calibrate refit.data=FOLDER` starts when it fits the software's constants to training runs.
 # A spread is how far a constant's logarithm is expected to move. A value that the runs say nothing of stays put.
 
 # key: [first estimate, spread of the value that all frameworks share, spread of each framework's own]

@@ -30,30 +30,30 @@ time:
   pointwise_slowdown: 1.045
   compiled_pointwise_share: 0.496
   unfused_norm_bytes: 52.55
-  score_bytes: 11.56
-  logit_bytes: 57.25
+  score_bytes: 11.55
+  logit_bytes: 57.27
   shuffle_bytes: 10.63
-  accumulate_bytes: 6.959
-  optimizer_bytes: 29.72
+  accumulate_bytes: 6.962
+  optimizer_bytes: 29.73
   host_kernel_us: 95.71
-  host_collective_us: 59.18
-  layer_comm_overhead: 0.1516
+  host_collective_us: 59.21
+  layer_comm_overhead: 0.1517
   layer_network_overhead: 0.1452
-  data_comm_overhead: 0.4302
-  collective_wait_us: 8.211
-  network_wait_us: 15.92
-  overlap_exposed_share: 0.261
-  pipelined_exposed_share: 0.32
+  data_comm_overhead: 0.4365
+  collective_wait_us: 8.204
+  network_wait_us: 15.87
+  overlap_exposed_share: 0.2606
+  pipelined_exposed_share: 0.3199
   stall_us: 0.0
   handoff_us: 167.2
-  step_ms: 10.04
+  step_ms: 10.02
 memory:
   saved_factor: 1.066
-  unfused_norm_bytes: 5.066
-  logit_bytes: 8.252
-  weight_buffer_bytes: 2.204
-  fragmentation_share: 0.0283
-  runtime_gib: 1.578
+  unfused_norm_bytes: 5.054
+  logit_bytes: 8.209
+  weight_buffer_bytes: 2.202
+  fragmentation_share: 0.02796
+  runtime_gib: 1.565
 
 # No limits: each framework narrows these.
 launch:
@@ -88,8 +88,8 @@ launch:
 # Measured by the same fit, on runs that it held out.
 accuracy:
   chips: []
-  dense_error: 0.1025
+  dense_error: 0.1024
   experts_error: 0.3022
-  unvalidated_error: 0.2063
-  ranking_error: 0.04168
-  memory_error: 0.0865
+  unvalidated_error: 0.2056
+  ranking_error: 0.04177
+  memory_error: 0.08671

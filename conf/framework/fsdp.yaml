@@ -19,24 +19,24 @@ launch:
 time:
   gemm_slowdown: 1.007
   attention_slowdown: 1.688
-  pointwise_slowdown: 0.8012
-  logit_bytes: 42.84
+  pointwise_slowdown: 0.801
+  logit_bytes: 42.86
   shuffle_bytes: 10.63
-  accumulate_bytes: 7.192
-  optimizer_bytes: 29.74
-  host_kernel_us: 95.67
-  host_collective_us: 59.18
-  layer_comm_overhead: 0.1516
+  accumulate_bytes: 7.193
+  optimizer_bytes: 29.75
+  host_kernel_us: 95.66
+  host_collective_us: 59.21
+  layer_comm_overhead: 0.1517
   layer_network_overhead: 0.1452
-  data_comm_overhead: 0.5724
-  network_wait_us: 16.65
-  overlap_exposed_share: 0.321
-  pipelined_exposed_share: 0.32
+  data_comm_overhead: 0.5803
+  network_wait_us: 16.6
+  overlap_exposed_share: 0.3203
+  pipelined_exposed_share: 0.3199
   handoff_us: 167.2
-  step_ms: 10.22
+  step_ms: 10.21
 memory:
-  saved_factor: 0.9126
-  logit_bytes: 4.037
-  weight_buffer_bytes: 2.197
+  saved_factor: 0.9175
+  logit_bytes: 3.997
+  weight_buffer_bytes: 2.195
 accuracy:
   chips: [a100, h100]

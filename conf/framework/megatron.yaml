@@ -14,24 +14,24 @@ launch:
 time:
   gemm_slowdown: 1.03
   attention_slowdown: 1.102
-  pointwise_slowdown: 0.8929
-  logit_bytes: 61.68
-  shuffle_bytes: 8.629
-  accumulate_bytes: 6.308
-  optimizer_bytes: 30.14
+  pointwise_slowdown: 0.8926
+  logit_bytes: 61.72
+  shuffle_bytes: 8.627
+  accumulate_bytes: 6.31
+  optimizer_bytes: 30.16
   host_kernel_us: 110.0
-  host_collective_us: 60.55
-  layer_comm_overhead: 0.2011
-  layer_network_overhead: 0.05583
-  data_comm_overhead: 0.1152
-  network_wait_us: 10.71
+  host_collective_us: 60.58
+  layer_comm_overhead: 0.2014
+  layer_network_overhead: 0.05584
+  data_comm_overhead: 0.1224
+  network_wait_us: 10.69
   overlap_exposed_share: 0.1551
-  pipelined_exposed_share: 0.3346
-  handoff_us: 158.8
-  step_ms: 19.03
+  pipelined_exposed_share: 0.3344
+  handoff_us: 158.9
+  step_ms: 18.99
 memory:
-  saved_factor: 0.8648
-  logit_bytes: 6.048
-  weight_buffer_bytes: 3.044
+  saved_factor: 0.8659
+  logit_bytes: 6.03
+  weight_buffer_bytes: 3.04
 accuracy:
   chips: [b200, h100]

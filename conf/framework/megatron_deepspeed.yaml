@@ -20,24 +20,24 @@ launch:
 time:
   gemm_slowdown: 1.002
   attention_slowdown: 1.142
-  pointwise_slowdown: 0.8035
-  logit_bytes: 53.1
+  pointwise_slowdown: 0.8033
+  logit_bytes: 53.14
   shuffle_bytes: 10.63
-  accumulate_bytes: 5.804
-  optimizer_bytes: 26.88
+  accumulate_bytes: 5.806
+  optimizer_bytes: 26.9
   host_kernel_us: 58.86
-  host_collective_us: 53.97
-  layer_comm_overhead: 0.1925
-  layer_network_overhead: 0.09344
-  data_comm_overhead: 0.5121
-  network_wait_us: 15.6
-  overlap_exposed_share: 0.2649
-  pipelined_exposed_share: 0.32
-  handoff_us: 165.8
-  step_ms: 4.596
+  host_collective_us: 54.0
+  layer_comm_overhead: 0.1924
+  layer_network_overhead: 0.09346
+  data_comm_overhead: 0.5171
+  network_wait_us: 15.56
+  overlap_exposed_share: 0.2644
+  pipelined_exposed_share: 0.3199
+  handoff_us: 165.9
+  step_ms: 4.592
 memory:
   saved_factor: 1.066
-  logit_bytes: 8.252
-  weight_buffer_bytes: 2.204
+  logit_bytes: 8.209
+  weight_buffer_bytes: 2.202
 accuracy:
   chips: [a100]

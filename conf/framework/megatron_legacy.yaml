@@ -23,24 +23,24 @@ launch:
 time:
   gemm_slowdown: 0.9809
   attention_slowdown: 1.142
-  pointwise_slowdown: 0.842
-  logit_bytes: 56.41
+  pointwise_slowdown: 0.8421
+  logit_bytes: 56.43
   shuffle_bytes: 10.63
-  accumulate_bytes: 5.299
-  optimizer_bytes: 29.46
+  accumulate_bytes: 5.304
+  optimizer_bytes: 29.5
   host_kernel_us: 94.38
-  host_collective_us: 59.09
-  layer_comm_overhead: 0.1338
+  host_collective_us: 59.11
+  layer_comm_overhead: 0.1339
   layer_network_overhead: 0.1452
-  data_comm_overhead: 1.221
-  network_wait_us: 16.19
-  overlap_exposed_share: 0.2661
-  pipelined_exposed_share: 0.32
-  handoff_us: 162.8
-  step_ms: 9.791
+  data_comm_overhead: 1.224
+  network_wait_us: 16.13
+  overlap_exposed_share: 0.2657
+  pipelined_exposed_share: 0.3199
+  handoff_us: 162.9
+  step_ms: 9.78
 memory:
   saved_factor: 1.066
-  logit_bytes: 8.252
-  weight_buffer_bytes: 2.204
+  logit_bytes: 8.209
+  weight_buffer_bytes: 2.202
 accuracy:
   chips: [a100]

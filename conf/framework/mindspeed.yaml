@@ -21,23 +21,23 @@ time:
   gemm_slowdown: 1.01
   attention_slowdown: 0.9406
   pointwise_slowdown: 1.562
-  logit_bytes: 93.56
+  logit_bytes: 93.58
   shuffle_bytes: 11.99
   accumulate_bytes: 11.31
-  optimizer_bytes: 28.6
+  optimizer_bytes: 28.62
   host_kernel_us: 110.4
-  host_collective_us: 60.08
-  layer_comm_overhead: 0.1093
-  layer_network_overhead: 0.1468
-  data_comm_overhead: 0.5541
-  network_wait_us: 15.89
-  overlap_exposed_share: 0.2564
+  host_collective_us: 60.1
+  layer_comm_overhead: 0.1095
+  layer_network_overhead: 0.1469
+  data_comm_overhead: 0.5618
+  network_wait_us: 15.85
+  overlap_exposed_share: 0.2559
   pipelined_exposed_share: 0.294
   handoff_us: 166.7
-  step_ms: 9.299
+  step_ms: 9.286
 memory:
-  saved_factor: 0.7523
-  logit_bytes: 5.459
-  weight_buffer_bytes: 2.153
+  saved_factor: 0.7422
+  logit_bytes: 5.256
+  weight_buffer_bytes: 2.144
 accuracy:
   chips: [ascend_910b]

@@ -18,27 +18,27 @@ launch:
   folded_experts: true
   expert_copies: false
 time:
-  stall_us: 64.97
+  stall_us: 64.96
   gemm_slowdown: 1.023
   attention_slowdown: 1.188
-  pointwise_slowdown: 1.085
-  logit_bytes: 57.03
+  pointwise_slowdown: 1.084
+  logit_bytes: 57.05
   shuffle_bytes: 10.63
-  accumulate_bytes: 7.019
-  optimizer_bytes: 29.63
+  accumulate_bytes: 7.022
+  optimizer_bytes: 29.65
   host_kernel_us: 112.4
-  host_collective_us: 62.26
-  layer_comm_overhead: 0.1366
-  layer_network_overhead: 0.4405
-  data_comm_overhead: 0.2985
-  network_wait_us: 16.57
-  overlap_exposed_share: 0.2823
-  pipelined_exposed_share: 0.32
+  host_collective_us: 62.28
+  layer_comm_overhead: 0.1367
+  layer_network_overhead: 0.4406
+  data_comm_overhead: 0.3013
+  network_wait_us: 16.49
+  overlap_exposed_share: 0.2817
+  pipelined_exposed_share: 0.3199
   handoff_us: 164.9
-  step_ms: 12.4
+  step_ms: 12.38
 memory:
-  saved_factor: 1.564
-  logit_bytes: 10.75
+  saved_factor: 1.569
+  logit_bytes: 10.7
   weight_buffer_bytes: 2.241
 accuracy:
   chips: [h100]

@@ -26,23 +26,23 @@ time:
   gemm_slowdown: 1.033
   attention_slowdown: 1.154
   pointwise_slowdown: 1.108
-  logit_bytes: 56.59
+  logit_bytes: 56.61
   shuffle_bytes: 10.63
   accumulate_bytes: 7.261
-  optimizer_bytes: 29.73
+  optimizer_bytes: 29.75
   host_kernel_us: 95.71
-  host_collective_us: 59.18
-  layer_comm_overhead: 0.1516
+  host_collective_us: 59.21
+  layer_comm_overhead: 0.1517
   layer_network_overhead: 0.1452
-  data_comm_overhead: 0.5522
-  network_wait_us: 16.05
-  overlap_exposed_share: 0.319
-  pipelined_exposed_share: 0.32
+  data_comm_overhead: 0.5591
+  network_wait_us: 16.01
+  overlap_exposed_share: 0.3181
+  pipelined_exposed_share: 0.3199
   handoff_us: 167.2
-  step_ms: 10.18
+  step_ms: 10.17
 memory:
   saved_factor: 1.224
-  logit_bytes: 8.251
-  weight_buffer_bytes: 2.234
+  logit_bytes: 8.208
+  weight_buffer_bytes: 2.231
 accuracy:
   chips: []

@@ -10,5 +10,5 @@ inter_node_gbit_per_device: 200.0  # as aiconfigurator assumes
 training:  # fitted to published training runs
   gemm_slowdown: 1.021
   attention_slowdown: 1.148
-  pointwise_slowdown: 0.8743
+  pointwise_slowdown: 0.8744
   fp8_slowdown: 1.0

@@ -41,7 +41,7 @@ links:  # fitted to aiconfigurator's NCCL tables
   in_switch_efficiency: 0.557
 training:  # fitted to published training runs
   legacy_attention_slowdown: 2.0  # not measured: the H100's
-  gemm_slowdown: 1.241
+  gemm_slowdown: 1.24
   attention_slowdown: 1.244
   pointwise_slowdown: 1.018
   fp8_slowdown: 1.0

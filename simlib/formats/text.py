@@ -16,7 +16,9 @@ MAX_BYTES = 2**20
 MAX_DEPTH = 16
 MAX_YAML_VALUES = 2**16
 MAX_WHOLE = 2**31 - 1
-_NOT_UTF_8 = "is not UTF-8 text (it may be UTF-16, a Windows code page or binary): save it as UTF-8"
+_NOT_UTF_8 = (
+    "is not UTF-8 text (it may be UTF-16, a Windows code page or a workbook): save it as UTF-8 text or CSV"
+)
 
 
 def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
@@ -49,7 +51,9 @@ def parse_json(path: Path, text: str, line: int = 1, object_hook: Callable[[Any]
         where = f"{path}, line {line + error.lineno - 1}"
         raise InputError(f"{where}: {error.msg}; mend the JSON there") from None
     except (RecursionError, ValueError):
-        raise InputError(f"{path}: the JSON is nested too deeply, or holds too long a number") from None
+        raise InputError(
+            f"{path}: the JSON is nested too deeply (past some 1,000 levels), or holds too long a number"
+        ) from None
 
 
 def read_yaml(path: Path, loader: type[yaml.SafeLoader] = yaml.SafeLoader) -> dict[Any, Any]:

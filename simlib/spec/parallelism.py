@@ -1,10 +1,11 @@
 """A layout: how one job lies on its devices."""
 
 from dataclasses import dataclass, fields
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from annotated_types import Ge, Le
 
+from simlib.spec.errors import InputError
 from simlib.spec.fields import Count, CountOrZero
 from simlib.spec.schedules import SCHEDULES
 
@@ -66,6 +67,13 @@ class Parallelism:
         >>> layout.sequence_parallel, layout.schedule
         (True, 'interleaved')
         """
+        for knob, value in knobs.items():
+            if knob not in KNOBS:
+                raise InputError(
+                    f"a layout has no knob {knob}; tp is kp2 and cp is kp1; choose from {', '.join(KNOBS)}"
+                )
+            if knob in _OPTIONS and value not in _OPTIONS[knob]:
+                raise InputError(f"{knob}={value}: choose from {', '.join(map(str, _OPTIONS[knob]))}")
         knobs.setdefault("sequence_parallel", True)
         if knobs.get("kp2", 1) == 1 or knobs.get("split") == "CR":
             knobs["sequence_parallel"] = False
@@ -75,12 +83,15 @@ class Parallelism:
         return cls(**knobs)
 
     def but(self, **knobs: Any) -> "Parallelism":
-        """Return this layout with some knobs changed, several times faster than ``replace`` does."""
+        """Return this layout with some knobs changed, unchecked, and much faster than ``replace`` does."""
         layout = object.__new__(Parallelism)
         object.__setattr__(layout, "__dict__", self.__dict__ | knobs)
         return layout
 
 
 KNOBS = tuple(field.name for field in fields(Parallelism))
+_OPTIONS = {
+    field.name: get_args(field.type) for field in fields(Parallelism) if get_origin(field.type) is Literal
+}
 STAGE_KNOBS = ("pp", "vpp", "schedule", "stages", "zero", "recompute", "recompute_layers")
 """These act on whole blocks, so no layer reads them."""

@@ -23,6 +23,8 @@ MAX_STAGES_BY_CELLS = 2**16
 def check_job(job: Job) -> None:
     """Refuse a job that no layout can mend."""
     check_backend(job.backend.name)
+    if job.devices < 1 or job.train.global_batch < 1 or job.train.seq_len < 1:
+        raise InputError("devices, train.global_batch and train.seq_len must each be at least 1")
     if not job.hardware.supports(job.train.dtype):
         raise InputError(f"train.dtype={job.train.dtype}: {job.hardware.name} lacks it; use bf16")
     if job.hardware.hbm_gib <= job.framework.memory.runtime_gib:

@@ -29,8 +29,10 @@ class Presets:
         self._config_dirs = arguments.config_dirs
         self._jobs: dict[tuple[str, str], Job | InputError] = {}
         self.overrides = {key: value for key, value in arguments.values.items() if _is_ours(key)}
-        self.replaced_columns = frozenset(key.partition(".")[2] or key for key in self.overrides)
+        self.replaced_columns = {key.partition(".")[2] or key for key in self.overrides}
         """The columns whose cells the command line overrules."""
+        if self.overrides.get("hardware", "a100") not in preset_files("hardware"):
+            self.replaced_columns.add("inter_node_gbit_per_device")  # a calibrated file has the real rate
         if self.overrides:
             self("a100", "generic")  # a bad key is the command's fault, not each row's
 

@@ -73,7 +73,7 @@ def log_samples(
             )
         if devices is None:
             raise InputError(
-                f"{where}: the log lists no ranks; give ranks=N, and nodes=N if they do not fill their nodes"
+                f"{where}: the log lists no ranks; give world_size=N, and nodes=N if nodes are not full"
             )
         per_node = base.hardware.devices_per_node
         spread = curve.nodes or nodes or -(-devices // per_node)
@@ -115,11 +115,11 @@ def run_log_samples(
     if not log.timings:
         raise InputError(f"{path} holds no logged times: give the log or the result file of a run")
     if not (world_size := ranks or log.world_size):
-        raise InputError(f"{path} does not say how many ranks ran it: give ranks=N")
+        raise InputError(f"{path} does not say how many ranks ran it: give world_size=N")
     if nodes and world_size % nodes:
         raise InputError(f"{path}: {world_size} ranks do not spread evenly over {nodes} nodes; mend nodes=")
     if not ranks:
-        warnings.warn(f"{path} is read as a run on {world_size} ranks; ranks= sets that", stacklevel=1)
+        warnings.warn(f"{path} is read as a run on {world_size} ranks; world_size= sets that", stacklevel=1)
     per_node = world_size // nodes if nodes else base.hardware.devices_per_node
     steady = {entry.call for stretch in log.stretches if stretch.steps for entry in stretch.entries}
     kinds: dict[str | None, CollectiveKind] = {kind: kind for kind in get_args(CollectiveKind)}

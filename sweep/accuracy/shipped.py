@@ -59,7 +59,7 @@ def fit_kernels(kind: Kind, samples: Sequence[Sample], on_round: Callable[[int, 
     chips = {sample.hardware.name: sample.hardware for sample in samples}
     if unknown := chips.keys() - preset_files("hardware").keys():
         raise InputError(
-            f"data= refits only shipped presets, and {min(unknown)} is none: give its rows as table="
+            f"refit.data= refits only shipped presets, and {min(unknown)} is none: give its rows as table="
         )
     owners: dict[tuple[str, str], set[str]] = defaultdict(set)
     for name in preset_files("hardware"):

@@ -81,6 +81,8 @@ def _from_job(job: Job, asked: Settings, less_memory: bool) -> tuple[Layers, Set
     settings = _with_schedule(pinned | asked, less_memory)
     if "stages" not in settings:
         raise InputError("give layers=FILE, or a job with its stages: for example model=llama3_8b stages=4")
+    if chosen := sorted(job.pinned & {"stages", "recompute", "recompute_layers"}):
+        warnings.warn(f"balance chooses these itself, and ignores yours: {', '.join(chosen)}", stacklevel=1)
     layout = job.parallelism.but(stages="even", **{knob: settings[key] for key, knob in knobs.items()})
     job = replace(job, parallelism=layout)
     priced = layers_of(job)._asdict()

@@ -6,7 +6,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import fields, replace
 from importlib.util import find_spec
+from math import log
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from simlib.formats.measured.nccl import read_log
@@ -19,7 +21,7 @@ from simlib.spec.hardware import Hardware
 from sweep.accuracy.base_jobs import Presets
 from sweep.accuracy.calls import kernel_of, log_samples, run_log_samples
 from sweep.accuracy.cluster import Cluster, calibrate, error_percent
-from sweep.accuracy.fit import Observation, Spec
+from sweep.accuracy.fit import Observation, Spec, residuals_of
 from sweep.accuracy.measurements import COMPLETE, Sample, read_measurements, time_observations
 from sweep.accuracy.preset_text import HEADER, own_preset, rounded
 from sweep.accuracy.run_observations import peak_observations
@@ -31,11 +33,12 @@ from sweep.config.keys.calibrate_keys import Keys
 from sweep.config.presets import compose, preset_files
 from sweep.config.schema import dump
 from sweep.config.tree import flatten
-from sweep.files import write_csv
+from sweep.files import write_csv, write_files
 from sweep.report.calibration import CalibrationReport, Change, Move
 from sweep.report.terminal import note
 
 FEWEST_RUNS = 3
+LIKELY_SLOWDOWN, LIKELY_MISS = 10, 2
 ANY_DEVICE = "a100"
 """Where a device that no preset describes starts from."""
 
@@ -62,6 +65,7 @@ def calibrate_cluster(keys: Keys, arguments: Arguments) -> CalibrationReport:
     if any(s.hardware.inter_node_gbit_per_device != starts[0].inter_node_gbit_per_device for s in samples):
         stated.add("hardware.inter_node_gbit_per_device")
     after = calibrate(before, stated)
+    _doubt(keys, before, after)
     changes = [
         Change(what, len(observations), error_percent(observed[what]), error_percent(observations))
         for what, observations in _observations(after).items()
@@ -83,6 +87,7 @@ def calibrate_cluster(keys: Keys, arguments: Arguments) -> CalibrationReport:
     texts = {f"{group}/{keys.name}.yaml": own_preset(*pair, origin) for group, pair in specs.items()}
     moves = [move for group, pair in specs.items() for move in _moves(group, *pair)]
     folder = folder or run_folder(keys)
+    _keep_previous(folder, texts)
     overrides = [f"--config-dir={folder}", *(f"{group}={literal(keys.name)}" for group in specs)]
     return CalibrationReport(folder, texts, changes, moves, overrides, tables)
 
@@ -99,6 +104,28 @@ def preset_for(device: str) -> str | None:
         if re.search(r"\b" + ".*".join(name.split("_")) + r"(?!\d\d|0)", device, re.IGNORECASE)
     ]
     return None if "pcie" in device.lower() else max(matches, key=len, default=None)
+
+
+def _doubt(keys: Keys, before: Cluster, after: Cluster) -> None:
+    """Warn of runs that are more likely mistyped than slow, and of peaks that cannot be used."""
+    runs = [run for run in after.runs if run.step_time_s]
+    if runs and abs(median(residuals_of(time_observations(before.runs)))) > log(LIKELY_SLOWDOWN):
+        text = f"the runs are off by over {LIKELY_SLOWDOWN} times: is step_time_s in seconds?"
+        warnings.warn(f"{keys.table}: {text}", stacklevel=1)
+    misses = zip(runs, residuals_of(time_observations(runs)), strict=True)
+    if lines := [str(run.line) for run, residual in misses if abs(residual) > log(LIKELY_MISS)]:
+        text = f"still off by over {LIKELY_MISS} times after the fit; check it"
+        warnings.warn(f"{keys.table}, line {', '.join(lines[:10])}: {text}", stacklevel=1)
+    if any(run.peak_memory_gib and not run.memory_kind for run in after.runs):
+        warnings.warn("peak_memory_gib is fitted only in rows whose memory_kind is allocated", stacklevel=1)
+
+
+def _keep_previous(folder: Path, texts: dict[str, str]) -> None:
+    """The folder may be the user's library of presets, and a fit can take a cluster's time to make."""
+    for name, text in texts.items():
+        if (folder / name).is_file() and (previous := (folder / name).read_bytes()) != text.encode():
+            write_files({f"{name}.previous": previous}, folder)
+            warnings.warn(f"an earlier fit is replaced, and kept as {folder / name}.previous", stacklevel=1)
 
 
 def _check_output(keys: Keys) -> None:
@@ -123,14 +150,16 @@ def _read_files(keys: Keys, arguments: Arguments) -> tuple[list[Sample], list[st
     for path in keys.logs:
         run_log = _run_log(path, keys)
         curves = [] if run_log else read_log(path)
-        name = samples[0].hardware.name if samples else preset_for(curves[0].device if curves else "")
+        name = preset_for(curves[0].device if curves else "") or (
+            samples[0].hardware.name if samples else None
+        )
         if not (name or "hardware" in presets.overrides):
             raise InputError(f"{path} names no device that has a preset: give hardware=NAME, the nearest one")
         base = presets(name or "", samples[0].framework.name if keys.table else "")
         if run_log:
-            found = run_log_samples(path, run_log, base, keys.ranks, keys.nodes)
+            found = run_log_samples(path, run_log, base, keys.world_size, keys.nodes)
         else:
-            found = log_samples(path, curves, base, keys.op, keys.ranks, keys.nodes)
+            found = log_samples(path, curves, base, keys.op, keys.world_size, keys.nodes)
         samples += found
         origins.append(f"{len(found)} collectives in {path.name}")
     return samples, origins
@@ -142,7 +171,9 @@ def _run_log(path: Path, keys: Keys) -> CommLog | None:
         read = format_of(path).read_log
     except InputError:
         return None
-    return read(path, Target(world_size=keys.ranks, running_totals=keys.running_totals)) if read else None
+    return (
+        read(path, Target(world_size=keys.world_size, running_totals=keys.running_totals)) if read else None
+    )
 
 
 def _time_device(

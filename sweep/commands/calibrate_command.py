@@ -11,5 +11,5 @@ from sweep.config.layers import load_keys
 
 def run(arguments: Arguments) -> None:
     keys = load_keys(Keys, without_presets(arguments))
-    report = refit_shipped(keys, arguments) if keys.data else calibrate_cluster(keys, arguments)
+    report = refit_shipped(keys, arguments) if keys.refit.data else calibrate_cluster(keys, arguments)
     publish(report, keys, report.folder, f"calibrate {keys.name}", given_params(arguments))

@@ -1,4 +1,4 @@
-"""``calibrate data=FOLDER``: the kernels and links of each chip, then the software on top of them."""
+"""``calibrate refit.data=FOLDER``: the kernels and links of each chip, then the software on top of them."""
 
 import warnings
 from functools import partial
@@ -43,7 +43,9 @@ def refit_shipped(keys: Keys, arguments: Arguments) -> CalibrationReport:
             held_out = list(software.errors)
             changes += _run_changes(tables["runs"], held_out)
     if not changes:
-        raise InputError(f"data={keys.data}: no row is left to fit; see refit.skip and refit.networks_gbit")
+        raise InputError(
+            f"refit.data={keys.refit.data}: no row is left to fit; see refit.skip and refit.networks_gbit"
+        )
     constants = merged(parts)
     moves = [
         Move(str(Path(group, name)), key, before, rounded(value))
@@ -62,12 +64,12 @@ def refit_shipped(keys: Keys, arguments: Arguments) -> CalibrationReport:
 def _read_tables(keys: Keys, presets: Presets) -> dict[Kind, list[Sample]]:
     if keys.table or keys.logs or keys.on_device or presets.overrides:
         others = "table, logs, on_device, hardware and framework"
-        raise InputError(f"data= refits the shipped presets from its own tables: leave out {others}")
+        raise InputError(f"refit.data= refits the shipped presets from its own tables: leave out {others}")
     kinds: list[Kind] = [*SECTIONS, "runs"]
-    paths = {kind: keys.data / f"{kind}.csv" for kind in kinds if keys.data}
+    paths = {kind: keys.refit.data / f"{kind}.csv" for kind in kinds if keys.refit.data}
     if not any(path.is_file() for path in paths.values()):
         raise InputError(
-            f"data={keys.data}: name a folder that holds {', '.join(f'{kind}.csv' for kind in kinds)}"
+            f"refit.data={keys.refit.data}: name a folder with {', '.join(f'{kind}.csv' for kind in kinds)}"
         )
     tables = {}
     for kind, path in paths.items():

@@ -31,7 +31,7 @@ def run(arguments: Arguments) -> None:
     exported = export_result(request, result, name)
     _warn(job, result, name)
 
-    folder = run_folder(request.keys)
+    folder = run_folder(request.keys, exported.files)
     if any(path.name not in exported.files for path in folder.glob("workload.*.et")) and name == "astra":
         raise InputError(f"{folder} holds the traces of more devices: choose another output_dir")
     paths = write_export(exported, result, folder)

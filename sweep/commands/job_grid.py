@@ -52,12 +52,14 @@ def run_grid(schema: type[K], arguments: Arguments, work: Work[K]) -> list[Outco
     keys = requests[0].keys
     sweeps_clusters = any(key.partition(".")[0] in ("hardware", "devices") for key in arguments.axes)
     is_sizing = any(each.budget.tokens for each in requests) or (schema.takes_choices and sweeps_clusters)
-    folder = run_folder(keys)
+    folder = run_folder(keys, is_grid=True)
+    study = keys.search.study if isinstance(keys, search_keys.Keys) else None
+    if not study and any(folder.glob("[0-9]*/trials")):
+        raise InputError(f"{folder} holds another search's trials: choose another output_dir")
     title, params = describe_grid(
         schema.primary, arguments, job_params(requests[0]), job_params(requests[-1])
     )
 
-    study = keys.search.study if isinstance(keys, search_keys.Keys) else None
     with open_run(keys.tracking, title, params, study and study_key(study, arguments.axes)) as run:
         outcomes = run_points(schema.primary, arguments, folder, partial(_lay_out, schema, work))
         entries = [outcome.entry for outcome in outcomes]

@@ -44,7 +44,7 @@ def _run_grid(arguments: Arguments) -> None:
     for keys in all_keys:
         format_of(keys.trace, keys.trace_format)
     all_params = list(map(_params, all_keys, points))
-    folder = run_folder(keys)
+    folder = run_folder(keys, is_grid=True)
     title, shared = describe_grid(Keys.primary, arguments, all_params[0], all_params[-1])
     with open_run(keys.tracking, title, shared) as tracked:
         records = run_points(Keys.primary, arguments, folder, _replay_point)

@@ -37,7 +37,7 @@ def run(arguments: Arguments) -> None:
     if keys.format == "json":
         print_json(entry.record())
     else:
-        print_entry(entry)
+        print_entry(entry, f"{job_title(request.job)},")
         print_run(entry)
         note_experts(entry, request.job)
     note_whereabouts(folder)

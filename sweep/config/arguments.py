@@ -9,7 +9,7 @@ from simlib.spec.errors import InputError, nearest_name
 from sweep.config.grammar import read_paths, read_texts, read_values
 from sweep.config.keys import CommandKeys
 from sweep.config.presets import GROUPS, preset_files
-from sweep.config.schema import ALIASES, types_of
+from sweep.config.schema import ALIASES, key_types, types_of
 
 FLAGS = ("-m", "--multirun", "-cd", "--config-dir", "--help")
 
@@ -46,6 +46,8 @@ def parse(schema: type[CommandKeys], words: Iterable[str]) -> Arguments:
             multirun = True
         elif name in ("-cd", "--config-dir"):
             config_dirs.append(_config_dir(text if equals else next(rest, "")))
+        elif name.startswith("-") and name.lstrip("-") in key_types(schema):
+            raise InputError(f"{name} is a key, and takes no dashes: write {name.lstrip('-')}=VALUE")
         elif name.startswith("-"):
             raise InputError(f"unknown flag {name:.80} (keys take no dashes): {nearest_name(name, FLAGS)}")
         elif not equals:

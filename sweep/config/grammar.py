@@ -49,7 +49,7 @@ def read_values(key: str, text: str, names: tuple[str, ...] = ()) -> tuple[Any, 
     if not override.is_discrete_sweep():
         raise InputError(f"{key}={text:.80}: a grid takes a,b,c or range(start,stop,step)")
     if isinstance(sweep, RangeSweep) and not (
-        sweep.step and all(abs(each) < inf for each in (sweep.start, sweep.stop, sweep.step))
+        sweep.step and all(abs(each or 0) < inf for each in (sweep.start, sweep.stop, sweep.step))
     ):
         raise InputError(f"{key}={text:.80}: a range takes finite numbers, and its step cannot be 0")
     values = islice(override.sweep_iterator(Transformer.identity), MAX_GRID_POINTS + 1)

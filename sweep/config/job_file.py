@@ -15,6 +15,7 @@ from simlib.formats.launch.megatron_flags import COUNTS
 from simlib.formats.launch.megatron_job import REQUIRED, job_keys
 from simlib.formats.text import read_text
 from simlib.spec.errors import InputError
+from sweep.config.keys import RESULT_FILE
 from sweep.config.schema import validate
 from sweep.config.tree import Tree, assign
 from sweep.config.yaml_file import read_yaml
@@ -59,6 +60,8 @@ def read_flags(path: Path) -> Flags | None:
     """Return the flags in a trainer's log or script; None for a job file of our own."""
     if path.is_dir() or path.suffix.lower() in (".yaml", ".yml"):
         return None
+    if path.name == RESULT_FILE:
+        raise InputError(f"job={path} is an answer: name the job.yaml beside it, or its folder")
     text = read_text(path, MAX_LOG_BYTES)
     return None if text.startswith("format_version") else parse_flags(path, text)
 
@@ -84,6 +87,8 @@ def flag_sections(flags: Flags, framework: str, given: Collection[str]) -> Tree:
 
 def read_job(path: Path) -> tuple[Tree, Origin]:
     """Return the sections of a job.yaml."""
+    if (path / "multirun.yaml").is_file():
+        raise InputError(f"job={path} is a grid's folder: name one of its jobs, such as {path / '0'}")
     path = path / "job.yaml" if path.is_dir() else path
     sections = read_yaml(path)
     found = sections.pop("format_version", None)

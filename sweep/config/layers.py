@@ -50,7 +50,7 @@ def layer(schema: type[CommandKeys], arguments: Arguments) -> Layered:
             f"{key} has {len(values)} values: add -m for a grid, or in a search write [a,b]. "
             "A number takes a decimal point, and no comma"
         )
-    saved, presets, sha256, flags = _saved_job(arguments)
+    saved, presets, sha256, flags = _saved_job(arguments, getattr(schema, "takes_choices", False))
     presets |= arguments.presets
     composed = _with_default_framework(schema, presets, arguments)
     sha256 |= {str(path): sha256_of(path) for path in composed.files}
@@ -70,7 +70,7 @@ def layer(schema: type[CommandKeys], arguments: Arguments) -> Layered:
     baseline = _merge_flags(tree, flags, arguments, schema) if flags else {}
     _rename_aliases(tree)
     if named := (flatten(tree) | arguments.values).get(HARDWARE_FILE):
-        tree["hardware"].pop("path", None)
+        tree["hardware"].pop(HARDWARE_FILE.partition(".")[2], None)
         path = Path(str(named)).expanduser().absolute()
         for key, value in read_hardware(path).items():
             assign(tree, f"hardware.{key}", value)
@@ -116,14 +116,20 @@ def _merge_flags(tree: Tree, flags: Flags, arguments: Arguments, schema: type[Co
     return dict(knobs) if is_search else {}
 
 
-def _saved_job(arguments: Arguments) -> tuple[Tree, dict[str, str], dict[str, str], Flags | None]:
+def _saved_job(
+    arguments: Arguments, is_search: bool
+) -> tuple[Tree, dict[str, str], dict[str, str], Flags | None]:
     """Return the ``job=`` file's sections, its presets that still exist, its hashes, and its flags."""
     if arguments.values.get("job") is None:
         return {}, {}, {}, None
     if "experiment" in arguments.values:
         raise InputError("job= and experiment= each set the whole job: give one of them")
     path = Path(arguments.values["job"]).expanduser()
+    if not is_search and (path / "best").is_dir():  # a search's own job has no layout
+        path /= "best"
     if flags := read_flags(path):
+        if not any(key.partition(".")[0] == "hardware" for key in arguments.values):
+            warnings.warn(f"{path} names no hardware, so the default is taken: set hardware=", stacklevel=1)
         return (
             {},
             {"model": "transformer"} | ({"framework": "mindspeed"} if flags.is_mindspeed else {}),

@@ -74,7 +74,7 @@ class TorchKeys:
         try:
             from simlib.formats.models.torch_trace import trace_step
         except ImportError:
-            raise InputError("model=torch needs torch: install the extra [torch]") from None
+            raise InputError("model=torch needs torch: pip install 'shardsweep[torch]'") from None
         place, _, name = self.factory.rpartition(":")
         if not place:
             raise InputError(f"model.factory={self.factory}: write FILE.py:FUNCTION or MODULE:FUNCTION")

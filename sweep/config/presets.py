@@ -1,7 +1,7 @@
 """Hydra's config groups: which presets exist, and what a choice of them composes to."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
@@ -85,10 +85,22 @@ def compose(primary: str, presets: dict[str, str], config_dirs: tuple[Path, ...]
     """Return a command's primary file under the given presets."""
     for group, name in presets.items():
         if name not in (known := preset_files(group, config_dirs)):
-            raise InputError(f"{group}={name}: no such preset; {nearest_name(name, known)}")
+            raise InputError(
+                f"{group}={name:.200}: no such preset; {_preset_hint(group, name, known, config_dirs)}"
+            )
     edits = [(path, path.stat()) for folder in config_dirs for path in folder.glob("*/*.yaml")]
     stamps = tuple((path, status.st_mtime_ns, status.st_size) for path, status in edits)
     return deepcopy(_compose(primary, tuple(sorted(presets.items())), config_dirs, stamps))
+
+
+def _preset_hint(group: str, name: str, known: Iterable[str], config_dirs: tuple[Path, ...]) -> str:
+    if group == "model" and name.endswith(".json"):
+        return "for a Hugging Face config, write model=hf model.path=FILE"
+    if name.endswith((".yaml", ".yml")) or any(
+        name in [path.stem for path in folder.glob(f"{group}/*.yml")] for folder in config_dirs
+    ):
+        return f"save your own as DIR/{group}/NAME.yaml, and write --config-dir DIR {group}=NAME"
+    return nearest_name(name, known)
 
 
 @lru_cache(maxsize=256)

@@ -2,10 +2,11 @@
 
 import json
 from dataclasses import fields, is_dataclass
+from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
 from types import UnionType
-from typing import Any, TypeVar, Union, cast, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
@@ -16,7 +17,7 @@ from sweep.config.tree import Tree, flatten
 T = TypeVar("T")
 
 ALIASES = {"parallelism.tp": "parallelism.kp2", "parallelism.cp": "parallelism.kp1"}
-HARDWARE_FILE = "hardware.path"
+HARDWARE_FILE = "hardware.deepflow"
 """A key that is no field: the file that it names sets others."""
 _STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
@@ -41,6 +42,11 @@ def key_types(schema: type) -> dict[str, tuple[Any, ...]]:
     return found | {HARDWARE_FILE: (Path,)} if "hardware.name" in found else found
 
 
+def options_of(types: tuple[Any, ...]) -> list[str]:
+    """Return the values that a key's types list."""
+    return [str(option) for hint in types if get_origin(hint) is Literal for option in get_args(hint)]
+
+
 def types_of(schema: type, key: str) -> tuple[Any, ...]:
     """Return the types that a key may hold, or refuse the key."""
     known = key_types(schema)
@@ -53,6 +59,8 @@ def types_of(schema: type, key: str) -> tuple[Any, ...]:
 
 
 def _unknown_key(schema: type, key: str) -> InputError:
+    if key == "parallelism.dp":
+        return InputError("parallelism.dp is derived, as devices / (kp1·kp2·pp): set those instead")
     known = [*key_types(schema), *(alias for alias in ALIASES if ALIASES[alias] in key_types(schema))]
     section, _, name = key.rpartition(".")
     misplaced = [other for other in known if other.rpartition(".")[2] == name]
@@ -103,9 +111,9 @@ def _explain(schema: type, faults: list[ErrorDetails]) -> InputError:
     wanted = [each["msg"].removeprefix("Input ") for each in faults if _key_of(schema, each) == key]
     message = f"{key}={str(value)[:80]}: {', or '.join(dict.fromkeys(wanted))}"
     if fault["type"] == "literal_error" and isinstance(value, str):
-        options = [str(option) for hint in key_types(schema)[key] for option in get_args(hint)]
-        hint = nearest_name(value, options)
-        message += f"; {hint}" if hint.endswith("?") else ""
+        options = {option.lower(): option for option in options_of(key_types(schema)[key])}
+        for close in get_close_matches(value.lower(), options, n=1, cutoff=0.8):  # fp32 is no typo for fp8
+            message += f"; did you mean {options[close]}?"
     return InputError(message)
 
 

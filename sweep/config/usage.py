@@ -7,12 +7,12 @@ from dataclasses import fields, is_dataclass
 from itertools import pairwise
 from pathlib import Path
 from textwrap import fill
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, get_origin
 
 from sweep.config.grammar import literal
 from sweep.config.keys import CommandKeys
 from sweep.config.presets import GROUPS, Composed, compose, preset_files
-from sweep.config.schema import ALIASES, key_types
+from sweep.config.schema import ALIASES, key_types, options_of
 from sweep.config.tree import flatten
 
 WIDTH, KEY_WIDTH = 110, 28
@@ -85,10 +85,6 @@ def _kind(types: tuple[Any, ...]) -> str:
 def _other(types: tuple[Any, ...]) -> str:
     containers: dict[Any, str] = {tuple: "[NAME,..]", dict: "{NAME:NUMBER,..}"}
     return containers.get(get_origin(types[0]), "NUMBER")
-
-
-def options_of(types: tuple[Any, ...]) -> list[str]:
-    return [str(option) for hint in types if get_origin(hint) is Literal for option in get_args(hint)]
 
 
 def _inner_name(key: str, types: tuple[Any, ...]) -> str:

@@ -35,7 +35,7 @@ class BalanceReport(Report):
             "even_split": self._score(even_split(problem)),
             "given": None if given is None else self._score(given),
             "settings": settings,
-            "warning": problem.pipeline.warning or None,
+            "warnings": [problem.pipeline.warning] if problem.pipeline.warning else [],
         }
 
     def _step(self, assignment: Ints) -> StepRecord:
@@ -104,7 +104,9 @@ class BalanceReport(Report):
         title = "{source}: {schedule}, stages {stages}, chunks {chunks}, micro-batches {microbatches}"
         bound = self._time_row("lower bound", record["lower_bound_ms"])
         print_table(title.format_map(settings), [*rows, bound])
-        bubbles = {cause: f"{share:z.1%}" for cause, share in record["bubbles"].items()}
+        bubbles = {
+            cause.replace("real", "in all"): f"{share:z.1%}" for cause, share in record["bubbles"].items()
+        }
         print_table("Bubble, as a share of the useful work", [bubbles])
         stages = [
             {"stage": stage, "peak MB": f"{record['peak_memory_mb'][stage]:,.0f}"}

@@ -22,10 +22,10 @@ def print_command(entry: Entry) -> None:
     say(entry.command())
 
 
-def print_entry(entry: Entry) -> None:
+def print_entry(entry: Entry, title: str = "") -> None:
     """Print one layout, with its time and memory by part."""
     result = entry.result
-    say(f"{layout_name(result.parallelism)}: {result.status}", style="bold")
+    say(f"{title} {layout_name(result.parallelism)}: {result.status}".lstrip(), style="bold")
     if result.reason:
         say(result.reason, style="red")
     if result.step_time_s is None:
@@ -36,9 +36,12 @@ def print_entry(entry: Entry) -> None:
     print_table(f"Step time: {cell(result.step_time_s)} s{band}", _part_rows(result.breakdown_s, "s", 3))
     print_table(f"Peak memory: {cell(result.peak_memory_gib)} GiB", _part_rows(result.memory_gib, "GiB", 2))
     if pipeline := entry.pipeline():
-        causes = ", ".join(f"{cause} {_percent(share)}" for cause, share in pipeline["bubbles"].items())
-        say(f"Bubble, over the useful work: {causes}")
-    for caveat in filter(None, (result.unlaunchable, result.unvalidated, *result.warnings)):
+        lost = {cause: _percent(share) for cause, share in pipeline["bubbles"].items()}
+        total = lost.pop("real")
+        causes = ", ".join(f"{cause} {share}" for cause, share in lost.items())
+        say(f"The pipeline adds {total} to the useful work: {causes}")
+    unvalidated = result.unvalidated and f"Unvalidated: {result.unvalidated}."
+    for caveat in filter(None, (result.unlaunchable, unvalidated, *result.warnings)):
         say(caveat, style="yellow")
 
 
@@ -70,7 +73,11 @@ def print_ranking(entries: Sequence[Entry], title: str) -> None:
             + " ≈ is too close to call, against its job's best." * any(close)
         )
     for caveat in dict.fromkeys(filter(None, (entry.result.unvalidated for entry in order))):
-        say(f"Unvalidated: {caveat}.", style="yellow")
+        numbers = [
+            f"#{number}" for number, entry in enumerate(order, 1) if entry.result.unvalidated == caveat
+        ]
+        which = f" ({', '.join(numbers)})" * (len(numbers) < len(order))
+        say(f"Unvalidated{which}: {caveat}.", style="yellow")
     if shared := {name: value for row in knobs for name, value in row.items() if name not in columns}:
         settings = ", ".join(f"{name}={cell(value)}" for name, value in shared.items() if value is not None)
         say(f"Wherever they apply: {settings}", wrap=True)

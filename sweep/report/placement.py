@@ -16,6 +16,7 @@ from sweep.files import write_files
 from sweep.report.base import Report
 from sweep.report.terminal import print_table
 
+MOST_VIOLATIONS = 20
 METRICS = (
     *("imbalance", "worst_layer_imbalance", "contiguous_imbalance", "lower_bound"),
     *("global_imbalance", "fresh_imbalance", "duplicates"),
@@ -133,7 +134,9 @@ class PlacementReport(Report):
         else:
             print(f"{title}\n")
         if record["violations"]:
-            print_table("Violations", record["violations"])
+            faults = record["violations"]
+            cut = f": the first {MOST_VIOLATIONS} of {len(faults):,}" * (len(faults) > MOST_VIOLATIONS)
+            print_table(f"Violations{cut}", faults[:MOST_VIOLATIONS])
         print(*self._remarks(), sep="\n")
 
     def _remarks(self) -> list[str]:

@@ -86,12 +86,12 @@ def _logged(timed: list[tuple[int, Timing]], passes: int) -> dict[str, Any]:
 
 
 def op_totals(rows: Sequence[CallRow]) -> dict[str, dict[str, float | None]]:
-    names = {"count": "count", "bytes": "bytes", "time_s": "predicted_s", "logged_s": "logged_s"}
+    names = ("count", "bytes", "predicted_s", "logged_s")
     ops: dict[str, dict[str, float | None]] = {}
     for row in rows:
         totals = ops.setdefault(row.op, dict.fromkeys(names))
-        for name, field in names.items():
-            if (value := getattr(row, field)) is not None:
+        for name in names:
+            if (value := getattr(row, name)) is not None:
                 totals[name] = (totals[name] or 0) + value
     return ops
 

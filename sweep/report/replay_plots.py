@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+from matplotlib.ticker import LogLocator
 
 from sweep.report.plots import figure, legend, stacked_bars
 from sweep.report.replay_calls import CallRow
@@ -28,7 +29,11 @@ def plot_calls(path: Path, title: str, rows: Sequence[CallRow]) -> None:
                 times_ms = np.array([max(time_s or 0.0, 0.0) * 1e3 for time_s in times_s])
                 if times_ms.any():
                     axes.barh(places + shift, times_ms, 0.4, color=color, label=name, log=True)
-            axes.set_xlabel(label)
+            axes.set_xlabel(f"{label} (logarithmic)")
+            if axes.containers:
+                least, most = axes.get_xlim()
+                axes.set_xlim(least := min(least, most / 10), most)
+                axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if most < 1000 * least else (1,)))
             axes.xaxis.set_major_formatter("{x:g}")
             axes.xaxis.set_minor_formatter("")
             axes.grid(visible=False, axis="y")

@@ -54,6 +54,8 @@ def note_experts(entry: Entry, job: Job, contiguous: Result | None = None) -> No
         return
     source = "the recorded loads" if routing.loads else f"made-up loads (routing.skew={routing.skew:g})"
     note(f"A layer's busiest device gets {result.expert_imbalance:.3f} times the mean, under {source}.")
+    if routing.skew and not routing.loads:
+        note("Uneven loads count against a large ep. If you force balance, set routing.skew=0.")
     if result.parallelism.placement == "contiguous":
         return
     if contiguous and contiguous.step_time_s and result.step_time_s:

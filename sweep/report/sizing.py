@@ -38,8 +38,10 @@ def print_sizing(entries: Sequence[Entry]) -> None:
     fitting = [entry for entry in entries if entry.result.status == "ok"]
     for name, word in (("days", "Soonest done"), ("cost", "Cheapest")):
         if having := [entry for entry in fitting if entry.run_figures().get(name)]:
-            least = min(having, key=lambda entry: entry.run_figures()[name] or 0)
-            note(f"{word}: {_cluster(least)['devices']:,} × {', '.join(_line_words(least))}.")
+            least, *others = sorted(having, key=lambda entry: entry.run_figures()[name] or 0)
+            within = (least.run_figures()[name] or 0) * (1 + (least.result.too_close_within or 0))
+            close = "; ".join(_label(each) for each in others if (each.run_figures()[name] or 0) <= within)
+            note(f"{word}: {_label(least)}." + f" Too close to call: {close}." * bool(close))
     if not any(entry.run_figures() for entry in entries):
         note("For days and device-hours add tokens=N, and for cost price_per_device_hour=PRICE.")
 
@@ -61,6 +63,10 @@ def _cluster(entry: Entry) -> Row:
     assert entry.budget is not None
     own = {"hardware": entry.budget.hardware, "devices": entry.budget.devices}
     return own | {key: value for key, value in entry.varied.items() if key not in own}
+
+
+def _label(entry: Entry) -> str:
+    return f"{_cluster(entry)['devices']:,} × {', '.join(_line_words(entry))}"
 
 
 def _line_words(entry: Entry) -> list[str]:

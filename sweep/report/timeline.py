@@ -58,7 +58,9 @@ def _draw(record: StepRecord, events: list[Event], path: Path, time_unit: str, m
     from sweep.report.plots import figure, legend
 
     stages = len(record.static_memory)
-    title = f"Pipeline: {record.end_time:,.5g} {time_unit}, bubble {record.bubbles['real']:z.1%}"
+    title = (
+        f"Pipeline: {record.end_time:,.5g} {time_unit}, {record.bubbles['real']:z.1%} over the useful work"
+    )
     if record.shown_microbatches < record.microbatches:
         title += f"\n(drawn with {record.shown_microbatches:,} of its {record.microbatches:,} micro-batches)"
     with figure(path, title, height_in=4.5 + 0.2 * min(stages, 24)) as drawn:

@@ -27,7 +27,7 @@ def nothing_fits(space: Space, limit_gib: float) -> NothingFitsError:
     mends = mends or ["more devices with a larger train.global_batch", "a shorter train.seq_len"]
     return NothingFitsError(
         f"nothing fits: the closest layout ({knobs}) needs {need_gib:.1f} GiB a device, "
-        f"and {limit_gib:.1f} GiB can be allocated. "
+        f"and {limit_gib:.1f} GiB can be allocated beside search.headroom_gib. "
         f"What would help: {', '.join(mends)}, or hardware with more memory"
     )
 

@@ -85,7 +85,7 @@ def explaining(settings: SearchSettings) -> Iterator[None]:
         cause = without_passwords(str(error.__cause__ or error)).strip().partition("\n")[0][:300]
         place = "search.storage" if settings.storage else DEFAULT_STORAGE
         mend = (
-            "install the extra [postgres]"
+            "pip install 'shardsweep[postgres]'"
             if isinstance(error, ImportError)
             else "mend that, and repeat the command to resume"
         )
@@ -125,7 +125,7 @@ def _check_url(url: str) -> None:
         if "@" not in (make_url(url).host or ""):
             return
     raise StudyError(
-        "search.storage is no database URL: write postgresql://USER@HOST:PORT/DATABASE or sqlite:///FILE, "
+        "search.storage is no database URL: write sqlite:///FILE or postgresql://USER@HOST/DATABASE, "
         "and an @ in a password as %40"
     )
 

@@ -47,7 +47,7 @@ class _NothingToClaimError(Exception):
 class Trials:
     def __init__(self, tuner: Tuner, settings: SearchSettings, on_trial: OnTrial) -> None:
         if settings.sampler == "gp" and not find_spec("torch"):
-            raise InputError("search=gp needs torch: install the extra [torch], or use search=tpe")
+            raise InputError("search=gp needs torch: pip install 'shardsweep[torch]', or use search=tpe")
         self._tuner, self._settings, self._on_trial = tuner, settings, on_trial
         self._neighbours = Neighbours(tuner, settings.trials)
         self._results: dict[int, Result] = {}

@@ -62,6 +62,10 @@ class Store:
         try:
             yield
         except (MlflowException, SQLAlchemyError, OSError, ImportError) as error:
+            earlier: BaseException | None = error
+            while earlier := earlier and earlier.__context__:
+                if isinstance(earlier, KeyboardInterrupt):  # which broke off a transaction
+                    raise earlier from None
             cause = without_passwords(str(error)).strip().partition("\n")[0][:300]
             mend = "Set another tracking.uri, or tracking=none"
             if "out-of-date database schema" in cause:

@@ -22,9 +22,8 @@ from simlib.formats.traces.registry import FORMATS
 from simlib.spec.schedules import SCHEDULES
 from sweep.commands import COMMANDS
 from sweep.config.presets import GROUPS, preset_files
-from sweep.config.schema import ALIASES, key_types
+from sweep.config.schema import ALIASES, key_types, options_of
 from sweep.config.tracking import BACKLOGS
-from sweep.config.usage import options_of
 from sweep.tracking.backlog import Batch, Head, write_batch, write_head
 from tests.support import run_cli
 
@@ -50,7 +49,12 @@ CALLS = {
     "cache": ["data=examples/cache/clicks.csv", "batch_size=64", "lookahead=2", "trainers=2"],
     "replay": ["trace=examples/replay/zero2.log"],
     "validate": ["table=examples/validate/runs.csv"],
-    "calibrate": ["table=examples/calibrate/runs.csv", "logs=examples/calibrate/all_reduce.log", "name=kept"],
+    "calibrate": [
+        "table=examples/calibrate/runs.csv",
+        "logs=examples/calibrate/all_reduce.log",
+        "hardware=a100",
+        "name=kept",
+    ],
 }
 STORED = [
     *("simulate/job.yaml", "simulate/result.json", "search/job.yaml", "search/best/job.yaml"),

@@ -87,7 +87,7 @@ def test_the_json_fields_are_still_there_and_each_file_is_declared(run_cli, comm
     assert promised(f"fields of {command}") <= fields_of(record)
     assert record["format_version"] == 1
     patterns = import_module(f"sweep.config.keys.{command}_keys").Keys.writes
-    for path in filter(Path.is_file, Path(command).rglob("*")):
+    for path in filter(Path.is_file, Path(command).rglob("[!.]*")):
         is_a_targets = command == "export" and str(path.absolute()) in record["files"]
         name = str(path.relative_to(command))
         assert is_a_targets or any(fnmatchcase(name, each.replace("NAME", "*")) for each in patterns), name

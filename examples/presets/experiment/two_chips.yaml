@@ -4,7 +4,8 @@ defaults:
   - override /model: llama2_7b
 devices: 16
 parallelism:
-  zero: 3
+  tp: 4
+  zero: 1
 hydra:
   sweeper:
     params:

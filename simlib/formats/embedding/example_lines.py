@@ -134,7 +134,7 @@ def _header(top: list[list[str]]) -> tuple[list[str], int]:
     if widths == {full - 1}:  # Kaggle's test set has no label
         return CRITEO_COLUMNS[1:], start
     raise _LineError(
-        f"there are {len(top[0])} cells and no header; give a header that names C1, C2, ..., "
+        f"there are {len(top[0])} cells and no header with C1, C2, ...; give that, "
         f"raw Criteo's {len(CRITEO_COLUMNS)} cells, or JSON Lines"
     )
 

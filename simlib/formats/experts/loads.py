@@ -92,7 +92,9 @@ def _read_file(path: Path, hints: Hints) -> Counts:
     for suffixes, read in READERS.items():
         if (_suffix(path) or ".txt") in suffixes:
             return read(path, hints)
-    raise InputError(f"{path}: save the loads in a file that ends in one of {', '.join(_suffixes())}")
+    raise InputError(
+        f"{path}: this kind of file is not read; export the loads as one of {', '.join(_suffixes())}"
+    )
 
 
 def _add_ranks(parts: list[tuple[Path, Counts]]) -> tuple[str, Counts]:

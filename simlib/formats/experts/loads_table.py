@@ -18,10 +18,18 @@ from simlib.spec.errors import InputError
 LAYER_COLUMNS = ("layer", "layer_id", "layer_idx", "layer_index")
 EXPERT_COLUMNS = ("expert", "expert_id", "expert_idx", "expert_index")
 COUNT_COLUMNS = ("count", "counts", "tokens", "load")
+_RANK = re.compile(r"rank_?(\d{1,9})", re.IGNORECASE)
+_SUMMARY = re.compile(r"(grand )?totals?|sum|average|avg|mean", re.IGNORECASE)
 _numbered = lru_cache(maxsize=2**13)(numbered)
 
 
 def read_counts(path: Path) -> Counts:
+    """A file whose name has ``rankN`` is one rank's share."""
+    counts, rank = _read(path), _RANK.search(path.name)
+    return replace(counts, rank=int(rank[1])) if rank else counts
+
+
+def _read(path: Path) -> Counts:
     table = read_table(path)
     index = table.first_row(lambda row: bool(_line_columns(row) or _is_counts(row) or _experts_in(row)))
     if index is None:
@@ -29,7 +37,9 @@ def read_counts(path: Path) -> Counts:
             f"{path} starts with no row of numbers, with cells split at {table.separator!r}: give a row for "
             "each layer and a column for each expert, and with decimal commas, split the cells with ';'"
         )
-    first = table.rows[index]
+    first, last = table.rows[index], table.rows[-1]
+    if last is not first and any(map(_SUMMARY.fullmatch, last.cells)):
+        raise InputError(f"{path}, line {last.line} sums up the others, and is no layer: remove it")
     if columns := _line_columns(first):
         return _by_line(table, table.records_below(index), *columns)
     if (experts := _experts_in(first)) and first is not table.rows[-1]:
@@ -110,6 +120,7 @@ def _matrix(table: Table, start: int) -> Counts:
             "add a header such as layer,expert_0,expert_1",
             stacklevel=1,
         )
+    _refuse_totals(table, loads)
     return Counts(loads)
 
 
@@ -128,7 +139,19 @@ def _by_column(table: Table, records: list[Record], experts: dict[str, int], nam
     rows: defaultdict[int, Loads] = defaultdict(lambda: np.zeros(len(experts)))
     for layer, (line, cells) in zip(layers, records, strict=True):
         rows[layer] += _counts(table, line, ((name, cells[name]) for name in in_order))
-    return from_rows(rows, table.path)
+    if typos := [name for name in names if name not in experts and re.fullmatch(r"[a-z]{4,}_?\d+", name)]:
+        warnings.warn(f"{table.path}: column {typos[0]:.40} names no expert, and is left out", stacklevel=1)
+    counts = from_rows(rows, table.path)
+    _refuse_totals(table, counts.loads)
+    return counts
+
+
+def _refuse_totals(table: Table, loads: Loads) -> None:
+    """Refuse a last row or column that is exactly the sum of three or more unlike others."""
+    for cells, part in ((loads, "row"), (loads.T, "column")):
+        is_varied = len(cells) > 3 and np.ptp(cells[:-1], axis=1).any()
+        if is_varied and np.allclose(cells[:-1].sum(axis=0), cells[-1], rtol=1e-9, atol=0):
+            raise InputError(f"{table.path}: the last {part} is the sum of the others; remove it")
 
 
 def _by_line(table: Table, records: list[Record], layer: str, expert: str, count: str) -> Counts:
@@ -138,5 +161,4 @@ def _by_line(table: Table, records: list[Record], layer: str, expert: str, count
         row, at = rows[_index(table, record, layer, "layer")], _index(table, record, expert, "expert")
         row[at] += _count(table, record.cells[count], record.line, count)
     counts = from_rows(rows, table.path)
-    rank = re.search(r"rank(\d+)", table.path.name, re.IGNORECASE)
-    return replace(counts, is_sparse=True, rank=int(rank[1])) if rank else counts
+    return replace(counts, is_sparse=True) if _RANK.search(table.path.name) else counts

@@ -33,6 +33,8 @@ def counts_of(tree: Any, path: Path, hints: Hints) -> Counts:
             return from_array(tree, str(path), hints)
         if ascend_map.MAP_KEY in tree or sglang.MAP_KEY in tree:
             raise InputError(f"{path} is an expert map, not loads: check it with place map=FILE")
+        if "placement" in tree:
+            raise InputError(f"{path} holds a placement, not loads: give the recorded counts")
         for key, read in DUMPS.items():
             if key in tree:
                 return read(tree, path)

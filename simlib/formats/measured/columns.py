@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from simlib.formats.measured import kernels, runs
-from simlib.formats.table import Row, Table
+from simlib.formats.table import SAMPLE_LINES, Row, Table
 from simlib.spec.errors import InputError, nearest_name
 
 Kind = Literal["runs", "gemms", "attention", "streams", "collectives"]
@@ -32,7 +32,9 @@ def find_header(table: Table) -> tuple[Kind, int]:
     index = table.first_row(lambda row: max(_matches(row).values()) >= _HEADER_NAMES)
     if index is None:
         wanted = "; ".join(f"{', '.join(columns.required)} for {kind}" for kind, columns in _COLUMNS.items())
-        raise InputError(f"{table.path} has no header: add a line that names {wanted}")
+        raise InputError(
+            f"{table.path} has no header in its first {SAMPLE_LINES} rows: add a line that names {wanted}"
+        )
     header = table.rows[index]
     matches = _matches(header)
     kind = max(matches, key=matches.__getitem__)

@@ -66,7 +66,7 @@ def read_layers(path: Path, use_backward_time: bool = True) -> Profile:
         if role == "BODY" and any(group.name == name for group in found[role]):
             raise InputError(f"{where}: an earlier BODY entry has that name; rename one")
         for unknown in sorted(entry.keys() - _LAYER_FIELDS):
-            for meant in get_close_matches(unknown, _LAYER_FIELDS, n=1, cutoff=0.8):
+            for meant in get_close_matches(unknown, _LAYER_FIELDS, n=1, cutoff=0.7):
                 warnings.warn(f"{where}: {unknown} is ignored; did you mean {meant}?", stacklevel=1)
         found[role].append(_group(entry, where, role == "BODY", use_backward_time))
     if not found["BODY"]:
@@ -89,8 +89,12 @@ def _group(entry: dict[str, Any], where: str, is_body: bool, use_backward_time: 
 
     plain_ms, forward_ms = BACKWARD_RATIO * number("time"), number("forward_time", number("time"))
     static_mb = number("memory_parameter", None if is_body else 0)
+    # SAPP-PPB's estimates ignore a measured backward_time, which could make recomputation look like a gain.
+    slower_ms = max(0.0, number("backward_time", 0) - plain_ms * (1 + number("backward_coef", 0)))
     backward_ms = {
-        kind: (number(time, 0) or plain_ms * (1 + number(coefficient, default))) if is_body else plain_ms
+        kind: (number(time, 0) or plain_ms * (1 + number(coefficient, default)) + slower_ms)
+        if is_body
+        else plain_ms
         for kind, (_, time, coefficient, default) in KIND_FIELDS.items()
     }
     shift_ms = 0.0 if use_backward_time else BACKWARD_RATIO * forward_ms - backward_ms["none"]

@@ -26,7 +26,17 @@ Devices = Annotated[int, Ge(1), Le(MAX_DEVICES)]
 
 RESULT_FILE = "result.json"
 LAYOUT_FILES = (RESULT_FILE, "job.yaml", "stages.csv", "gemms.csv", "placement.csv", "expert_map.json")
-RANKING_FILES = ("report.html", "ranking.csv", "sizing.csv", "multirun.yaml", "*.png", "pipeline*.trace.json")
+RANKING_FILES = (
+    *(
+        "report.html",
+        "ranking.csv",
+        "sizing.csv",
+        "multirun.yaml",
+        "pipeline_[0-9].*",
+        "pipeline_recommended.*",
+    ),
+    *("time_by_part.png", "memory_by_part.png", "step_time.png", "sizing.png", "astra-sim/*"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +78,10 @@ class CommandKeys:
             return
         patterns = list(outputs or self.outputs())
         for given in inputs:
+            if given.resolve() == self.output_dir.resolve() and given.is_dir():
+                raise InputError(
+                    f"output_dir={self.output_dir} could overwrite the input in it: choose another"
+                )
             for path in map(Path.resolve, given.iterdir() if given.is_dir() else [given]):
                 points = [self.output_dir / part for part in path.parts if part.isdigit() and self.has_grid]
                 for folder, pattern in product([self.output_dir, *points], patterns):

@@ -21,8 +21,10 @@ from sweep.config.presets import preset_files
 
 @dataclass(frozen=True, kw_only=True)
 class RefitKeys:
+    data: Path | None = None
+    """A folder of published measurements: refit the shipped presets to it, in place of your own."""
     skip: tuple[str, ...]
-    """Sources in data= that are not fitted, as SOURCE or SOURCE@HARDWARE."""
+    """Sources that are not fitted, as SOURCE or SOURCE@HARDWARE."""
     large_only: tuple[str, ...]
     """Sources whose collectives inside a node count only from 64 MiB."""
     networks_gbit: dict[str, Rate]
@@ -35,12 +37,12 @@ class Keys(PresetKeys):
     writes = (RESULT_FILE, "hardware/NAME.yaml", "framework/NAME.yaml")
 
     table: Path | None = None
-    """Measured runs, GEMMs, attention or collectives, as for validate."""
+    """Measured runs, kernels or collectives, as for validate."""
     logs: tuple[Path, ...] = ()
     """The output of nccl-tests or the HCCL test, or a training run's log, as for replay."""
     op: CollectiveKind | None = None
     """What a benchmark timed, if its log does not say."""
-    ranks: Devices | None = None
+    world_size: Devices | None = None
     """The ranks that ran, if a log does not say."""
     nodes: Devices | None = None
     """Their nodes; by default as few as hold them."""
@@ -52,12 +54,10 @@ class Keys(PresetKeys):
     """By default the first that torch finds."""
     name: str = "calibrated"
     """Of the new presets."""
-    data: Path | None = None
-    """A folder of published measurements: refit the shipped presets to it instead."""
     refit: RefitKeys
 
     def check(self) -> None:
-        if not (self.table or self.logs or self.on_device or self.data):
+        if not (self.table or self.logs or self.on_device or self.refit.data):
             raise InputError("there is nothing to fit: give table=FILE, logs=[FILE,..] or on_device=true")
         name = self.name
         if not re.fullmatch(r"(?!(null|true|false)$)[a-z][\w-]{0,63}", name, re.ASCII | re.IGNORECASE):

@@ -1,6 +1,6 @@
 """Write a layout as another tool's input. What the target cannot express is refused, with the reason.
 
-job=FOLDER/best takes the layout that a search found.
+job=FOLDER takes the best layout of the search that wrote that folder.
 
 Examples:
     shardsweep export to=megatron model=llama3_70b devices=64 parallelism.tp=8 parallelism.pp=4

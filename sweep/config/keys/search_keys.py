@@ -51,8 +51,17 @@ class Keys(JobKeys):
     has_grid = True
     takes_choices = True
     writes = (
-        *(RESULT_FILE, "job.yaml", "launch.sh", "expert_map.json", "best/*", "contiguous/*", "trials/*"),
-        *(*RANKING_FILES, "astra-sim/*"),
+        *(
+            RESULT_FILE,
+            "job.yaml",
+            "launch.sh",
+            "shardsweep_job.py",
+            "expert_map.json",
+            "best/*",
+            "contiguous/*",
+            "trials/*",
+        ),
+        *("history.png", "importance.png", "parallel_coordinates.png", "pareto.png", *RANKING_FILES),
     )
 
     search: SearchSettings

@@ -17,4 +17,4 @@ class Keys(PresetKeys):
     writes = (RESULT_FILE, "predictions.csv", "accuracy.png")
 
     table: Path
-    """The header tells which kind it is. examples/validate/ has one of each."""
+    """The header tells which kind it is. examples/validate/ has samples."""

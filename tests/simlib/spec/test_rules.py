@@ -3,6 +3,7 @@ import re
 import pytest
 
 from simlib import InputError
+from simlib.spec.parallelism import Parallelism
 from tests.jobs import job_of, run
 
 
@@ -75,3 +76,9 @@ def test_what_cannot_be_launched_is_still_simulated(framework, knobs, words):
     result = run(job_of(framework=framework), **knobs)
     assert result.step_time_s > 0 and words in result.unlaunchable
     assert run(job_of(), **knobs).unlaunchable is None
+
+
+@pytest.mark.parametrize("knobs", [{"tp": 4}, {"zero": 5}, {"recompute": "Full"}])
+def test_a_mistyped_knob_is_refused_in_python_too(knobs):
+    with pytest.raises(InputError, match=next(iter(knobs))):
+        Parallelism.filled(**knobs)

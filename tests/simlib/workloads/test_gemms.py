@@ -90,7 +90,7 @@ def test_a_bad_line_is_named(text, words, tmp_path):
 
 def test_a_deepflow_hardware_file_sets_the_chip_and_keys_set_the_links(tmp_path):
     hardware = sweep.load_job(
-        f"hardware.path={EXAMPLES / 'chip.yaml'}", "hardware.intra_node_gb_per_s=77"
+        f"hardware.deepflow={EXAMPLES / 'chip.yaml'}", "hardware.intra_node_gb_per_s=77"
     ).hardware
     assert (hardware.peak_tflops, hardware.hbm_gb_per_s) == pytest.approx((786.432, 3 * 1024**4 / 1e9))
     assert (hardware.hbm_gib, hardware.gemm.efficiency, hardware.intra_node_gb_per_s) == (96, 0.8, 77)
@@ -98,4 +98,4 @@ def test_a_deepflow_hardware_file_sets_the_chip_and_keys_set_the_links(tmp_path)
         (EXAMPLES / "chip.yaml").read_text().replace("num_bundles", "area")
     )
     with pytest.raises(InputError, match=r"no tech_param\.core\.num_bundles"):
-        sweep.load_job(f"hardware.path={tmp_path / 'derived.yaml'}")
+        sweep.load_job(f"hardware.deepflow={tmp_path / 'derived.yaml'}")

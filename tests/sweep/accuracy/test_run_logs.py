@@ -35,7 +35,7 @@ def test_a_deepspeed_log_is_fitted_by_its_median_times(run_cli):
             sized = f"time (ms): {2 * late * time_ms:.2f} | msg size: {shard_mib}.0 MB"
             lines.append(f"comm op: all_gather | {sized} | algbw (Gbps): 9.00 | busbw (Gbps): 9.00\n")
     Path("train.log").write_text("".join(lines))
-    result = run_cli("calibrate", "logs=[train.log]", "hardware=a100", "ranks=8").result
+    result = run_cli("calibrate", "logs=[train.log]", "hardware=a100", "world_size=8").result
     assert result["error_before_percent"] == pytest.approx(50, abs=1)
     assert result["error_after_percent"] < 10
 

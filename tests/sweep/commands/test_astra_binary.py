@@ -69,7 +69,7 @@ def test_replay_reads_real_output(run_cli, binary):
     words = f"trace={folder / 'w.0.et'}", *binary(f"cat '{folder / 'stdout_2026-03.txt'}'")
     result = run_cli("replay", *words).result
     assert (result["time_s"], result["exposed_comm_s"]) == (1044528e-9, 84528e-9)
-    assert result["ops"]["ALL_GATHER"] == {"count": 2, "bytes": 393216, "time_s": None, "logged_s": None}
+    assert result["ops"]["ALL_GATHER"] == {"count": 2, "bytes": 393216, "predicted_s": None, "logged_s": None}
     assert "1.045 ms" in run_cli("replay", *words, "format=table").stdout
 
 

@@ -26,7 +26,7 @@ def write_log(hardware, devices, nodes):
     calls = [CollectiveCall(Collective("all_gather", 4**power), devices, nodes) for power in range(5, 17)]
     rows = (f"{call.collective.size_bytes} | {call.time_us(hardware)} | 1.0 | success\n" for call in calls)
     Path("timed.log").write_text(HCCL_HEADER + "".join(rows))
-    return "logs=timed.log", "op=all_gather", f"ranks={devices}"
+    return "logs=timed.log", "op=all_gather", f"world_size={devices}"
 
 
 def gemm_rows(hardware, slower, source="mine"):
@@ -142,11 +142,11 @@ def test_a_file_of_the_users_own_is_not_overwritten(run_cli):
         (("logs=[absent.log]",), "absent.log"),
         (("logs=bare.log",), "give hardware=NAME"),
         (("logs=bare.log", "hardware=a100"), "give op="),
-        (("logs=bare.log", "hardware=a100", "op=all_reduce"), "give ranks="),
-        (("logs=bare.log", "hardware=a100", "op=all_reduce", "ranks=9"), "do not spread evenly"),
+        (("logs=bare.log", "hardware=a100", "op=all_reduce"), "give world_size="),
+        (("logs=bare.log", "hardware=a100", "op=all_reduce", "world_size=9"), "do not spread evenly"),
         (("table=two.csv",), "a100, h100"),
         (("table=unmeasured.csv",), "holds no measurement"),
-        (("data=.",), "gemms.csv"),
+        (("refit.data=.",), "gemms.csv"),
     ],
 )
 def test_refusals(run_cli, words, message):
@@ -159,7 +159,7 @@ def test_refusals(run_cli, words, message):
 def test_a_data_folder_refits_each_constant_in_the_file_that_sets_it(run_cli):
     preset = hardware_of("hardware=h800")
     write_csv(Path("data/gemms.csv"), 10 * gemm_rows(preset, 1.1) + 30 * gemm_rows(preset, 3, "old"))
-    result = run_cli("calibrate", "data=data", "refit.skip=[old]", "output_dir=new").result
+    result = run_cli("calibrate", "refit.data=data", "refit.skip=[old]", "output_dir=new").result
     text, shipped = (Path(folder, "hardware/h100.yaml").read_text() for folder in ("new", SHIPPED))
     assert result["error_after_percent"] < 1
     assert yaml.safe_load(text)["gemm"]["efficiency"] == pytest.approx(preset.gemm.efficiency / 1.1, rel=0.03)
@@ -167,3 +167,22 @@ def test_a_data_folder_refits_each_constant_in_the_file_that_sets_it(run_cli):
     assert [line.partition("#")[2] for line in text.splitlines()] == [
         line.partition("#")[2] for line in shipped.splitlines()
     ]
+
+
+def test_a_calibrated_rate_overrules_a_tables_nominal_one(run_cli):
+    fitted = run_cli("calibrate", LOG, "hardware.inter_node_gbit_per_device=50").result["overrides"]
+    row = {"op": "all_reduce", "devices": 16, "bytes": 2**30}
+    write_csv(Path("t.csv"), [row, row | {"inter_node_gbit_per_device": 200}])
+    silent, stated = run_cli("validate", "table=t.csv", *fitted).result["rows"]
+    assert silent["time_us"] == stated["time_us"]
+
+
+def test_doubtful_measurements_are_pointed_out_and_an_earlier_fit_is_kept(run_cli):
+    runs = Path(__file__).parents[3] / "examples/calibrate/runs.csv"
+    assert "of hardware h100, a100" in run_cli("calibrate", LOG, f"table={runs}").refusal()
+    assert "warning" not in run_cli("calibrate", f"table={runs}", "output_dir=conf").stderr
+    first = Path("conf/framework/calibrated.yaml").read_text()
+    Path("ms.csv").write_text(runs.read_text().replace(",10.9,", ",10900,").replace(",8.6,", ",8600,"))
+    warned = run_cli("calibrate", "table=ms.csv", "output_dir=conf").stderr
+    assert "in seconds?" in warned and "line 4: still off" in warned
+    assert Path("conf/framework/calibrated.yaml.previous").read_text() == first

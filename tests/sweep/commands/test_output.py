@@ -49,7 +49,7 @@ def test_a_folder_that_cannot_be_made_is_named(run_cli):
 
 @pytest.mark.skipif(not Path("/proc/self").is_dir(), reason="needs a folder that not even root may write in")
 def test_a_read_only_folder_is_named(run_cli):
-    assert "cannot write /proc/self/job.yaml" in run_cli("simulate", "output_dir=/proc/self").refusal()
+    assert "cannot write /proc/self/" in run_cli("simulate", "output_dir=/proc/self").refusal()
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_a_read_only_folder_is_named(run_cli):
         ("simulate model=hf model.path={}", "models/config.json", "result.json"),
         ("simulate model=gemms model.path={}", "gemms/mat_dims.txt", "gemms.csv"),
         ("simulate -m model=gemms model.path={} devices=1,2", "gemms/mat_dims.txt", "1/gemms.csv"),
-        ("simulate hardware.path={}", "gemms/chip.yaml", "job.yaml"),
+        ("simulate hardware.deepflow={}", "gemms/chip.yaml", "job.yaml"),
         ("search job={}", "launch/llama3_70b.sh", "launch.sh"),
         ("replay trace={}", "replay/zero2.log", "aicb_workload.csv"),
         ("place loads=[{}] devices=8", "place/loads.csv", "RESULT.JSON"),
@@ -89,3 +89,20 @@ def test_inputs_may_lie_beside_the_outputs(run_cli, words, source, name):
     shutil.copy(ROOT / "examples" / source, name)
     for _ in range(2):
         assert run_cli(*words.split(), "plots=false").code == 0
+
+
+def test_a_command_replaces_only_its_own_files(run_cli):
+    Path("launch.sh").write_text("mine")
+    export = "export", "parallelism.tp=8", "parallelism.zero=1", "plots=false"
+    assert "holds launch.sh, which `shardsweep export` did not" in run_cli(*export, "output_dir=.").refusal()
+    assert run_cli(*export, "output_dir=out").code == run_cli(*export, "output_dir=out").code == 0
+    before = contents(".")
+    for other in (["simulate"], ["simulate", "-m", "devices=8,16"], ["search"]):
+        assert "holds result.json" in run_cli(*other, "output_dir=out").refusal()
+    assert contents(".") == before
+
+
+def test_what_an_earlier_run_left_is_named(run_cli):
+    words = "cache", "batch_size=8", "batches=2", "output_dir=out", "plots=false"
+    assert "earlier run" not in run_cli(*words, "trainers=2").stderr
+    assert "from an earlier run: assignment.jsonl" in run_cli(*words).stderr

@@ -26,7 +26,9 @@ def test_a_log_is_reported_by_call_and_phase_with_what_stands_out(run_cli):
 
 def test_shards_are_rescaled_and_the_whole_buffer_follows_the_world_size(run_cli):
     def gather_s(*words):
-        return run_cli("replay", f"trace={LOG}", *words).result["ops"]["all_gather_into_tensor"]["time_s"]
+        return run_cli("replay", f"trace={LOG}", *words).result["ops"]["all_gather_into_tensor"][
+            "predicted_s"
+        ]
 
     assert gather_s("devices=128") < 1.5 * gather_s("devices=32")
     assert gather_s("devices=32", "world_size=32") == pytest.approx(2 * gather_s("devices=32"), rel=0.05)
@@ -36,7 +38,7 @@ def test_shards_are_rescaled_and_the_whole_buffer_follows_the_world_size(run_cli
 def test_the_workload_that_is_written_replays_to_the_same_totals(run_cli, trace):
     first = run_cli("replay", f"trace={trace}", "devices=32", "output_dir=out", "plots=false").result
     again = run_cli("replay", "trace=out/aicb_workload.csv").result
-    for name in ("count", "time_s"):
+    for name in ("count", "predicted_s"):
         totals = [sum(op[name] for op in each["ops"].values()) for each in (first, again)]
         assert totals[0] == pytest.approx(totals[1])
     assert again["breakdown_s"]["compute"] == pytest.approx(first["breakdown_s"]["compute"])

@@ -118,7 +118,7 @@ hardware:
     gemm_slowdown: 1.021
     attention_slowdown: 1.148
     legacy_attention_slowdown: 1.0
-    pointwise_slowdown: 0.8743
+    pointwise_slowdown: 0.8744
     fp8_slowdown: 1.0
 framework:
   name: generic
@@ -151,33 +151,33 @@ framework:
   time:
     gemm_slowdown: 1.02
     attention_slowdown: 1.135
-    pointwise_slowdown: 1.178
+    pointwise_slowdown: 1.177
     compiled_pointwise_share: 0.496
     unfused_norm_bytes: 52.55
-    score_bytes: 11.56
-    logit_bytes: 57.32
-    shuffle_bytes: 10.6
-    accumulate_bytes: 7.096
-    optimizer_bytes: 29.72
-    host_kernel_us: 96.44
-    host_collective_us: 59.19
-    layer_comm_overhead: 0.1533
+    score_bytes: 11.55
+    logit_bytes: 57.35
+    shuffle_bytes: 10.59
+    accumulate_bytes: 7.098
+    optimizer_bytes: 29.73
+    host_kernel_us: 96.43
+    host_collective_us: 59.21
+    layer_comm_overhead: 0.1534
     layer_network_overhead: 0.1401
-    data_comm_overhead: 0.4463
-    collective_wait_us: 8.211
-    network_wait_us: 15.95
-    overlap_exposed_share: 0.2639
-    pipelined_exposed_share: 0.32
+    data_comm_overhead: 0.4529
+    collective_wait_us: 8.204
+    network_wait_us: 15.9
+    overlap_exposed_share: 0.2635
+    pipelined_exposed_share: 0.3199
     stall_us: 0.0
-    handoff_us: 165.9
-    step_ms: 10.04
+    handoff_us: 166.0
+    step_ms: 10.03
   memory:
     saved_factor: 1.291
-    unfused_norm_bytes: 5.066
-    logit_bytes: 15.22
-    weight_buffer_bytes: 2.06
-    fragmentation_share: 0.0283
-    runtime_gib: 1.578
+    unfused_norm_bytes: 5.054
+    logit_bytes: 15.2
+    weight_buffer_bytes: 2.059
+    fragmentation_share: 0.02796
+    runtime_gib: 1.565
   launch:
     splits:
     - RC
@@ -225,11 +225,11 @@ framework:
     - full
   accuracy:
     chips: []
-    dense_error: 0.1025
+    dense_error: 0.1024
     experts_error: 0.3022
-    unvalidated_error: 0.2063
-    ranking_error: 0.04168
-    memory_error: 0.0865
+    unvalidated_error: 0.2056
+    ranking_error: 0.04177
+    memory_error: 0.08671
 backend:
   name: analytical
   system: null

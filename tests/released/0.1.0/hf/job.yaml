@@ -81,7 +81,7 @@ hardware:
     gemm_slowdown: 1.021
     attention_slowdown: 1.148
     legacy_attention_slowdown: 1.0
-    pointwise_slowdown: 0.8743
+    pointwise_slowdown: 0.8744
     fp8_slowdown: 1.0
 framework:
   name: megatron
@@ -114,33 +114,33 @@ framework:
   time:
     gemm_slowdown: 1.03
     attention_slowdown: 1.102
-    pointwise_slowdown: 0.8929
+    pointwise_slowdown: 0.8926
     compiled_pointwise_share: 0.496
     unfused_norm_bytes: 52.55
-    score_bytes: 11.56
-    logit_bytes: 61.68
-    shuffle_bytes: 8.629
-    accumulate_bytes: 6.308
-    optimizer_bytes: 30.14
+    score_bytes: 11.55
+    logit_bytes: 61.72
+    shuffle_bytes: 8.627
+    accumulate_bytes: 6.31
+    optimizer_bytes: 30.16
     host_kernel_us: 110.0
-    host_collective_us: 60.55
-    layer_comm_overhead: 0.2011
-    layer_network_overhead: 0.05583
-    data_comm_overhead: 0.1152
-    collective_wait_us: 8.211
-    network_wait_us: 10.71
+    host_collective_us: 60.58
+    layer_comm_overhead: 0.2014
+    layer_network_overhead: 0.05584
+    data_comm_overhead: 0.1224
+    collective_wait_us: 8.204
+    network_wait_us: 10.69
     overlap_exposed_share: 0.1551
-    pipelined_exposed_share: 0.3346
+    pipelined_exposed_share: 0.3344
     stall_us: 0.0
-    handoff_us: 158.8
-    step_ms: 19.03
+    handoff_us: 158.9
+    step_ms: 18.99
   memory:
-    saved_factor: 0.8648
-    unfused_norm_bytes: 5.066
-    logit_bytes: 6.048
-    weight_buffer_bytes: 3.044
-    fragmentation_share: 0.0283
-    runtime_gib: 1.578
+    saved_factor: 0.8659
+    unfused_norm_bytes: 5.054
+    logit_bytes: 6.03
+    weight_buffer_bytes: 3.04
+    fragmentation_share: 0.02796
+    runtime_gib: 1.565
   launch:
     splits:
     - RC
@@ -188,11 +188,11 @@ framework:
     chips:
     - b200
     - h100
-    dense_error: 0.1025
+    dense_error: 0.1024
     experts_error: 0.3022
-    unvalidated_error: 0.2063
-    ranking_error: 0.04168
-    memory_error: 0.0865
+    unvalidated_error: 0.2056
+    ranking_error: 0.04177
+    memory_error: 0.08671
 backend:
   name: analytical
   system: null

@@ -91,7 +91,7 @@ def test_steps_are_summed_without_overflow(save):
         ("a.csv", "1,,3\n1,2,3", "line 1, column 2 is empty"),
         ("a.csv", "1,x,y,4\n1,2,3,4", "line 1"),
         ("a.csv", "1,x\n1,2", "line 1"),
-        ("a.csv", "layer,e0,e1\ntotal,1,2", "line 2, column layer"),
+        ("a.csv", "layer,e0,e1\nfirst,1,2", "line 2, column layer"),
         ("a.csv", "layer,e0,e2\n0,1,2", "skips"),
         ("a.csv", "0,0\n0,0", "only zeros"),
         ("a.json", "[[1,2],[3,Infinity]]", r"cell \[1, 1\] is inf"),
@@ -105,7 +105,7 @@ def test_steps_are_summed_without_overflow(save):
         ("a.json", {"physical_to_logical_map": LOADS}, "map=FILE"),
         ("a.npy", np.array([[1, np.nan]]), r"cell \[0, 1\] is nan"),
         ("a.npy", np.array([{}]), "no .npy file of numbers"),
-        ("a.xlsx", "", "ends in one of"),
+        ("a.xlsx", "", "export the loads as one of"),
     ],
 )
 def test_refusals(save, name, content, message):
@@ -221,3 +221,23 @@ def test_a_small_torch_file_may_not_unfold_to_much(tmp_path):
         archive.writestr("a/data/0", bytes(2**20))
     with pytest.raises(InputError, match="compressed"):
         read_loads(path)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1,2,3,6\n4,1,1,6\n", "last column is the sum"),
+        ("1,5\n2,4\n4,2\n7,11\n", "last row is the sum"),
+        ("name,expert_0,expert_1\na,1,5\nb,3,3\nAverage,2,4\n", "line 4 sums up"),
+    ],
+)
+def test_totals_are_no_loads(tmp_path, text, message):
+    (tmp_path / "loads.csv").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_loads(tmp_path / "loads.csv")
+
+
+def test_the_ranks_matrices_add_up(tmp_path):
+    for rank, text in enumerate(("5,1\n4,2\n", "1,5\n3,3\n")):
+        (tmp_path / f"rank{rank}.csv").write_text(text)
+    assert read_loads(tmp_path).tolist() == [[6, 6], [7, 5]]

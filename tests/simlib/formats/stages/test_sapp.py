@@ -18,7 +18,7 @@ def test_times_come_from_their_field_or_else_their_coefficient(tmp_path):
     entry = BODY | {"memory_select_rec": 7, "memory_select_comm": 0, "memory_recompute": 1}
     entry |= {"recompute_time ": 33, "backward_time": 22}
     options = read(tmp_path, entry).body[0].options
-    assert options == {"none": (22, 9), "selective": (pytest.approx(20.8), 7), "full": (33, 1)}
+    assert options == {"none": (22, 9), "selective": (pytest.approx(22.8), 7), "full": (33, 1)}
     assert read(tmp_path, entry, use_backward_time=False).body[0].options["full"] == (31, 1)
 
 

@@ -1,5 +1,5 @@
 # Calibrated from the preset megatron, to 3 rows of runs in runs.csv, 12 collectives in all_reduce.log. Mean
-# error: step time 33.1% to 3.2%; allocated memory 18.1% to 1.7%; collective 46.8% to 0.1%. Values with no
+# error: step time 72.4% to 2.5%; allocated memory 18.1% to 1.7%; collective 32.8% to 0.1%. Values with no
 # comment are that preset's.
 format_version: 1
 name: kept
@@ -30,35 +30,35 @@ bucket_params: 40000000
 vocab_multiple: 128
 stages_by_weights: false
 time:
-  gemm_slowdown: 1.412 # was 1.03
-  attention_slowdown: 1.537 # was 1.102
-  pointwise_slowdown: 1.23 # was 0.8929
+  gemm_slowdown: 0.5568 # was 1.03
+  attention_slowdown: 0.6149 # was 1.102
+  pointwise_slowdown: 0.4928 # was 0.8926
   compiled_pointwise_share: 0.496
   unfused_norm_bytes: 52.55
-  score_bytes: 11.56
-  logit_bytes: 61.92 # was 61.68
-  shuffle_bytes: 8.629
-  accumulate_bytes: 6.287 # was 6.308
-  optimizer_bytes: 30.14
-  host_kernel_us: 150.8 # was 110.0
-  host_collective_us: 83.44 # was 60.55
-  layer_comm_overhead: 0.6497 # was 0.2011
-  layer_network_overhead: 0.4501 # was 0.05583
-  data_comm_overhead: 0.5317 # was 0.1152
-  collective_wait_us: 11.31 # was 8.211
-  network_wait_us: 14.76 # was 10.71
+  score_bytes: 11.55
+  logit_bytes: 61.72
+  shuffle_bytes: 8.627
+  accumulate_bytes: 6.31
+  optimizer_bytes: 30.16
+  host_kernel_us: 60.54 # was 110.0
+  host_collective_us: 33.34 # was 60.58
+  layer_comm_overhead: 0.01 # was 0.2014
+  layer_network_overhead: 0.01 # was 0.05584
+  data_comm_overhead: 0.01 # was 0.1224
+  collective_wait_us: 4.515 # was 8.204
+  network_wait_us: 5.884 # was 10.69
   overlap_exposed_share: 0.1551
-  pipelined_exposed_share: 0.3346
+  pipelined_exposed_share: 0.3344
   stall_us: 0.0
-  handoff_us: 218.8 # was 158.8
-  step_ms: 26.22 # was 19.03
+  handoff_us: 87.46 # was 158.9
+  step_ms: 10.45 # was 18.99
 memory:
-  saved_factor: 1.378 # was 0.8648
-  unfused_norm_bytes: 5.066
-  logit_bytes: 5.932 # was 6.048
-  weight_buffer_bytes: 3.044
-  fragmentation_share: 0.0283
-  runtime_gib: 1.578
+  saved_factor: 1.378 # was 0.8659
+  unfused_norm_bytes: 5.054
+  logit_bytes: 5.915 # was 6.03
+  weight_buffer_bytes: 3.04
+  fragmentation_share: 0.02796
+  runtime_gib: 1.565
 launch:
   splits:
     - RC
@@ -106,8 +106,8 @@ accuracy:
   chips:
     - b200
     - h100
-  dense_error: 0.1025
+  dense_error: 0.1024
   experts_error: 0.3022
-  unvalidated_error: 0.2063
-  ranking_error: 0.04168
-  memory_error: 0.0865
+  unvalidated_error: 0.2056
+  ranking_error: 0.04177
+  memory_error: 0.08671
