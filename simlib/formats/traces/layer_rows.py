@@ -12,7 +12,7 @@ from simlib.spec.fields import MAX_QUANTITY
 from simlib.spec.operations import CollectiveKind
 
 MAX_BYTES = 2**25
-MAX_ROWS = 2**19
+MAX_ROWS = 2**17
 COLUMNS = 12
 KINDS: dict[str, CollectiveKind] = {
     "ALLREDUCE": "all_reduce",
