@@ -15,7 +15,7 @@ def caveat(job: Job) -> str | None:
     if job.parallelism.split == "CR":
         return "no measured run covers the CR split"
     if job.model.kind != "transformer":
-        return f"no measured run covers model={job.model.kind}"
+        return f"no measured run covers model={job.model.kind}, whose error may be far outside the band"
     if job.parallelism.schedule not in ("1f1b", "interleaved") and job.parallelism.pp > 1:
         return f"no measured run covers schedule={job.parallelism.schedule}"
     if job.model.experts and job.parallelism.zero >= 2:

@@ -114,6 +114,8 @@ def _explain(schema: type, faults: list[ErrorDetails]) -> InputError:
         options = {option.lower(): option for option in options_of(key_types(schema)[key])}
         for close in get_close_matches(value.lower(), options, n=1, cutoff=0.8):  # fp32 is no typo for fp8
             message += f"; did you mean {options[close]}?"
+    if fault["type"] in ("float_type", "int_type") and isinstance(value, str):
+        message += ", with no quotes or unit, as in 80 or 2e12"
     return InputError(message)
 
 
