@@ -7,5 +7,7 @@ defaults:
 devices: 64
 train:
   global_batch: 1024
+parallelism:
+  ep: 8 # left free, the winner keeps all experts on each device, and has nothing to place
 search:
   trials: 20

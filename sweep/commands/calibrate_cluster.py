@@ -1,57 +1,48 @@
-"""``calibrate`` for one cluster: from its logs, table and device to presets of its own."""
+"""``calibrate`` for one cluster: from its samples to presets of its own."""
 
-import re
 import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import fields, replace
-from importlib.util import find_spec
 from math import log
 from pathlib import Path
 from statistics import median
-from typing import Any
 
-from simlib.formats.measured.nccl import read_log
-from simlib.formats.traces.registry import format_of
-from simlib.formats.traces.trace import Target
-from simlib.graph.log import CommLog
 from simlib.spec.errors import InputError
 from simlib.spec.framework import Framework
 from simlib.spec.hardware import Hardware
 from sweep.accuracy.base_jobs import Presets
-from sweep.accuracy.calls import kernel_of, log_samples, run_log_samples
+from sweep.accuracy.calls import kernel_of
 from sweep.accuracy.cluster import Cluster, calibrate, error_percent
 from sweep.accuracy.fit import Observation, Spec, residuals_of
-from sweep.accuracy.measurements import COMPLETE, Sample, read_measurements, time_observations
+from sweep.accuracy.measurements import Sample, time_observations
 from sweep.accuracy.preset_text import HEADER, own_preset, rounded
 from sweep.accuracy.run_observations import peak_observations
+from sweep.commands.calibrate_samples import read_files, time_device
 from sweep.commands.output import run_folder
 from sweep.config.arguments import Arguments
 from sweep.config.grammar import literal
 from sweep.config.keys import JobKeys
 from sweep.config.keys.calibrate_keys import Keys
-from sweep.config.presets import compose, preset_files
+from sweep.config.presets import compose
 from sweep.config.schema import dump
 from sweep.config.tree import flatten
-from sweep.files import write_csv, write_files
+from sweep.files import write_files
 from sweep.report.calibration import CalibrationReport, Change, Move
-from sweep.report.terminal import note
 
 FEWEST_RUNS = 3
 LIKELY_SLOWDOWN, LIKELY_MISS = 10, 2
-ANY_DEVICE = "a100"
-"""Where a device that no preset describes starts from."""
 
 
 def calibrate_cluster(keys: Keys, arguments: Arguments) -> CalibrationReport:
     _check_output(keys)
-    samples, origins = _read_files(keys, arguments)
+    samples, origins = read_files(keys, arguments)
     folder = None
     tables: list[Path] = []
     held: set[str] = set()
     if keys.on_device:
         folder = run_folder(keys)
-        timed, tables, device, held = _time_device(keys, arguments, samples, folder)
+        timed, tables, device, held = time_device(keys, arguments, samples, folder)
         samples, origins = timed, [*origins, f"kernels timed on {device}"]
     starts = _starts(samples, keys, arguments)
     runs = [sample for sample in samples if sample.is_run]
@@ -92,20 +83,6 @@ def calibrate_cluster(keys: Keys, arguments: Arguments) -> CalibrationReport:
     return CalibrationReport(folder, texts, changes, moves, overrides, tables)
 
 
-def preset_for(device: str) -> str | None:
-    """Return the shipped preset that a device's own name points to.
-
-    >>> preset_for("NVIDIA A100-SXM4-40GB"), preset_for("Ascend910B3"), preset_for("NVIDIA GH200")
-    ('a100_40gb', 'ascend_910b3', None)
-    """
-    matches = [
-        name
-        for name in preset_files("hardware")
-        if re.search(r"\b" + ".*".join(name.split("_")) + r"(?!\d\d|0)", device, re.IGNORECASE)
-    ]
-    return None if "pcie" in device.lower() else max(matches, key=len, default=None)
-
-
 def _doubt(keys: Keys, before: Cluster, after: Cluster) -> None:
     """Warn of runs that are more likely mistyped than slow, and of peaks that cannot be used."""
     runs = [run for run in after.runs if run.step_time_s]
@@ -133,74 +110,6 @@ def _check_output(keys: Keys) -> None:
         path = Path(keys.output_dir or "", group, f"{keys.name}.yaml")
         if path.is_file() and not path.read_bytes().startswith(f"# {HEADER}".encode()):
             raise InputError(f"{path} was not written by calibrate: choose another name= or output_dir=")
-
-
-def _read_files(keys: Keys, arguments: Arguments) -> tuple[list[Sample], list[str]]:
-    """Return the samples of the table and the logs, and a few words on each file."""
-    presets, samples, origins = Presets(arguments), [], []
-    if keys.table:
-        table = read_measurements(keys.table, presets)
-        for row in table.bad_rows:
-            warnings.warn(f"left out: {row.message}", stacklevel=1)
-        if guessed := [str(s.line) for s in table.samples if not s.complete]:
-            lacks = f"an empty one of {', '.join(COMPLETE)} is guessed, and a wrong guess bends the fit"
-            warnings.warn(f"{keys.table}, line {', '.join(guessed[:10])}: {lacks}", stacklevel=1)
-        samples += table.samples
-        origins.append(f"{len(table.samples)} rows of {table.kind} in {keys.table.name}")
-    for path in keys.logs:
-        run_log = _run_log(path, keys)
-        curves = [] if run_log else read_log(path)
-        name = preset_for(curves[0].device if curves else "") or (
-            samples[0].hardware.name if samples else None
-        )
-        if not (name or "hardware" in presets.overrides):
-            raise InputError(f"{path} names no device that has a preset: give hardware=NAME, the nearest one")
-        base = presets(name or "", samples[0].framework.name if keys.table else "")
-        if run_log:
-            found = run_log_samples(path, run_log, base, keys.world_size, keys.nodes)
-        else:
-            found = log_samples(path, curves, base, keys.op, keys.world_size, keys.nodes)
-        samples += found
-        origins.append(f"{len(found)} collectives in {path.name}")
-    return samples, origins
-
-
-def _run_log(path: Path, keys: Keys) -> CommLog | None:
-    """Return a training run's log, or None for any other file, which is then a benchmark's output."""
-    try:
-        read = format_of(path).read_log
-    except InputError:
-        return None
-    return (
-        read(path, Target(world_size=keys.world_size, running_totals=keys.running_totals)) if read else None
-    )
-
-
-def _time_device(
-    keys: Keys, arguments: Arguments, others: list[Sample], folder: Path
-) -> tuple[list[Sample], list[Path], str, set[str]]:
-    """Return all samples, the tables of timings, the device's name, and the rates that its preset knows."""
-    if not find_spec("torch"):
-        raise InputError("on_device=true needs torch: pip install 'shardsweep[torch]'")
-    from sweep.accuracy.device import Device
-
-    device = Device(keys.device)
-    own = preset_for(device.name)
-    name = arguments.values.get("hardware") or (others[0].hardware.name if others else own or ANY_DEVICE)
-    presets = Presets(arguments.at({"hardware": name}))
-    timers = {"streams": device.time_streams, "gemms": device.time_gemms, "attention": device.time_attention}
-    tables, samples = [folder / f"{keys.name}.{kind}.csv" for kind in timers], list(others)
-    for path, (kind, timer) in zip(tables, timers.items(), strict=True):
-        note(f"Timing {kind} on {device.name}")
-        write_csv(
-            path, [{"hardware": keys.name, **row, "source": f"{device.name} {kind}"} for row in timer()]
-        )
-        samples += read_measurements(path, presets).samples
-    is_known = own is not None and samples[-1].hardware.chip == Presets()(own).hardware.chip
-    known: dict[str, Any] = device.facts() | ({} if is_known else {"chip": "unknown"})
-    facts = {key: value for key, value in known.items() if f"hardware.{key}" not in arguments.values}
-    samples = [replace(sample, hardware=replace(sample.hardware, **facts)) for sample in samples]
-    return samples, tables, device.name, {"peak_tflops", "hbm_gb_per_s"} if name == own else set()
 
 
 def _starts(samples: Sequence[Sample], keys: Keys, arguments: Arguments) -> tuple[Hardware, Framework]:
