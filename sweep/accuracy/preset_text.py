@@ -29,15 +29,23 @@ def rounded(value: Any) -> Any:
     return float(f"{value:.{DIGITS}g}") if isinstance(value, float) else value
 
 
+def moved(spec: Hardware | Framework, start: Hardware | Framework) -> list[tuple[str, Any, Any]]:
+    """Return each key that a fit changed, with its old value and its new one as a file has it."""
+    before = flatten(dump(start))
+    return [
+        (key, before[key], rounded(value))
+        for key, value in flatten(dump(spec)).items()
+        if value != before[key] and key != "name"
+    ]
+
+
 def own_preset(spec: Hardware | Framework, start: Hardware | Framework, origin: str) -> str:
     """Return a file that holds every key, so that its meaning does not change with the shipped presets."""
     document = _commented({"format_version": FORMAT_VERSION} | dump(spec))
-    before = flatten(dump(start))
-    for key, value in flatten(dump(spec)).items():
-        if value != before[key] and key != "name":
-            section, name = _section_of(document, key)
-            section[name] = rounded(value)
-            section.yaml_add_eol_comment(f"was {literal(before[key])}", name, column=0)
+    for key, before, after in moved(spec, start):
+        section, name = _section_of(document, key)
+        section[name] = after
+        section.yaml_add_eol_comment(f"was {literal(before)}", name, column=0)
     header = f"{HEADER} {start.name}, to {origin}. Values with no comment are that preset's."
     printable = "".join(letter if letter.isprintable() else "?" for letter in header)
     lines = wrap(printable, 108, break_on_hyphens=False, break_long_words=False)

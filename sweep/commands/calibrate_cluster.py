@@ -16,7 +16,7 @@ from sweep.accuracy.calls import kernel_of
 from sweep.accuracy.cluster import Cluster, calibrate, error_percent
 from sweep.accuracy.fit import Observation, Spec, residuals_of
 from sweep.accuracy.measurements import Sample, time_observations
-from sweep.accuracy.preset_text import HEADER, own_preset, rounded
+from sweep.accuracy.preset_text import HEADER, moved, own_preset
 from sweep.accuracy.run_observations import peak_observations
 from sweep.commands.calibrate_samples import read_files, time_device
 from sweep.commands.output import run_folder
@@ -25,8 +25,6 @@ from sweep.config.grammar import literal
 from sweep.config.keys import JobKeys
 from sweep.config.keys.calibrate_keys import Keys
 from sweep.config.presets import compose
-from sweep.config.schema import dump
-from sweep.config.tree import flatten
 from sweep.files import write_files
 from sweep.report.calibration import CalibrationReport, Change, Move
 
@@ -76,7 +74,7 @@ def calibrate_cluster(keys: Keys, arguments: Arguments) -> CalibrationReport:
     errors = "; ".join(f"{c.measured} {c.before_percent:.1f}% to {c.after_percent:.1f}%" for c in changes)
     origin = f"{', '.join(origins)}. Mean error: {errors}"
     texts = {f"{group}/{keys.name}.yaml": own_preset(*pair, origin) for group, pair in specs.items()}
-    moves = [move for group, pair in specs.items() for move in _moves(group, *pair)]
+    moves = [Move(group, *move) for group, pair in specs.items() for move in moved(*pair)]
     folder = folder or run_folder(keys)
     _keep_previous(folder, texts)
     overrides = [f"--config-dir={folder}", *(f"{group}={literal(keys.name)}" for group in specs)]
@@ -145,12 +143,3 @@ def _observations(cluster: Cluster) -> dict[str, list[Observation]]:
         found[what] += time_observations([sample])
         found["allocated memory"] += peak_observations([sample])
     return {what: observations for what, observations in found.items() if observations}
-
-
-def _moves(group: str, spec: Hardware | Framework, start: Hardware | Framework) -> list[Move]:
-    before = flatten(dump(start))
-    return [
-        Move(group, key, before[key], rounded(value))
-        for key, value in flatten(dump(spec)).items()
-        if value != before[key] and key != "name"
-    ]

@@ -35,7 +35,7 @@ def run(arguments: Arguments) -> None:
     folder = run_folder(request.keys)
     report, tracked = _search(request, folder)
     if request.keys.format == "json":
-        print_json(report.record())
+        print_json(report.record)
     else:
         report.print()
     note_whereabouts(folder, tracked.compare_link())
@@ -65,12 +65,12 @@ def _search(request: Request[Keys], folder: Path) -> tuple[SearchReport, Run]:
             found = search(job, keys.search, on_trial=keep_trial, on_progress=show)
         report = SearchReport(request, found)
         report.write(folder)
+        figures = trial_entry(request, found.best).figures()
         if job.backend.binary:  # last, so that its failure loses nothing of the search
-            report.binary_step_time_s = timed_by_binary(job, found.best, folder).step_time_s
-            write_json(folder / RESULT_FILE, report.record())
-        figures = trial_entry(request, found.best).figures() | {
-            "binary_step_time_s": report.binary_step_time_s
-        }
+            timed = {"binary_step_time_s": timed_by_binary(job, found.best, folder).step_time_s}
+            report.record.update(timed)
+            figures |= timed
+            write_json(folder / RESULT_FILE, report.record)
         tracked.log(metrics=prefixed("best", figures) | {"screened": found.screened}, files=files_in(folder))
     return report, tracked
 
@@ -81,7 +81,7 @@ def _grid_point(request: Request[Keys], varied: dict[str, str], folder: Path) ->
         request = replace(request, keys=replace(request.keys, search=settings))
     report, tracked = _search(request, folder)
     best, *others = (replace(entry, varied=varied) for entry in report.entries(SHOWN_IN_A_GRID))
-    return Outcome(best, report.record(), tracked.id, tuple(others))
+    return Outcome(best, report.record, tracked.id, tuple(others))
 
 
 def _require_an_answer(outcomes: list[Outcome]) -> None:

@@ -50,7 +50,8 @@ def layer(schema: type[CommandKeys], arguments: Arguments) -> Layered:
             f"{key} has {len(values)} values: add -m for a grid, or in a search write [a,b]. "
             "A number takes a decimal point, and no comma"
         )
-    saved, presets, sha256, flags = _saved_job(arguments, getattr(schema, "takes_choices", False))
+    is_search = issubclass(schema, JobKeys) and schema.takes_choices
+    saved, presets, sha256, flags = _saved_job(arguments, is_search)
     presets |= arguments.presets
     composed = _with_default_framework(schema, presets, arguments)
     sha256 |= {str(path): sha256_of(path) for path in composed.files}
@@ -67,7 +68,7 @@ def layer(schema: type[CommandKeys], arguments: Arguments) -> Layered:
         assign(tree, str(name), saved[name])
     # An experiment or a job file may also hold the section of another command.
     tree = {name: value for name, value in tree.items() if name in key_types(schema) or name not in GROUPS}
-    baseline = _merge_flags(tree, flags, arguments, schema) if flags else {}
+    baseline = _merge_flags(tree, flags, arguments, is_search) if flags else {}
     _rename_aliases(tree)
     if named := (flatten(tree) | arguments.values).get(HARDWARE_FILE):
         tree["hardware"].pop(HARDWARE_FILE.partition(".")[2], None)
@@ -102,11 +103,10 @@ def _with_default_framework(
     return compose(schema.primary, presets | {"framework": default}, arguments.config_dirs)
 
 
-def _merge_flags(tree: Tree, flags: Flags, arguments: Arguments, schema: type[CommandKeys]) -> Tree:
+def _merge_flags(tree: Tree, flags: Flags, arguments: Arguments, is_search: bool) -> Tree:
     """Put a trainer's flags into the tree. For a search, return their knobs instead, as its baseline."""
     sections = flag_sections(flags, tree["framework"]["name"], arguments.values)
     model, knobs = sections.pop("model"), sections.pop("parallelism")
-    is_search = getattr(schema, "takes_choices", False)
     if "model" not in arguments.presets:
         tree["model"] = model
     if not is_search and "parallelism" not in arguments.presets:

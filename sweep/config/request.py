@@ -96,7 +96,7 @@ def load_request(schema: type[K], arguments: Arguments) -> Request[K]:
     keys = validate(schema, tree | {"parallelism": fixed})
     pinned = {knob: getattr(keys.parallelism, knob) for knob in fixed}
     choices = {knob: _choices(schema, knob, values) for knob, values in lists.items()}
-    baseline = _baseline(layered.baseline)
+    baseline = _baseline(layered.baseline) if layered.baseline else None
     job = Job(
         devices=keys.devices,
         train=keys.train,
@@ -104,7 +104,7 @@ def load_request(schema: type[K], arguments: Arguments) -> Request[K]:
         framework=keys.framework,
         backend=keys.backend.load(),
         model=loaded.model,
-        routing=_routing(keys.routing, getattr(loaded.model, "experts", 0)),
+        routing=_routing(keys.routing, loaded.model.experts),
         parallelism=baseline if baseline and not pinned else Parallelism.filled(**pinned),
         pinned=frozenset(pinned),
         choices=tuple(({knob: (value,) for knob, value in pinned.items()} | choices).items()),
@@ -124,7 +124,7 @@ def load_request(schema: type[K], arguments: Arguments) -> Request[K]:
 def _routing(keys: RoutingKeys, experts: int) -> Routing:
     if keys.loads is None:
         return Routing(skew=keys.skew, seed=keys.seed)
-    from simlib.formats.experts.counts import Hints  # numpy is slow to import
+    from simlib.formats.experts.counts import Hints  # few jobs need these readers
     from simlib.formats.experts.loads import read_loads
 
     loads = read_loads(keys.loads, Hints(experts=experts or None))
@@ -171,9 +171,9 @@ class _OneLayout:
     parallelism: Parallelism
 
 
-def _baseline(knobs: Tree) -> Parallelism | None:
+def _baseline(knobs: Tree) -> Parallelism:
     layout = validate(_OneLayout, {"parallelism": knobs}).parallelism
-    return Parallelism.filled(**{knob: getattr(layout, knob) for knob in knobs}) if knobs else None
+    return Parallelism.filled(**{knob: getattr(layout, knob) for knob in knobs})
 
 
 def _choices(schema: type[JobKeys], knob: str, values: list[Any]) -> tuple[Any, ...]:

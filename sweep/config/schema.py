@@ -33,13 +33,14 @@ def _walk(schema: type, prefix: str) -> dict[str, tuple[Any, ...]]:
         found[prefix + field.name] = types = _alternatives(hints[field.name])
         for section in filter(is_dataclass, types):
             found |= _walk(section, f"{prefix}{field.name}.")  # type: ignore[arg-type]
+    if not prefix and "hardware.name" in found:
+        found[HARDWARE_FILE] = (Path,)
     return found
 
 
 def key_types(schema: type) -> dict[str, tuple[Any, ...]]:
     """Return every dotted key of a schema, sections included, with the types that it may hold."""
-    found = _walk(schema, "")
-    return found | {HARDWARE_FILE: (Path,)} if "hardware.name" in found else found
+    return _walk(schema, "")
 
 
 def options_of(types: tuple[Any, ...]) -> list[str]:

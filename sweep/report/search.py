@@ -37,8 +37,6 @@ def trial_entry(request: Request[Keys], result: Result) -> Entry:
 class SearchReport:
     request: Request[Keys]
     found: SearchResult
-    binary_step_time_s: float | None = None
-    """The best layout under ``backend.binary``."""
     _launch: str | None = None
 
     def entries(self, most: int | None = None) -> list[Entry]:
@@ -47,9 +45,15 @@ class SearchReport:
         beside = [result for result in (found.contiguous, found.best_rc) if result and result not in top]
         return [*map(self._entry, top + beside)]
 
+    @cached_property
     def record(self) -> Record:
+        """The JSON object. The command fills in ``binary_step_time_s`` after ``backend.binary`` has run."""
+
         def record(result: Result | None) -> Record | None:
-            return self._entry(result).record() if result else None
+            if result is None:
+                return None
+            overrides = self.request.overrides(result.parallelism)
+            return Entry(result, overrides, job_yaml="", budget=self.request.budget).record()  # YAML is slow
 
         found = self.found
         return {
@@ -62,7 +66,7 @@ class SearchReport:
             "baseline": record(self._baseline),
             "speedup": self._speedup(),
             "too_close": [rank for rank, result in enumerate(found.top) if is_too_close(result, found.best)],
-            "binary_step_time_s": self.binary_step_time_s,
+            "binary_step_time_s": None,
             "screened": found.screened,
             "proved": found.proved,
             "trials": len(found.history),
@@ -77,7 +81,7 @@ class SearchReport:
         write_entry(self._entry(found.best), folder / "best", draws)
         if found.contiguous:
             write_entry(self._entry(found.contiguous), folder / "contiguous")
-        write_json(folder / RESULT_FILE, self.record())
+        write_json(folder / RESULT_FILE, self.record)
         write_ranking(self.entries(), folder, found.history, draws)
         self._launch = self._write_launch(folder)
         if draws:
@@ -98,8 +102,8 @@ class SearchReport:
         if found.best_rc:
             note("That CR layout wins by less than its error band. We recommend the best RC layout:")
             print_command(self._entry(found.best_rc))
-        if self.binary_step_time_s:
-            note(f"backend.binary gives the best layout {self.binary_step_time_s:.4g} s a step.")
+        if binary_s := self.record["binary_step_time_s"]:
+            note(f"backend.binary gives the best layout {binary_s:.4g} s a step.")
         if (baseline := self._baseline) and (speedup := self._speedup()):
             note(
                 f"Your layout, {layout_name(baseline.parallelism)}, takes {baseline.step_time_s:.4g} s; "

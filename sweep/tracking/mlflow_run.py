@@ -12,9 +12,11 @@ from uuid import uuid4
 from simlib.spec.errors import InputError
 from sweep.config.tracking import BACKLOGS, MAX_KEY_LENGTH, TrackingSettings
 from sweep.passwords import without_passwords
+from sweep.report.records import Entry
 from sweep.tracking.backlog import Batch, Head, Status, write_batch, write_head
+from sweep.tracking.columns import metrics_of, params_of, tags_of
 from sweep.tracking.links import comparison
-from sweep.tracking.run import Run, StoreError
+from sweep.tracking.run import Run, StoreError, files_in
 from sweep.tracking.store import Store
 from sweep.tracking.writer import Writer
 
@@ -76,6 +78,9 @@ class MlflowRun(Run):
             return
         with self._or_backlog():
             self._writer.send(batch)
+
+    def log_entry(self, entry: Entry, folder: Path, child: str | None = None) -> None:
+        self.log(child, params_of(entry), metrics_of(entry), tags_of(entry), files_in(folder))
 
     def compare_link(self, metric: str = "step_time_s") -> str | None:
         return comparison(self._store, [self._writer.id], metric) if self._writer else None

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from simlib.spec.errors import InputError
 from sweep.report.records import Entry
-from sweep.tracking.columns import metrics_of, params_of, tags_of
 
 
 class StoreError(InputError):
@@ -30,7 +29,6 @@ class Run:
 
     def log_entry(self, entry: Entry, folder: Path, child: str | None = None) -> None:
         """Record a layout, with the files in its folder."""
-        self.log(child, params_of(entry), metrics_of(entry), tags_of(entry), files_in(folder))
 
     def log_child(self, entry: Entry, folder: Path) -> None:
         self.log_entry(entry, folder, entry.name())

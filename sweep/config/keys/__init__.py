@@ -27,15 +27,17 @@ Devices = Annotated[int, Ge(1), Le(MAX_DEVICES)]
 RESULT_FILE = "result.json"
 LAYOUT_FILES = (RESULT_FILE, "job.yaml", "stages.csv", "gemms.csv", "placement.csv", "expert_map.json")
 RANKING_FILES = (
-    *(
-        "report.html",
-        "ranking.csv",
-        "sizing.csv",
-        "multirun.yaml",
-        "pipeline_[0-9].*",
-        "pipeline_recommended.*",
-    ),
-    *("time_by_part.png", "memory_by_part.png", "step_time.png", "sizing.png", "astra-sim/*"),
+    "report.html",
+    "ranking.csv",
+    "sizing.csv",
+    "multirun.yaml",
+    "pipeline_[0-9].*",
+    "pipeline_recommended.*",
+    "time_by_part.png",
+    "memory_by_part.png",
+    "step_time.png",
+    "sizing.png",
+    "astra-sim/*",
 )
 
 
