@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 
 from simlib.network.ns3.backend import Curve, Ns3Backend
 from simlib.network.ns3.program import PACKET_BYTES, executable, simulate_ps
-from simlib.network.ns3.sample import domain_size, group_starts, sample_groups, split_by_domain
+from simlib.network.ns3.sample import group_starts, sample_groups, split_by_domain
 from simlib.network.ns3.traffic import algorithms
 from simlib.spec.job import BackendSpec
 from simlib.spec.operations import Collective, Group
@@ -42,7 +42,9 @@ def errors(
     hardware, spec = load_job(*f"hardware={words}".split()).hardware, BackendSpec(name="ns3")
     hop_s = Ns3Backend(spec, hardware, devices).hop_s(group)
     everyone = [
-        split_by_domain(range(start, start + group.size * group.stride, group.stride), domain_size(hardware))
+        split_by_domain(
+            range(start, start + group.size * group.stride, group.stride), hardware.devices_per_supernode
+        )
         for start in group_starts(group, devices)
     ]
     whole, sampled = (

@@ -29,6 +29,12 @@ class Uses(NamedTuple):
         return needed
 
 
+def distinct_pairs(major: Ints, minor: Ints, width: int) -> tuple[Ints, Ints]:
+    """Return each pair of the two columns once, sorted. Every ``minor`` is below ``width``."""
+    pairs = np.sort(major * width + minor)
+    return np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], width)
+
+
 def uses_of(offsets: Ints, rows: Ints) -> Uses:
     """Index a batch in which example i looks up rows[offsets[i]:offsets[i + 1]]."""
     lengths = np.diff(offsets).astype(np.int64)
@@ -36,10 +42,8 @@ def uses_of(offsets: Ints, rows: Ints) -> Uses:
         raise InputError("a batch to route has no examples; set batch_size to 1 or more")
     if offsets[0] != 0 or offsets[-1] != len(rows) or lengths.min() < 0:
         raise InputError(f"a batch's offsets must rise from 0 to its number of lookups, {len(rows)}")
-    keys, row = np.unique(np.asarray(rows, np.int64), return_inverse=True)
-    width = max(len(keys), 1)
-    pairs = np.sort(np.repeat(np.arange(len(lengths)), lengths) * width + row)
-    example, row = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], width)
+    keys, numbers = np.unique(np.asarray(rows, np.int64), return_inverse=True)
+    example, row = distinct_pairs(np.repeat(np.arange(len(lengths)), lengths), numbers, max(len(keys), 1))
     return Uses(len(lengths), keys, example, row)
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from simlib.embedding.batches import Batch
+from simlib.embedding.routing_batch import distinct_pairs
 from simlib.spec.arrays import Ints
 
 MAX_PAIRED_TRAINERS = 64
@@ -25,8 +26,7 @@ class Shares:
     def add(self, batch: Batch, assignment: Ints) -> tuple[int, int]:
         """Count a batch. Return the most rows that one trainer uses, and the rows that several use."""
         distinct, numbers = np.unique(batch.rows, return_inverse=True)
-        uses = np.sort(numbers * self.trainers + np.repeat(assignment, np.diff(batch.offsets)))
-        row, trainer = np.divmod(uses[np.diff(uses, prepend=-1) > 0], self.trainers)
+        row, trainer = distinct_pairs(numbers, np.repeat(assignment, np.diff(batch.offsets)), self.trainers)
         is_shared = np.bincount(row) > 1
         rows, common = self._by_trainer(trainer), is_shared[row]
         self.rows += rows

@@ -44,7 +44,9 @@ class AnalyticalBackend(Backend):
     def _ring_s_per_byte(self, group: Group, efficiency: float) -> float:
         """One pass sends (n - 1) / n of the buffer, on parallel rings that each leave by another NIC."""
         supernodes = self._supernodes(group)
-        link_rate = self._link_bytes_per_s(group) * efficiency / self._channel_penalty(group)
+        link_rate = (
+            self._link_bytes_per_s(group) * efficiency / self.hardware.links.channel_penalty(group.size)
+        )
         nic_rate = supernodes.fewest * self._nic_bytes_per_s(group)
         return (group.size - 1) / group.size / min(link_rate, nic_rate)
 
@@ -67,7 +69,7 @@ class AnalyticalBackend(Backend):
         if self.hardware.intra_node_topology == "pcie":  # two halves of the node share one bridge
             link_shares = max(link_shares, (supernodes.most / 2) ** 2)
         link_rate = self._link_bytes_per_s(group) * self.hardware.links.all_to_all_efficiency
-        link_time = link_shares * self._channel_penalty(group) / link_rate
+        link_time = link_shares * self.hardware.links.channel_penalty(group.size) / link_rate
         return max(link_time, (group.size - supernodes.fewest) / self._nic_bytes_per_s(group)) / group.size
 
     def _send_s_per_byte(self, group: Group) -> float:
@@ -95,9 +97,6 @@ class AnalyticalBackend(Backend):
     def _nic_bytes_per_s(self, group: Group) -> float:
         """Return the rate that one NIC reaches through the fabric; inf if the group needs none."""
         return inf if self._supernodes(group).domains == 1 else nic_gb_per_s(self.hardware) * 1e9
-
-    def _channel_penalty(self, group: Group) -> float:
-        return 1 + self.hardware.links.pair_penalty / (group.size - 1)
 
     def _nodes(self, group: Group) -> Span:
         return span(group, self.hardware.devices_per_node, self.devices)

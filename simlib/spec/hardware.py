@@ -81,6 +81,10 @@ class LinkConstants:
     tree_steps: Divisor
     """The ring steps at which latency levels off, since trees take over."""
 
+    def channel_penalty(self, ranks: int) -> float:
+        """Return the factor by which `pair_penalty` stretches the wire time of a group of this size."""
+        return 1 + self.pair_penalty / (ranks - 1)
+
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingConstants:

@@ -46,7 +46,9 @@ def transformer_of(job: Job, expressible: Collection[str]) -> Transformer:
 
 
 def redone_modules(job: Job, model: Transformer) -> list[Module]:
-    """Return the modules that selective recomputation redoes in this model."""
+    """Return the modules that selective recomputation redoes in this model, if the job uses it."""
+    if job.parallelism.recompute != "selective":
+        return []
     is_absent = {
         "attention": job.framework.flash_attention,
         "activation": model.moe_layers == model.layers and not model.shared_experts,

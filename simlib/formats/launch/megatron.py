@@ -78,7 +78,7 @@ def _experts(job: Job, model: Transformer) -> Iterator[Flag]:
 
 
 def _selective(job: Job, model: Transformer) -> Iterator[Flag]:
-    modules = redone_modules(job, model) if job.parallelism.recompute == "selective" else []
+    modules = redone_modules(job, model)
     for module in modules:
         if module not in table.MODULES:
             raise InputError(f"framework.selective has {module}; it can redo {', '.join(table.MODULES)}")

@@ -53,8 +53,12 @@ class Flags:
     is_mindspeed: bool
     _read: set[str] = field(default_factory=set)
 
-    def has(self, *names: str) -> bool:
+    def accept(self, *names: str) -> None:
+        """Count these flags as read, whether or not they are given."""
         self._read.update(names)
+
+    def has(self, *names: str) -> bool:
+        self.accept(*names)
         return any(name in self.given for name in names)
 
     def words(self, name: str) -> list[str]:

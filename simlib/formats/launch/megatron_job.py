@@ -108,10 +108,10 @@ def _degrees(flags: Flags, is_mindspeed: bool) -> Keys:
         x, y = flags.count("--tp-x", 1), flags.count("--tp-y", 1)
         if x * y != tp or cp > 1:
             raise flags.error("--tp-2d", f"it needs --tp-x · --tp-y = {tp}, and is modelled without CP")
-        flags.has("--enable-backward-overlap-ag-with-matmul")
+        flags.accept("--enable-backward-overlap-ag-with-matmul")
         keys = {"parallelism.split": "CR", "parallelism.kp2": x, "parallelism.kp1": y}
-    flags.has("--context-parallel-algo", "--cp-comm-type", "--use-cp-send-recv-overlap")
-    flags.has("--kv-head-repeat-before-uly-alltoall")
+    flags.accept("--context-parallel-algo", "--cp-comm-type", "--use-cp-send-recv-overlap")
+    flags.accept("--kv-head-repeat-before-uly-alltoall")
     if keys["parallelism.kp1"] > 1 and is_mindspeed:
         keys["parallelism.cp_algo"] = flags.choice(
             "--context-parallel-algo", table.MINDSPEED_CP_TYPES, "ring"
@@ -143,7 +143,7 @@ def _experts(flags: Flags, keys: Keys) -> Keys:
     shared, rest = divmod(flags.count("--moe-shared-expert-intermediate-size"), width or 1)
     if rest:
         raise flags.error("--moe-shared-expert-intermediate-size", f"only multiples of {width} are modelled")
-    flags.has("--moe-grouped-gemm", "--moe-router-pre-softmax", "--moe-router-dtype")
+    flags.accept("--moe-grouped-gemm", "--moe-router-pre-softmax", "--moe-router-dtype")
     dispatcher = flags.word("--moe-token-dispatcher-type")
     if dispatcher == "allgather":
         flags.leave("--moe-token-dispatcher-type")
@@ -199,7 +199,7 @@ def _precision(flags: Flags) -> Keys:
         raise InputError(f"{flags.path} needs one of --bf16 and --fp16: training in fp32 is not modelled")
     is_wide = flags.has("--accumulate-allreduce-grads-in-fp32") or (is_bf16 and not flags.is_log)
     size = 4 if is_wide and not flags.has("--grad-reduce-in-bf16") else 2
-    flags.has("--fp8-recipe")
+    flags.accept("--fp8-recipe")
     return {
         "train.dtype": "fp8" if flags.has("--fp8-format") else "fp16" if is_fp16 else "bf16",
         "framework.gradient_bytes": size,
@@ -235,7 +235,7 @@ def _overlaps(flags: Flags, keys: Keys) -> Keys:
 
 def _kernels(flags: Flags, keys: Keys, is_mindspeed: bool) -> Keys:
     is_flash, is_local = flags.has("--use-flash-attn"), flags.word("--transformer-impl") == "local"
-    flags.has("--use-mcore-models", "--use-fused-swiglu", "--ckpt-format")
+    flags.accept("--use-mcore-models", "--use-fused-swiglu", "--ckpt-format")
     if not is_mindspeed:
         backend = (flags.word("--attention-backend") or "").removeprefix("attnbackend.")
         is_unfused = backend in ("unfused", "local") or (is_local and not is_flash)

@@ -101,7 +101,7 @@ def _stages(job: Job, model: Transformer) -> Iterator[Flag]:
 
 
 def _selective(job: Job, model: Transformer) -> Iterator[Flag]:
-    modules = set(redone_modules(job, model) if job.parallelism.recompute == "selective" else [])
+    modules = set(redone_modules(job, model))
     if others := modules - {"attention", "norm", "activation", "expert_activation"}:
         raise InputError(f"it cannot redo {' or '.join(sorted(others))}, which framework.selective has")
     if "attention" in modules:

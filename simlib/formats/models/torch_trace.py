@@ -174,13 +174,12 @@ def trace_step(factory: Factory, micro_batch: int, seq_len: int) -> tuple[Traced
             _FusedAttention(recorder),
             torch.autograd.graph.saved_tensors_hooks(recorder.save, lambda t: t),
         ):
-            output = (
-                module(**inputs)
-                if isinstance(inputs, dict)
-                else module(*inputs)
-                if isinstance(inputs, tuple)
-                else module(inputs)
-            )
+            if isinstance(inputs, dict):
+                output = module(**inputs)
+            elif isinstance(inputs, tuple):
+                output = module(*inputs)
+            else:
+                output = module(inputs)
         losses = [tensor for tensor in _tensors(output) if tensor.requires_grad]
         if not losses:
             raise InputError("model.factory: the module's output needs no gradient; have it return its loss")

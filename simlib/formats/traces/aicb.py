@@ -5,7 +5,7 @@ A result's times are in ms. A workload has times only on its computation rows, i
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from math import nan
 from pathlib import Path
 from typing import NamedTuple
@@ -155,14 +155,24 @@ class _Layout:
         return LoggedGroup(name, size, stride, grows=False, keeps_stride=name == "ep_group")
 
 
+def _iterations(rows: Sequence[_Row]) -> Iterator[tuple[Sequence[_Row], _Row | None]]:
+    """Yield each iteration's rows with its ``epoch_end``, then the rows that none follows."""
+    start = 0
+    for index, row in enumerate(rows):
+        if row.op == EPOCH_END:
+            yield rows[start:index], row
+            start = index + 1
+    yield rows[start:], None
+
+
 def _recorded(path: Path, rows: Sequence[_Row], layout: _Layout) -> Recorder:
     """Rows before the first ``epoch_end`` are start-up. One with a ``count`` repeats its iteration."""
     is_result = any(row.is_call and row.elapsed is not None for row in rows)
     recorder, calls, steps, is_startup = Recorder(path), 0, 0, True
-    epoch: list[tuple[int, float, float, int]] = []
-    gap_s = spent_s = 0.0
-    for row in (*rows, None):
-        if row and row.op != EPOCH_END:
+    for body, end in _iterations(rows):
+        epoch: list[tuple[int, float, float, int]] = []
+        gap_s = spent_s = 0.0
+        for row in body:
             time_s = (row.elapsed or 0.0) * (1e-3 if is_result else 1e-9)
             spent_s += time_s * row.times
             if row.op == COMPUTATION:
@@ -173,25 +183,23 @@ def _recorded(path: Path, rows: Sequence[_Row], layout: _Layout) -> Recorder:
             logged_s = nan if row.elapsed is None else time_s
             epoch.append((recorder.number(call), logged_s, gap_s / row.times, row.times))
             gap_s = 0.0
-            continue
-        repeats, length = row.times if row else 1, sum(each[3] for each in epoch)
+        repeats, length = end.times if end else 1, sum(each[3] for each in epoch)
         calls, steps = calls + repeats * length, steps + repeats
         if calls > MAX_CALLS or steps > MAX_STEPS:
             raise InputError(f"{path} may count {MAX_CALLS:,} calls in {MAX_STEPS:,} steps: keep fewer steps")
-        if row and row.elapsed and is_result:  # what the rows leave of the iteration's length
-            gap_s += max(row.elapsed / 1e3 - spent_s, 0.0)
+        if end and end.elapsed and is_result:  # what the rows leave of the iteration's length
+            gap_s += max(end.elapsed / 1e3 - spent_s, 0.0)
         columns = np.array(epoch).reshape(-1, 4).T
         numbers, ends = columns[0].astype(np.int64), np.cumsum(columns[3])
         for _ in range(repeats):
             for start in range(0, length, _BATCH):
                 at = ends.searchsorted(np.arange(start, min(start + _BATCH, length)), "right")
                 recorder.extend(numbers[at], columns[1][at], columns[2][at])
-            if row and is_startup:
+            if end and is_startup:
                 recorder.end_startup(gap_s)
-            elif row or gap_s:
+            elif end or gap_s:
                 recorder.end_step(gap_s)
             is_startup = False
-        epoch, gap_s, spent_s = [], 0.0, 0.0
     return recorder
 
 

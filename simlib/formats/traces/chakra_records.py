@@ -179,18 +179,20 @@ def _parsed(name: str, record: bytes) -> Any:
         return None
 
 
+def _cut_short(path: Path, offset: int) -> InputError:
+    return InputError(f"{path}, byte {offset}: the record is cut short; write or copy the trace again")
+
+
 def _records(path: Path) -> Iterator[tuple[int, bytes]]:
     content, offset = read_bytes(path, MAX_FILE_BYTES), 0
     while offset < len(content):
         start, size = offset + 1, content[offset]
         if size > 0x7F:
             length = _VARINT.match(content, offset)
-            digits = enumerate(length[0]) if length else ()
-            start, size = (
-                length.end() if length else len(content) + 1,
-                sum((b & 0x7F) << 7 * i for i, b in digits),
-            )
+            if not length:
+                raise _cut_short(path, offset)
+            start, size = length.end(), sum((b & 0x7F) << 7 * i for i, b in enumerate(length[0]))
         if start + size > len(content):
-            raise InputError(f"{path}, byte {offset}: the record is cut short; write or copy the trace again")
+            raise _cut_short(path, offset)
         yield offset, content[start : start + size]
         offset = start + size

@@ -81,7 +81,8 @@ class TraceFormat:
 
 def _chain_of(log: CommLog, path: Path, target: Target) -> Trace:
     """Settle a log's world size and the device count, and return its chain."""
-    if not log.counts():
+    calls = log.counts()
+    if not calls:
         raise InputError(f"{path} holds no communication: record a run on two devices or more")
     world_size = target.world_size or log.world_size or target.devices
     if world_size is None:
@@ -94,7 +95,7 @@ def _chain_of(log: CommLog, path: Path, target: Target) -> Trace:
             f"The log of {world_size} ranks runs on {devices}: whole buffers and computation keep their size,"
             " and shards are rescaled."
         )
-    for group in {call.group: None for call in log.counts()}:
+    for group in {call.group: None for call in calls}:
         if group.logged_size(world_size) > world_size:
             found = f"the group {group.name} has {group.size} ranks, and the whole run {world_size}"
             raise InputError(f"{path}: {found}; set world_size= to the ranks of the logged run")

@@ -6,7 +6,6 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from simlib.network.analytical import DIES_PER_PACKAGE
-from simlib.network.ns3.sample import domain_size
 from simlib.spec.errors import InputError
 from simlib.spec.hardware import Hardware
 
@@ -37,7 +36,7 @@ class Fabric:
 
     def __init__(self, hardware: Hardware, ranks: Iterable[int], efficiency: float, hop_s: float) -> None:
         self._hardware = hardware
-        self._domain = domain_size(hardware)
+        self._domain = hardware.devices_per_supernode
         self._devices_in = Counter(rank // self._domain for rank in set(ranks))
         self._efficiency = efficiency
         self._hop_s = hop_s

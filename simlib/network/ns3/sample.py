@@ -24,10 +24,6 @@ class Part(NamedTuple):
     members: int
 
 
-def domain_size(hardware: Hardware) -> int:
-    return hardware.devices_per_node * hardware.nodes_per_supernode
-
-
 def sample_groups(group: Group, hardware: Hardware, devices: int) -> list[list[Part]]:
     """Return a group for each way in which they lie, and the neighbours that share links with them."""
     most = MAX_MEMBERS_PER_DOMAIN
@@ -38,7 +34,7 @@ def sample_groups(group: Group, hardware: Hardware, devices: int) -> list[list[P
                 f"hardware.devices_per_node is {hardware.devices_per_node}; use backend=analytical"
             )
         most = max(most, hardware.devices_per_node)
-    domain = domain_size(hardware)
+    domain = hardware.devices_per_supernode
     by_offset: dict[int, int] = {}
     for start in group_starts(group, devices):
         by_offset.setdefault(start % domain, start)

@@ -24,7 +24,7 @@ def algorithms(
 ) -> list[Algorithm]:
     """Return the ways in which groups of ``size`` ranks can run a collective, all at once."""
     links = hardware.links
-    channel_penalty = 1 + links.pair_penalty / (size - 1)
+    channel_penalty = links.channel_penalty(size)
 
     def lay(
         step: Callable[[Fabric, list[Part], int], None], efficiency: float, steps: int = 1, share: float = 1
