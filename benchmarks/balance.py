@@ -83,8 +83,10 @@ def plain_end_time(
 def compare_timelines(stages: int = 16, chunks: int = 4, microbatches: int = 128) -> None:
     """Both sides are given the order of operations ready made."""
     pipeline = pipeline_named("interleaved", stages, chunks, microbatches)
-    times = np.zeros((TIME_ROWS, pipeline.cells))
-    times[[FORWARD_TIME, INPUT_GRAD_TIME]] = np.random.default_rng(0).uniform(1, 2, (2, pipeline.cells))
+    times = np.zeros((TIME_ROWS, pipeline.virtual_stages))
+    times[[FORWARD_TIME, INPUT_GRAD_TIME]] = np.random.default_rng(0).uniform(
+        1, 2, (2, pipeline.virtual_stages)
+    )
     orders = []
     for stage in range(stages):
         codes = pipeline.schedule.operations(stage).tolist()

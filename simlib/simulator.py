@@ -56,7 +56,9 @@ def simulate(job: Job) -> Result:
         params=totals.params,
         active_params=totals.active_params,
         expert_imbalance=float(block_imbalance(job)[-1]) if job.model.experts else None,
-        breakdown_s=breakdown_s(mean_work_s(plan.stages, plan.pipeline.runs).tolist(), closing_s),
+        breakdown_s=breakdown_s(
+            mean_work_s(plan.stages, plan.pipeline.microbatches_per_chunk).tolist(), closing_s
+        ),
         memory_gib=memory_gib(plan, plan.fullest),
         unlaunchable=launch_obstacle(job),
         warnings=(warning,) if (warning := plan.pipeline.warning) else (),

@@ -31,7 +31,7 @@ def sites_of(problem: Problem) -> Sites:
     cells, site_of_stage = np.unique(np.sort(problem.seats), axis=0, return_inverse=True)
     site_of = np.empty(problem.cells, np.int64)
     site_of[cells] = np.arange(len(cells))[:, np.newaxis]
-    stage, counts = problem.pipeline.live
+    stage, counts = problem.pipeline.in_flight
     order = np.argsort(site_of_stage[stage], kind="stable")
     stage, counts = stage[order], counts[order]
     taken_mb = problem.static_mb(problem.fixed)[stage]

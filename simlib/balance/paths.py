@@ -27,7 +27,7 @@ class Graph(NamedTuple):
 
 
 def graph_of(problem: Problem) -> Graph:
-    program, position = problem.pipeline.program, problem.pipeline.position
+    program, position = problem.pipeline.program, problem.pipeline.virtual_stage_of
     units = np.eye(TIME_ROWS)[PASSES, :, np.newaxis].repeat(problem.cells, axis=2)
     uses = np.stack([slot_times(position, times)[:, 1] for times in units], axis=1)
     return Graph(program.previous, program.producer, program.slot, program.last, position, uses)

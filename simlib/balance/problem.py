@@ -84,7 +84,7 @@ class Problem:
         p2p_time_ms: float = 0.0,
     ) -> None:
         _check_size(layers, pipeline)
-        self.layers, self.pipeline, self.cells = layers, pipeline, pipeline.cells
+        self.layers, self.pipeline, self.cells = layers, pipeline, pipeline.virtual_stages
         self.memory_limit_mb, self.constant_memory_mb = memory_limit_mb, constant_memory_mb
         self._links_ms = p2p_time_ms * pipeline.linked
         self.costs = np.array([group.costs() for group in layers.body])
@@ -98,7 +98,7 @@ class Problem:
         """[column, cell]: the head and the tail."""
         self.fixed[:, 0] += layers.head.costs()[0]
         self.fixed[:, -1] += layers.tail.costs()[0]
-        self.seats = pipeline.cells_by_stage
+        self.seats = pipeline.virtual_stages_by_stage
         """[stage, chunk]: the cells that a stage holds."""
 
     def cell_costs(self, assignment: Ints | Floats) -> Floats:
@@ -138,12 +138,12 @@ class Problem:
         """Return [chunk, stage]: the cell there, in the first copy of the model."""
         cells, stages = np.arange(self.cells), self.pipeline.stages
         matrix = np.empty((self.cells // stages, stages), np.int64)
-        matrix[cells // stages, self.pipeline.path] = cells
+        matrix[cells // stages, self.pipeline.stage_of] = cells
         return matrix
 
 
 def _check_size(layers: Layers, pipeline: Pipeline) -> None:
-    total, cells = sum(group.count for group in layers.body), pipeline.cells
+    total, cells = sum(group.count for group in layers.body), pipeline.virtual_stages
     if total > MAX_LAYERS or len(layers.body) > MAX_GROUPS:
         raise InputError(
             f"{total} layers in {len(layers.body)} groups: balance takes {MAX_LAYERS} in {MAX_GROUPS} at most"

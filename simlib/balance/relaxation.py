@@ -79,7 +79,7 @@ class Relaxation:
 
     def _limit_memory(self) -> None:
         problem = self.problem
-        for stage, live in zip(*problem.pipeline.live, strict=True):
+        for stage, live in zip(*problem.pipeline.in_flight, strict=True):
             costs = self._costs[:, problem.seats[stage]]
             held = (costs[STATIC], 1), (costs[SAVED], live)
             self._row(-np.inf, -problem.constant_memory_mb, *held, (self._peak, -1))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simlib.pipeline.live import Live
+from simlib.pipeline.in_flight import InFlight
 from simlib.pipeline.timeline import Pipeline, pipeline_named
 from simlib.spec.arrays import Floats, Ints
 from simlib.spec.fields import GIB
@@ -85,7 +85,9 @@ def _census_of_all(
     parts = []
     for schedule, vpp, stages in choices:
         pipeline = pipeline_named(schedule, pp, vpp, microbatches)
-        parts.append(_census(pipeline, layer_counts(stages, sum(runs) - 2, pipeline.path, end_weights), runs))
+        parts.append(
+            _census(pipeline, layer_counts(stages, sum(runs) - 2, pipeline.stage_of, end_weights), runs)
+        )
     return Census(*map(np.concatenate, zip(*parts, strict=True))), np.arange(len(choices)) * pp
 
 
@@ -95,21 +97,21 @@ def _census(pipeline: Pipeline, counts: tuple[int, ...], runs: tuple[int, ...]) 
     cell_ends = np.cumsum([0, counts[0] + 1, *counts[1:]])
     cell_ends[-1] += 1
     passed = np.clip(cell_ends[:, np.newaxis] - (np.cumsum(runs) - runs), 0, runs).astype(float)
-    position = pipeline.cells_by_stage
+    position = pipeline.virtual_stages_by_stage
     seats = np.diff(passed, axis=0)[position]
     held, before = seats.sum(axis=1), passed[position.min(axis=1)]
-    in_flight = _fullest_moments(pipeline.live, seats.sum(axis=2))
+    in_flight = _fullest_moments(pipeline.in_flight, seats.sum(axis=2))
     return Census(
         held,
-        held * pipeline.runs,
+        held * pipeline.microbatches_per_chunk,
         before,
         before * (not pipeline.schedule.splits_backward),
         np.einsum("sc,sck->sk", in_flight, seats),
-        pipeline.runs / in_flight.max(axis=1),
+        pipeline.microbatches_per_chunk / in_flight.max(axis=1),
     )
 
 
-def _fullest_moments(live: Live, blocks: Floats) -> Floats:
+def _fullest_moments(live: InFlight, blocks: Floats) -> Floats:
     """Return [stage, chunk]: the micro-batches in flight when each stage holds the most blocks."""
     order = np.lexsort(((live.counts * blocks[live.stage]).sum(axis=1), live.stage))
     return live.counts[order[np.searchsorted(live.stage, np.arange(len(blocks)), side="right") - 1]]

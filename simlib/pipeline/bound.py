@@ -17,7 +17,14 @@ from simlib.spec.compiling import compiled
 def earliest_finish_times(pipeline: Pipeline, times: Floats) -> Floats:
     """Return, for each stage, a time before which it cannot finish."""
     split = pipeline.schedule.splits_backward
-    return _earliest(times, pipeline.routes, pipeline.position, pipeline.stages, pipeline.runs, split)
+    return _earliest(
+        times,
+        pipeline.routes,
+        pipeline.virtual_stage_of,
+        pipeline.stages,
+        pipeline.microbatches_per_chunk,
+        split,
+    )
 
 
 @compiled

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from array import array
 from dataclasses import dataclass
-from importlib import import_module
+from pkgutil import resolve_name
 
 import numpy as np
 
@@ -19,7 +19,7 @@ LETTERS = "FBIWFB"
 
 @dataclass(frozen=True)
 class Schedule(ABC):
-    """A schedule on a pipeline of a given size. A file in ``schedules`` names its subclass ``Order``."""
+    """A schedule on a pipeline of a given size."""
 
     stages: int
     chunks: int
@@ -48,7 +48,7 @@ class Schedule(ABC):
 
 
 def schedule_named(name: str, stages: int, chunks: int, microbatches: int) -> Schedule:
-    schedule: Schedule = import_module(SCHEDULES[name].module).Order(stages, chunks, microbatches)
+    schedule: Schedule = resolve_name(SCHEDULES[name].reference)(stages, chunks, microbatches)
     return schedule
 
 

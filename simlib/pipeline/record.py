@@ -61,7 +61,7 @@ def _bubbles(pipeline: Pipeline, times: Floats, recompute: Floats, end_time: flo
     useful = unlinked.copy()
     useful[INPUT_GRAD_TIME] -= recompute
     work = pipeline.schedule.microbatches * float(useful[FORWARD_TIME : WEIGHT_GRAD_TIME + 1].sum())
-    equal = np.repeat(useful.mean(axis=1, keepdims=True), pipeline.cells, axis=1)
+    equal = np.repeat(useful.mean(axis=1, keepdims=True), pipeline.virtual_stages, axis=1)
 
     def bubble(end: float) -> float:
         return pipeline.stages * end / work - 1 if work else 0.0
@@ -78,7 +78,10 @@ def _bubbles(pipeline: Pipeline, times: Floats, recompute: Floats, end_time: flo
 def _short_enough(pipeline: Pipeline) -> Pipeline:
     """Return the pipeline with fewer rounds of its steady state, if it has too many events to show."""
     schedule, period = pipeline.schedule, 2 * pipeline.stages
-    most = max(1, MOST_EVENTS // (3 * pipeline.cells * period)) * period + schedule.microbatches % period
+    most = (
+        max(1, MOST_EVENTS // (3 * pipeline.virtual_stages * period)) * period
+        + schedule.microbatches % period
+    )
     return (
         pipeline
         if schedule.microbatches <= most
@@ -87,7 +90,7 @@ def _short_enough(pipeline: Pipeline) -> Pipeline:
 
 
 def _events(pipeline: Pipeline, times: Floats, saved: Floats, static: Floats) -> list[Event]:
-    program, position = pipeline.program, pipeline.position
+    program, position = pipeline.program, pipeline.virtual_stage_of
     ends = pipeline.end_times(times)
     starts = ends - slot_times(position, times)[program.slot, 1]
     memory, events = static.tolist(), []

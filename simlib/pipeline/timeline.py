@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from simlib.pipeline.blocking import blocking_program_of
-from simlib.pipeline.live import Live, live_of, peak_activations
+from simlib.pipeline.in_flight import InFlight, in_flight_of, peak_activations
 from simlib.pipeline.order import (
     BACKWARD,
     FORWARD,
@@ -43,24 +43,24 @@ class Pipeline:
         """Whether a send holds both its stages. Otherwise it only delays the receiver."""
         self.stages = schedule.stages
         self.routes = schedule.routes()
-        copies, self.cells = self.routes.shape
-        self.runs = schedule.microbatches // copies
+        copies, self.virtual_stages = self.routes.shape
+        self.microbatches_per_chunk = schedule.microbatches // copies
         """The micro-batches that pass through each seat."""
-        self.position = np.empty(self.routes.size, np.int64)
+        self.virtual_stage_of = np.empty(self.routes.size, np.int64)
         """The position of the cell in each seat."""
-        self.position[self.routes] = np.arange(self.cells)
-        self.path: tuple[int, ...] = tuple((self.routes[0] % self.stages).tolist())
+        self.virtual_stage_of[self.routes] = np.arange(self.virtual_stages)
+        self.stage_of: tuple[int, ...] = tuple((self.routes[0] % self.stages).tolist())
         """The stage of each position, in the first copy of the model."""
 
     @property
-    def cells_by_stage(self) -> Ints:
+    def virtual_stages_by_stage(self) -> Ints:
         """[stage, chunk]: the positions that each stage holds."""
-        return self.position.reshape(-1, self.stages).T
+        return self.virtual_stage_of.reshape(-1, self.stages).T
 
     @property
     def linked(self) -> Floats:
         """1 for each cell whose output goes to another stage, and otherwise 0."""
-        return np.append(np.diff(self.path) != 0, False).astype(float)
+        return np.append(np.diff(self.stage_of) != 0, False).astype(float)
 
     @property
     def program(self) -> Program:
@@ -88,17 +88,17 @@ class Pipeline:
         return overlapped, f"blocking sends are not defined for {cause}, so this answer overlaps them"
 
     @cached_property
-    def live(self) -> Live:
-        return live_of(self.schedule)
+    def in_flight(self) -> InFlight:
+        return in_flight_of(self.schedule)
 
     def peak_activations(self, saved: Floats) -> Floats:
         """Return each stage's peak, given what a micro-batch leaves in each cell."""
-        return peak_activations(*self.live, self.position, saved)
+        return peak_activations(*self.in_flight, self.virtual_stage_of, saved)
 
     def end_times(self, times: Floats) -> Floats:
         """Return when each entry of the whole step's program ends."""
         program = self.program
-        return end_times(program.previous, program.producer, program.slot, self.position, times)
+        return end_times(program.previous, program.producer, program.slot, self.virtual_stage_of, times)
 
     def finish_times(self, times: Floats) -> Floats:
         """Return when each stage ends its last operation."""
@@ -107,7 +107,8 @@ class Pipeline:
         if shorter:
             gain = finish.max() - self._run(shorter[0], times).max()
             busiest = (
-                busy_times(times, self.position, self.stages, self.runs).max() / self.schedule.microbatches
+                busy_times(times, self.virtual_stage_of, self.stages, self.microbatches_per_chunk).max()
+                / self.schedule.microbatches
             )
             pace = max(busiest, gain / (longest.microbatches - shorter[0].microbatches))
             finish += (self.schedule.microbatches - longest.microbatches) * pace
@@ -119,7 +120,7 @@ class Pipeline:
         A longer one has settled into a steady pace, which two shorter runs measure.
         """
         microbatches, period = self.schedule.microbatches, 2 * self.stages
-        if microbatches <= max(EXACT_ROUNDS * self.stages, EXACT_OPERATIONS // (2 * self.cells)):
+        if microbatches <= max(EXACT_ROUNDS * self.stages, EXACT_OPERATIONS // (2 * self.virtual_stages)):
             return [self.schedule]
         return [
             replace(self.schedule, microbatches=rounds * period + microbatches % period) for rounds in (3, 7)
@@ -127,7 +128,9 @@ class Pipeline:
 
     def _run(self, schedule: Schedule, times: Floats) -> Floats:
         program = self._program(schedule)[0]
-        return end_times(program.previous, program.producer, program.slot, self.position, times)[program.last]
+        return end_times(program.previous, program.producer, program.slot, self.virtual_stage_of, times)[
+            program.last
+        ]
 
 
 @lru_cache(maxsize=16384)

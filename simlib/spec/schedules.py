@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 
 class ScheduleSpec(NamedTuple):
-    module: str
-    """The module whose class ``Order`` gives its operations. It is imported on first use."""
+    reference: str
+    """Its subclass of ``Schedule``, as "module:Class". The module is imported on first use."""
     chunks: int | None = 1
     """The chunks on each stage; None for two or more."""
     least_rounds: int = 0
@@ -17,14 +17,14 @@ class ScheduleSpec(NamedTuple):
 
 
 SCHEDULES = {
-    "1f1b": ScheduleSpec("simlib.pipeline.schedules.one_f_one_b"),
-    "interleaved": ScheduleSpec("simlib.pipeline.schedules.interleaved", chunks=None),
+    "1f1b": ScheduleSpec("simlib.pipeline.schedules.one_f_one_b:OneFOneB"),
+    "interleaved": ScheduleSpec("simlib.pipeline.schedules.interleaved:Interleaved", chunks=None),
     "interleaved_low_memory": ScheduleSpec(
-        "simlib.pipeline.schedules.low_memory", chunks=None, whole_rounds=True
+        "simlib.pipeline.schedules.low_memory:InterleavedLowMemory", chunks=None, whole_rounds=True
     ),
-    "gpipe": ScheduleSpec("simlib.pipeline.schedules.gpipe"),
-    "zb_h1": ScheduleSpec("simlib.pipeline.schedules.zb_h1"),
-    "zb_v": ScheduleSpec("simlib.pipeline.schedules.zb_v", chunks=2),
-    "dualpipe": ScheduleSpec("simlib.pipeline.schedules.dualpipe", least_rounds=2, two_way=True),
-    "dualpipe_v": ScheduleSpec("simlib.pipeline.schedules.dualpipe_v", chunks=2, least_rounds=2),
+    "gpipe": ScheduleSpec("simlib.pipeline.schedules.gpipe:GPipe"),
+    "zb_h1": ScheduleSpec("simlib.pipeline.schedules.zb_h1:ZeroBubbleH1"),
+    "zb_v": ScheduleSpec("simlib.pipeline.schedules.zb_v:ZeroBubbleV", chunks=2),
+    "dualpipe": ScheduleSpec("simlib.pipeline.schedules.dualpipe:DualPipe", least_rounds=2, two_way=True),
+    "dualpipe_v": ScheduleSpec("simlib.pipeline.schedules.dualpipe_v:DualPipeV", chunks=2, least_rounds=2),
 }

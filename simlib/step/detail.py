@@ -55,11 +55,13 @@ class StepDetail:
         plan = Plan(self.job)
         pipeline = plan.pipeline
         closing_s = plan.closing_s(pipeline.finish_times(plan.times_s))
-        layers = np.array(plan.counts)[pipeline.cells_by_stage].sum(axis=1)
+        layers = np.array(plan.counts)[pipeline.virtual_stages_by_stage].sum(axis=1)
         return [
             StageReport(
                 layers=int(layers[stage]),
-                time_s=breakdown_s((row[: len(TIME_PARTS)] * pipeline.runs).tolist(), closing_s),
+                time_s=breakdown_s(
+                    (row[: len(TIME_PARTS)] * pipeline.microbatches_per_chunk).tolist(), closing_s
+                ),
                 memory_gib=memory_gib(plan, stage),
             )
             for stage, row in enumerate(plan.stages)

@@ -185,7 +185,9 @@ class Phases:
 
     def _kinds(self, stage: int) -> list[int]:
         return [
-            block.kind for cell in self.plan.pipeline.cells_by_stage[stage] for block in self.blocks[cell]
+            block.kind
+            for cell in self.plan.pipeline.virtual_stages_by_stage[stage]
+            for block in self.blocks[cell]
         ]
 
 

@@ -35,7 +35,7 @@ class Plan:
         self.pipeline, self.stack, self.counts = pipeline, stack, _ = lay_out(job)
         self.cells = cell_table(job, stack, self.counts)
         links_s = link_times_s(
-            stack.pricer, pipeline.path, job.devices // layout.pp, stack.lowered.boundary_bytes
+            stack.pricer, pipeline.stage_of, job.devices // layout.pp, stack.lowered.boundary_bytes
         )
         costs = stack.pricer.costs
         self.times_s = link_cells(self.cells, links_s, costs.handoff_us * 1e-6, costs.overlap_exposed_share)
@@ -44,7 +44,7 @@ class Plan:
         )
         self.stages = sum_stages(
             self.cells,
-            pipeline.position,
+            pipeline.virtual_stage_of,
             layout.pp,
             window,
             stack.pricer.data_share,
@@ -56,7 +56,9 @@ class Plan:
 
     def closing_s(self, finish_s: Floats) -> tuple[float, float, float, float]:
         """Return the step's shares: the pipeline, the gradient sync, the optimizer and the fixed cost."""
-        pipeline_s, sync_s, optimizer_s = closing_s(self.stages, finish_s, self.pipeline.runs)
+        pipeline_s, sync_s, optimizer_s = closing_s(
+            self.stages, finish_s, self.pipeline.microbatches_per_chunk
+        )
         if twins := self.twin_sync():
             sync_s += self.stack.pricer.exchange_s(twins)
         return pipeline_s, sync_s, optimizer_s, self.stack.pricer.costs.step_ms * 1e-3
@@ -69,7 +71,7 @@ class Plan:
             params += float(owned_params)
         if not params:
             return None
-        ends = stage_pairs(0, self.pipeline.path[-1], job.devices // job.parallelism.pp)
+        ends = stage_pairs(0, self.pipeline.stage_of[-1], job.devices // job.parallelism.pp)
         return Exchange(Collective("all_reduce", params * job.framework.reduce_bytes), ends)
 
 
@@ -79,8 +81,8 @@ def lay_out(job: Job) -> tuple[Pipeline, Stack, tuple[int, ...]]:
     pipeline = pipeline_named(
         layout.schedule, layout.pp, layout.vpp, job.microbatches, not job.framework.p2p_overlap
     )
-    stack = stack_of(job, ends_together=pipeline.path[0] == pipeline.path[-1])
-    return pipeline, stack, layer_counts(layout.stages, layers, pipeline.path, stack.end_weights)
+    stack = stack_of(job, ends_together=pipeline.stage_of[0] == pipeline.stage_of[-1])
+    return pipeline, stack, layer_counts(layout.stages, layers, pipeline.stage_of, stack.end_weights)
 
 
 def layer_counts(

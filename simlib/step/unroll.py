@@ -122,7 +122,9 @@ class _Step:
         self.next_seat, self.previous_seat = dict(links), {after: before for before, after in links}
 
         passes = [
-            self.work(cell, kind) for cell in range(self.pipeline.cells) for kind in (FORWARD, BACKWARD)
+            self.work(cell, kind)
+            for cell in range(self.pipeline.virtual_stages)
+            for kind in (FORWARD, BACKWARD)
         ]
         count = plan.job.microbatches * sum(len(work.phases) + 1 for work in passes)
         if count > MAX_PHASES:
@@ -157,7 +159,7 @@ class _Step:
         return tuple(chain.nodes)
 
     def _run_pass(self, chain: _Chain, seat: int, kind: int, microbatch: int) -> None:
-        cell = int(self.pipeline.position[seat])
+        cell = int(self.pipeline.virtual_stage_of[seat])
         chain.run(f"{LETTERS[kind]}{microbatch}", self.work(cell, _UNFUSED.get(kind, kind)))
 
     def _passes(self, chain: _Chain, stage: int) -> None:

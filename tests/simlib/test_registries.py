@@ -49,7 +49,7 @@ def test_a_new_backend_is_simulated_and_searched(monkeypatch, run_cli):
 
 
 def test_a_new_schedule_is_simulated_and_searched(monkeypatch):
-    monkeypatch.setitem(SCHEDULES, "serial", ScheduleSpec("tests.toys.schedule"))
+    monkeypatch.setitem(SCHEDULES, "serial", ScheduleSpec("tests.toys.schedule:Serial"))
     job = job_of(devices=2, choices=(("pp", (2,)), ("recompute", ("none",))))
     serial, usual = (run(job, pp=2, schedule=name) for name in ("serial", "1f1b"))
     assert serial.unlaunchable is None and 1.7 < serial.step_time_s / usual.step_time_s < 2

@@ -3,6 +3,6 @@
 from simlib.pipeline.order import BACKWARD, FORWARD, Schedule, phases
 
 
-class Order(Schedule):
+class Serial(Schedule):
     def operations(self, stage):
         return phases(([FORWARD, BACKWARD], self.microbatches))

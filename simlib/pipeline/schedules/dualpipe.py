@@ -7,7 +7,7 @@ from simlib.pipeline.schedules.dualpipe_v import dual_order
 from simlib.spec.arrays import Ints
 
 
-class Order(Schedule):
+class DualPipe(Schedule):
     """A stage has a seat for each copy. Its chunk 0 serves the micro-batches from the nearer end."""
 
     splits_backward = True

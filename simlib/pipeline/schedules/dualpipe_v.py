@@ -10,7 +10,7 @@ B0, B1 = BACKWARD, KINDS + BACKWARD
 F0_AND_B1, F1_AND_B0 = [FUSED_FORWARD, KINDS + FUSED_BACKWARD], [KINDS + FUSED_FORWARD, FUSED_BACKWARD]
 
 
-class Order(VShape):
+class DualPipeV(VShape):
     def operations(self, stage: int) -> Ints:
         return dual_order(self.stages, stage, self.microbatches)
 

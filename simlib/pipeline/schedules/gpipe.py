@@ -4,7 +4,7 @@ from simlib.pipeline.order import BACKWARD, FORWARD, Schedule, phases
 from simlib.spec.arrays import Ints
 
 
-class Order(Schedule):
+class GPipe(Schedule):
     holds_every_microbatch = True
 
     def operations(self, stage: int) -> Ints:

@@ -8,7 +8,7 @@ from simlib.pipeline.order import BACKWARD, FORWARD, KINDS, Schedule, alternate
 from simlib.spec.arrays import Ints
 
 
-class Order(Schedule):
+class Interleaved(Schedule):
     """Micro-batches go round the chunks in groups of ``stages``.
 
     Megatron refuses a remainder. Here it joins the first group, as in SAPP-PPB.

@@ -1,8 +1,8 @@
 """MindSpore's interleaved schedule with less memory: a shorter warm-up, and so no slack for sends."""
 
-from simlib.pipeline.schedules import interleaved
+from simlib.pipeline.schedules.interleaved import Interleaved
 
 
-class Order(interleaved.Order):
+class InterleavedLowMemory(Interleaved):
     def warm_up(self, stage: int) -> int:
         return self.chunks * self.stages - stage - 1

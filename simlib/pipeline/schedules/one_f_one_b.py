@@ -1,8 +1,8 @@
 """1F1B (PipeDream-Flush, arXiv 2006.09503): stage s holds at most ``stages - s`` micro-batches."""
 
-from simlib.pipeline.schedules import interleaved
+from simlib.pipeline.schedules.interleaved import Interleaved
 
 
-class Order(interleaved.Order):
+class OneFOneB(Interleaved):
     def warm_up(self, stage: int) -> int:
         return self.stages - stage - 1

@@ -6,7 +6,7 @@ from simlib.pipeline.order import FORWARD, INPUT_GRAD, WEIGHT_GRAD, Schedule, al
 from simlib.spec.arrays import Ints
 
 
-class Order(Schedule):
+class ZeroBubbleH1(Schedule):
     splits_backward = True
 
     def operations(self, stage: int) -> Ints:

@@ -19,7 +19,7 @@ class VShape(Schedule):
         return np.concatenate([down, self.stages + down[::-1]])[np.newaxis]
 
 
-class Order(VShape):
+class ZeroBubbleV(VShape):
     def operations(self, stage: int) -> Ints:
         """Write the order for at least 2p - 1 micro-batches, and then drop what there is too much of."""
         later, planned = self.stages - stage, max(self.microbatches, 2 * self.stages - 1)

@@ -83,7 +83,7 @@ def test_other_schedules(case):
     pipeline = pipeline_named(
         given["schedule"], stages, SCHEDULES[given["schedule"]].chunks, given["microbatches"]
     )
-    ones = np.ones(pipeline.cells)
+    ones = np.ones(pipeline.virtual_stages)
     record = record_step(pipeline, np.outer([*passes, 0], ones), 0 * ones, ones, np.zeros(stages))
     by_stage = [[event for event in record.events() if event.stage == stage] for stage in range(stages)]
     assert (record.end_time, record.peak_memory) == (expected["end_time"], expected["peak_live_chunks"])

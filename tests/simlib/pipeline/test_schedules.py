@@ -26,9 +26,9 @@ def sizes(name, stages=(1, 2, 3, 4, 6), microbatches=(1, 2, 3, 4, 6, 8, 9, 12, 1
 
 def random_step(pipeline, seed=0):
     rng = np.random.default_rng(seed)
-    times = rng.uniform(0.1, 3, (TIME_ROWS, pipeline.cells))
+    times = rng.uniform(0.1, 3, (TIME_ROWS, pipeline.virtual_stages))
     times[LINK_TIME] *= pipeline.linked
-    saved = rng.uniform(0, 5, pipeline.cells)
+    saved = rng.uniform(0, 5, pipeline.virtual_stages)
     return times, record_step(pipeline, times, 0 * saved, saved, np.zeros(pipeline.stages))
 
 
@@ -42,9 +42,9 @@ def test_each_pass_runs_once_after_its_input_on_a_free_stage(name, blocking):
         for event in record.events():
             by_seat[event.chunk * p + event.stage, event.microbatch].append(event)
             by_stage[event.stage].append(event)
-        assert len(by_seat) == pipeline.cells * m
+        assert len(by_seat) == pipeline.virtual_stages * m
         assert all("".join(e.letter for e in events) in ("FB", "FIW") for events in by_seat.values())
-        for route, microbatch in product(pipeline.routes, range(pipeline.runs)):
+        for route, microbatch in product(pipeline.routes, range(pipeline.microbatches_per_chunk)):
             for link, (one, other) in zip(times[LINK_TIME], pairwise(route), strict=False):
                 earlier, later = by_seat[one, microbatch], by_seat[other, microbatch]
                 assert later[0].start >= earlier[0].end + link - 1e-9
@@ -72,7 +72,7 @@ def test_the_bubbles_add_up_and_equal_cells_have_no_imbalance(name):
         pipeline = pipeline_named(name, *size)
         bubbles = random_step(pipeline)[1].bubbles
         assert sum(bubbles.values()) == pytest.approx(2 * bubbles["real"]) and bubbles["communication"] > 0
-        ones = np.ones(pipeline.cells)
+        ones = np.ones(pipeline.virtual_stages)
         even = record_step(pipeline, np.outer([1.0, 1, 1, 0], ones), 0 * ones, ones, np.zeros(4)).bubbles
         assert even["real"] == pytest.approx(even["ideal"]) and even["ideal"] > 0
 

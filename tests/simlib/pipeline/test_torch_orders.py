@@ -48,13 +48,13 @@ def torch_orders(name, stages, microbatches):
 @pytest.mark.parametrize(("stages", "rounds"), [(2, 2), (3, 3), (4, 2), (8, 4)])
 def test_same_order(name, stages, rounds):
     pipeline = pipeline_named(name, stages, TORCH[name][1], stages * rounds)
-    ones = np.ones(pipeline.cells)
+    ones = np.ones(pipeline.virtual_stages)
     events = record_step(
-        pipeline, np.ones((TIME_ROWS, pipeline.cells)), 0 * ones, ones, np.zeros(stages)
+        pipeline, np.ones((TIME_ROWS, pipeline.virtual_stages)), 0 * ones, ones, np.zeros(stages)
     ).events()
     ours = [
         [
-            (e.letter, pipeline.position[e.chunk * stages + stage], e.microbatch)
+            (e.letter, pipeline.virtual_stage_of[e.chunk * stages + stage], e.microbatch)
             for e in events
             if e.stage == stage
         ]

@@ -14,7 +14,7 @@ from simlib.spec.arrays import Floats, Ints
 from simlib.spec.compiling import compiled
 
 
-class Live(NamedTuple):
+class InFlight(NamedTuple):
     """One row for each moment worth checking."""
 
     stage: Ints
@@ -22,22 +22,22 @@ class Live(NamedTuple):
     """[row, chunk]: micro-batches between their forward and the end of their backward."""
 
 
-def live_of(schedule: Schedule) -> Live:
+def in_flight_of(schedule: Schedule) -> InFlight:
     """Return the moments of a schedule. Its steady state repeats, so a few rounds show them all."""
     period = 2 * schedule.stages
     shown = min(schedule.microbatches, 2 * period + schedule.microbatches % period)
     live = _live_in_full(replace(schedule, microbatches=shown))
     if schedule.holds_every_microbatch:
-        return Live(live.stage, live.counts * (schedule.microbatches / shown))
+        return InFlight(live.stage, live.counts * (schedule.microbatches / shown))
     return live
 
 
 @lru_cache(maxsize=8192)
-def _live_in_full(schedule: Schedule) -> Live:
+def _live_in_full(schedule: Schedule) -> InFlight:
     orders = [schedule.operations(stage) for stage in range(schedule.stages)]
     bounds = np.cumsum([0, *map(len, orders)])
     keys = _chunk_keys(schedule.routes().size // schedule.stages)
-    return Live(*_corners(np.concatenate(orders, dtype=np.int32), bounds, keys))
+    return InFlight(*_corners(np.concatenate(orders, dtype=np.int32), bounds, keys))
 
 
 @lru_cache
