@@ -56,12 +56,12 @@ def parse_json(path: Path, text: str, line: int = 1, object_hook: Callable[[Any]
         ) from None
 
 
-def read_yaml(path: Path, loader: type[yaml.SafeLoader] = yaml.SafeLoader) -> dict[Any, Any]:
+def read_yaml(path: Path, load: Callable[[str], Any] = yaml.safe_load) -> dict[Any, Any]:
     """Return a file's keys and values, or name the line that is at fault."""
     text = read_text(path)
     try:
         _check_shape(path, text)
-        return yaml.load(text, loader) or {}
+        return load(text) or {}
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(f"{path}, line {line}: {error.problem!s:.200}; mend the YAML there") from None

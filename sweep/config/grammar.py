@@ -44,7 +44,7 @@ def read_values(key: str, text: str, names: tuple[str, ...] = ()) -> tuple[Any, 
     override = _parse(key, text)
     if not override.is_sweep_override():
         return (override.value(),)
-    if isinstance(sweep := override._value, Glob):
+    if isinstance(sweep := override.value(), Glob):
         return tuple(sweep.filter(list(names)))
     if not override.is_discrete_sweep():
         raise InputError(f"{key}={text:.80}: a grid takes a,b,c or range(start,stop,step)")
@@ -53,7 +53,16 @@ def read_values(key: str, text: str, names: tuple[str, ...] = ()) -> tuple[Any, 
     ):
         raise InputError(f"{key}={text:.80}: a range takes finite numbers, and its step cannot be 0")
     values = islice(override.sweep_iterator(Transformer.identity), MAX_GRID_POINTS + 1)
-    return tuple(Override._convert_value(value) for value in values)
+    return tuple(map(_unquoted, values))
+
+
+def _unquoted(value: Any) -> Any:
+    """Return a sweep's element with plain strings in place of the parser's quoted ones."""
+    if isinstance(value, list):
+        return [_unquoted(item) for item in value]
+    if isinstance(value, dict):
+        return {_unquoted(key): _unquoted(item) for key, item in value.items()}
+    return value.text if isinstance(value, QuotedString) else value
 
 
 def read_texts(key: str, text: str, *, sweep: bool) -> tuple[Any, ...]:

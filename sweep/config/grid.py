@@ -65,6 +65,8 @@ def launch(primary: str, arguments: Arguments, folder: Path, job: Callable[[int]
     for key, values in arguments.axes.items():
         words.append(f"{'' if key in GROUPS else '++'}{key}={','.join(map(literal, values))}")
     with hydra_session():
+        # This object's class is private to Hydra. The only public way into a multirun is `@hydra.main`,
+        # which takes its words from sys.argv and exits the process on an error.
         hydra = GlobalHydra.instance().hydra
         assert hydra is not None
         try:

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import cast
 
 from omegaconf import OmegaConf
-from omegaconf._utils import get_yaml_loader
 from omegaconf.errors import OmegaConfBaseException
 
 from simlib.formats import text
@@ -14,8 +13,11 @@ from sweep.config.tree import Tree
 
 def read_yaml(path: Path) -> Tree:
     """Return a file's keys and values, or name the line that is at fault."""
-    tree = text.read_yaml(path, get_yaml_loader())
-    try:
-        return cast(Tree, OmegaConf.to_container(OmegaConf.create(tree)))
-    except (OmegaConfBaseException, RecursionError) as error:
-        raise InputError(f"{path}: {str(error).splitlines()[0]}") from None
+
+    def load(content: str) -> Tree:
+        try:
+            return cast(Tree, OmegaConf.to_container(OmegaConf.create(content)))
+        except (OmegaConfBaseException, RecursionError) as error:
+            raise InputError(f"{path}: {str(error).splitlines()[0]}") from None
+
+    return text.read_yaml(path, load)
