@@ -21,8 +21,8 @@ from benchmarks.readers.writers import (
     save,
 )
 from simlib.formats.embedding.examples import ExampleReader, read_table_sizes
-from simlib.formats.launch.megatron_args import MAX_LOG_BYTES, parse_flags
-from simlib.formats.launch.megatron_job import job_keys
+from simlib.formats.launch.megatron.reader import READER
+from simlib.formats.launch.trainer import MAX_LOG_BYTES
 from simlib.formats.measured.nccl import read_log
 from simlib.formats.models import deepflow, hugging_face
 from simlib.formats.stages import assignment, mindformers, sapp
@@ -55,7 +55,7 @@ def measurements(path: Path) -> object:
 
 
 def flags(path: Path) -> object:
-    return job_keys(parse_flags(path, read_text(path, MAX_LOG_BYTES)), False)
+    return READER.read(path, read_text(path, MAX_LOG_BYTES))
 
 
 def stages(form: Any) -> Callable[[Path], object]:

@@ -1,6 +1,7 @@
 # Megatron-Core 0.20 with Transformer Engine, and NeMo on top of it.
 name: megatron
 launch:
+  trainer: megatron
   cp_needs_flash: true
   padded_sequence: false
   splits: [RC]

@@ -3,6 +3,7 @@ name: mindspeed
 reuse_fp32_param: true # --reuse-fp32-param
 selective: [attention, norm, activation, expert_activation]
 launch:
+  trainer: mindspeed
   cr_overlap: false
   cp_needs_flash: true
   overlap_with_etp: false

@@ -6,6 +6,7 @@ gradient_bytes: 2 # with the weights, 16 bytes a parameter as in FSDP
 pass_reduce_bytes: 4
 vocab_multiple: 1
 launch:
+  trainer: torchtitan
   paired_shards: true
   split_mtp: false
   padded_sequence: false

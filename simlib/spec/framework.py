@@ -77,6 +77,8 @@ class MemoryCosts:
 class LaunchRules:
     """The layouts that the framework's own argument checks accept."""
 
+    trainer: str | None = None
+    """The trainer whose own rules, which are code in its module, hold as well as these."""
     splits: tuple[Split, ...]
     least_cr_degree: Count
     cr_overlap: bool

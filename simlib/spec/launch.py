@@ -1,8 +1,18 @@
-"""What a framework cannot launch, among valid layouts. The groups are those of ``rules``."""
+"""What a framework cannot launch, among valid layouts. The levels are those of ``rules``.
 
-from collections.abc import Callable
+The rules here are switched by the ``framework.launch`` keys, which any framework may set. A trainer's module
+may add rules of its own, and those hold wherever ``framework.launch.trainer`` names it.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from importlib import import_module
 
 from simlib.spec.job import Job
+from simlib.spec.trainers import trainer_module
+
+LaunchRule = Callable[[Job], str | None]
+"""Says why a job's layout cannot be launched, or returns None if it can."""
 
 
 def shape_obstacle(job: Job) -> str | None:
@@ -77,7 +87,7 @@ def pipeline_obstacle(job: Job) -> str | None:
     if layout.schedule in rules.bare_schedules and (
         layout.kp1 > 1 or job.model.tied_embeddings or not _is_even(job)
     ):
-        return f"its schedule={layout.schedule} needs kp1=1, untied embeddings and equal cells"
+        return f"its schedule={layout.schedule} needs kp1=1, untied embeddings and equal virtual stages"
     if (
         rules.whole_rounds
         and layout.vpp > 1
@@ -90,7 +100,7 @@ def pipeline_obstacle(job: Job) -> str | None:
     if not rules.short_pipeline and job.microbatches < layout.pp:
         return f"pp={layout.pp} needs as many micro-batches, and there are {job.microbatches}"
     if not rules.uneven_stages and not _is_even(job):
-        return "it needs the same number of layers in every cell"
+        return "it needs the same number of layers in every virtual stage"
     return None
 
 
@@ -121,13 +131,38 @@ def state_obstacle(job: Job) -> str | None:
     return None
 
 
-OBSTACLES: dict[str, Callable[[Job], str | None]] = {
-    "shape": shape_obstacle,
-    "experts": experts_obstacle,
-    "batch": batch_obstacle,
-    "pipeline": pipeline_obstacle,
-    "state": state_obstacle,
+@cache
+def _trainer_rules(module: str) -> Mapping[str, LaunchRule]:
+    rules: Mapping[str, LaunchRule] = import_module(module).TRAINER.launch_rules
+    if unknown := rules.keys() - OBSTACLES.keys():
+        raise ValueError(f"{module} has launch rules for {sorted(unknown)}: the levels are {list(OBSTACLES)}")
+    return rules
+
+
+def _with_trainer_rule(level: str, keyed_rule: LaunchRule) -> LaunchRule:
+    """Return a rule that asks ``keyed_rule``, and then the rule that the job's trainer has at this level."""
+
+    def obstacle(job: Job) -> str | None:
+        text, trainer = keyed_rule(job), job.framework.launch.trainer
+        if text or trainer is None:
+            return text
+        own_rule = _trainer_rules(trainer_module(trainer)).get(level)
+        return own_rule(job) if own_rule else None
+
+    return obstacle
+
+
+OBSTACLES: dict[str, LaunchRule] = {
+    level: _with_trainer_rule(level, rule)
+    for level, rule in {
+        "shape": shape_obstacle,
+        "experts": experts_obstacle,
+        "batch": batch_obstacle,
+        "pipeline": pipeline_obstacle,
+        "state": state_obstacle,
+    }.items()
 }
+"""The launch rules of each level. They read only the knobs that the search has chosen by that level."""
 
 
 def launch_obstacle(job: Job) -> str | None:

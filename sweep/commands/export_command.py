@@ -3,7 +3,7 @@
 import warnings
 
 import simlib
-from simlib.formats.launch.targets import TARGETS, target_named
+from simlib.formats.launch.targets import target_named, targets
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job
 from simlib.spec.result import FORMAT_VERSION, Result
@@ -23,8 +23,8 @@ from sweep.tracking import open_run
 def run(arguments: Arguments) -> None:
     request = load_request(Keys, _with_framework(arguments))
     job, name = request.job, request.keys.to or request.job.framework.name
-    if request.keys.to is None and name not in TARGETS:
-        raise InputError(f"framework={name} has no launch file: set to= to one of {', '.join(TARGETS)}")
+    if request.keys.to is None and name not in targets():
+        raise InputError(f"framework={name} has no launch file: set to= to one of {', '.join(targets())}")
     result = simlib.simulate(job)
     if result.status == "invalid":
         raise InputError(result.reason)
@@ -40,11 +40,11 @@ def run(arguments: Arguments) -> None:
     with open_run(request.keys.tracking, f"export to {name} {job_title(job)}", {}) as tracked:
         tracked.log_entry(entry, folder)
     if request.keys.format == "json":
-        record = {"format_version": FORMAT_VERSION, "to": name, "version": TARGETS[name].version}
+        record = {"format_version": FORMAT_VERSION, "to": name, "version": target_named(name).version}
         args = {"args": exported.args} if exported.args else {}
         print_json(record | {"files": [str(path) for path in paths]} | args)
     else:
-        if TARGETS[name].framework:
+        if target_named(name).framework:
             print(*exported.files.values(), sep="\n", end="")
         names = [path.name for path in paths if path.suffix != ".et"]
         names += [f"{len(paths) - len(names)} Chakra traces"] * (len(names) < len(paths))
@@ -64,7 +64,7 @@ def _with_framework(arguments: Arguments) -> Arguments:
 
 
 def _warn(job: Job, result: Result, name: str) -> None:
-    preset, placement = TARGETS[name].framework, result.parallelism.placement
+    preset, placement = target_named(name).framework, result.parallelism.placement
     if result.status == "oom":
         warnings.warn(f"this layout is predicted to run out of memory: {result.reason}", stacklevel=1)
     if preset and preset != job.framework.name:

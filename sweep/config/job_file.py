@@ -1,6 +1,7 @@
-"""What ``job=`` names: a ``job.yaml``, which holds everything that repeats a run, or a trainer's flags."""
+"""What ``job=`` names: a ``job.yaml``, which holds everything that repeats a run, or a trainer's file."""
 
 import hashlib
+import re
 import warnings
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -10,10 +11,8 @@ from typing import Any
 
 import yaml
 
-from simlib.formats.launch.megatron_args import MAX_LOG_BYTES, Flags, parse_flags
-from simlib.formats.launch.megatron_flags import COUNTS
-from simlib.formats.launch.megatron_job import REQUIRED, job_keys
-from simlib.formats.text import read_text
+from simlib.formats.launch.trainer import MAX_LOG_BYTES, reader_under, readers, trainer_of
+from simlib.formats.text import MAX_BYTES, read_text
 from simlib.spec.errors import InputError
 from sweep.config.keys import RESULT_FILE
 from sweep.config.schema import validate
@@ -21,6 +20,7 @@ from sweep.config.tree import Tree, assign
 from sweep.config.yaml_file import read_yaml
 
 FORMAT_VERSION = 1
+_VERSION_LINE = re.compile(r"^format_version\b", re.MULTILINE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,33 +56,58 @@ def yaml_text(sections: Tree) -> str:
     return yaml.safe_dump(sections, sort_keys=False, allow_unicode=True)
 
 
-def read_flags(path: Path) -> Flags | None:
-    """Return the flags in a trainer's log or script; None for a job file of our own."""
-    if path.is_dir() or path.suffix.lower() in (".yaml", ".yml"):
+@dataclass(frozen=True)
+class TrainerFile:
+    """A file that a trainer has recognised. It is read later, once the job's framework is known."""
+
+    path: Path
+    text: str
+    trainer: str
+
+    @property
+    def presets(self) -> dict[str, str]:
+        return dict(readers()[self.trainer].presets)
+
+    def sections(self, framework: str, given: Collection[str]) -> Tree:
+        """Return the sections that the file sets, and warn of what it leaves open or we do not model.
+
+        ``given`` are the keys and presets on the command line, which may supply what the file lacks.
+        """
+        path = self.path
+        reading = reader_under(framework, self.trainer).read(path, self.text)
+        for key, setting in reading.missing.items():
+            if key not in given and key.partition(".")[0] not in given:
+                raise InputError(f"{path} has no {setting}: add it, or set {key}=...")
+        if "devices" not in reading.keys and "devices" not in given:
+            warnings.warn(f"{path} does not say how many devices it runs on: set devices=", stacklevel=1)
+        for warning in reading.warnings:
+            warnings.warn(warning, stacklevel=1)
+        sections: Tree = {}
+        for key, value in reading.keys.items():
+            assign(sections, key, value)
+        return sections
+
+
+def trainer_file(path: Path) -> TrainerFile | None:
+    """Return the file with the trainer that recognises it, or None if it is to be read as a job.yaml.
+
+    Trainers have YAML files too, so ours is told by its ``format_version``. YAML that no trainer recognises
+    is also taken for ours, since ``read_job`` can then name what is wrong with it.
+    """
+    if path.is_dir():
         return None
     if path.name == RESULT_FILE:
         raise InputError(f"job={path} is an answer: name the job.yaml beside it, or its folder")
-    text = read_text(path, MAX_LOG_BYTES)
-    return None if text.startswith("format_version") else parse_flags(path, text)
-
-
-def flag_sections(flags: Flags, framework: str, given: Collection[str]) -> Tree:
-    """Return the sections that the flags set, and list the flags that set none.
-
-    ``given`` are the keys and presets on the command line.
-    """
-    keys = job_keys(flags, flags.is_mindspeed or framework == "mindspeed")
-    for key in REQUIRED:
-        if key not in keys and key not in given and key.partition(".")[0] not in given:
-            raise InputError(f"{flags.path} has no {COUNTS[key]}: add it, or set {key}=...")
-    if "devices" not in keys and "devices" not in given:
-        warnings.warn(f"{flags.path} does not say how many devices it runs on: set devices=", stacklevel=1)
-    if unread := flags.unread():
-        warnings.warn(f"{flags.path}: not modelled: {' '.join(unread)}", stacklevel=1)
-    sections: Tree = {}
-    for key, value in keys.items():
-        assign(sections, key, value)
-    return sections
+    is_yaml = path.suffix.lower() in (".yaml", ".yml")
+    text = read_text(path, MAX_BYTES if is_yaml else MAX_LOG_BYTES)
+    if _VERSION_LINE.search(text) if is_yaml else _VERSION_LINE.match(text):
+        return None
+    if trainer := trainer_of(path, text):
+        return TrainerFile(path, text, trainer)
+    if is_yaml:
+        return None
+    known = "; or ".join(reader.reads for reader in readers().values())
+    raise InputError(f"{path} is no job.yaml, and no trainer's file: give {known}")
 
 
 def read_job(path: Path) -> tuple[Tree, Origin]:

@@ -1,16 +1,16 @@
-"""From arguments to a command's keys: presets, then the ``job=`` file, then ``key=value`` words."""
+"""From arguments to a command's keys. ``PRECEDENCE`` lists the sources of values, in order."""
 
 import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from simlib.formats.launch.megatron_args import Flags
 from simlib.formats.models.deepflow import read_hardware
 from simlib.spec.errors import InputError
 from sweep.config.arguments import Arguments
-from sweep.config.job_file import flag_sections, read_flags, read_job, sha256_of
+from sweep.config.job_file import TrainerFile, read_job, sha256_of, trainer_file
 from sweep.config.keys import CommandKeys, JobKeys
+from sweep.config.old_frameworks import name_trainer
 from sweep.config.presets import GROUPS, Composed, compose, own_files, preset_files, resolve
 from sweep.config.schema import ALIASES, HARDWARE_FILE, key_types, validate
 from sweep.config.tree import Tree, assign, flatten
@@ -29,9 +29,92 @@ class Layered:
     sha256: dict[str, str]
     """Of each of the user's files that went into the values."""
     baseline: Tree = field(default_factory=dict)
-    """The knobs of a trainer's flags, where a search is free to change them."""
+    """The knobs of a trainer's file, where a search is free to change them."""
     preset_values: Tree | None = None
     """By key, what the presets alone give; None if an experiment has changed them."""
+
+
+@dataclass(frozen=True)
+class _JobFile:
+    """What ``job=`` names: the sections of a job.yaml, or a trainer's file, or nothing."""
+
+    sections: Tree = field(default_factory=dict)
+    trainer_file: TrainerFile | None = None
+    presets: dict[str, str] = field(default_factory=dict)
+    """Those that the file names or implies, and that still exist."""
+    sha256: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Merge:
+    """What the sources read, and the values that they have set so far."""
+
+    arguments: Arguments
+    is_search: bool
+    composed: Composed
+    job: _JobFile
+    tree: Tree = field(default_factory=dict)
+    sha256: dict[str, str] = field(default_factory=dict)
+    baseline: Tree = field(default_factory=dict)
+
+
+def _from_presets(merge: _Merge) -> None:
+    """Take the command's defaults, its presets and an experiment, which Hydra has merged in that order."""
+    composed = merge.composed
+    merge.tree.update(composed.tree)
+    merge.sha256.update({str(path): sha256_of(path) for path in composed.files})
+    for path, is_read in own_files(composed.presets, merge.arguments.config_dirs).items():
+        if not is_read:
+            warnings.warn(f"{path} is ignored: another preset has its name, so rename it", stacklevel=1)
+
+
+def _from_job_yaml(merge: _Merge) -> None:
+    """Take each section of a job.yaml, unless the command line names a preset for it."""
+    for name, section in merge.job.sections.items():
+        if name in merge.arguments.presets:
+            continue
+        # Those two are merged, so that a constant which the file's release lacked stays the preset's.
+        if name not in ("hardware", "framework"):
+            merge.tree.pop(name, None)
+        assign(merge.tree, str(name), section)
+
+
+def _from_trainer_file(merge: _Merge) -> None:
+    """Take a trainer's settings, but for a model or a layout whose preset the command line names.
+
+    A search is free to change the layout, so there the knobs go to the baseline.
+    """
+    if merge.job.trainer_file is None:
+        return
+    sections = merge.job.trainer_file.sections(merge.tree["framework"]["name"], merge.arguments.values)
+    for name, section in sections.items():
+        if name == "parallelism" and merge.is_search:
+            merge.baseline.update(section)
+        elif name not in ("model", "parallelism") or name not in merge.arguments.presets:
+            if name == "model":
+                merge.tree.pop(name, None)
+            assign(merge.tree, name, section)
+
+
+def _from_hardware_file(merge: _Merge) -> None:
+    """Take the DeepFlow file that ``hardware.deepflow`` names, in an earlier source or as a key."""
+    if named := (flatten(merge.tree) | merge.arguments.values).get(HARDWARE_FILE):
+        merge.tree["hardware"].pop(HARDWARE_FILE.partition(".")[2], None)
+        path = Path(str(named)).expanduser().absolute()
+        for key, value in read_hardware(path).items():
+            assign(merge.tree, f"hardware.{key}", value)
+        merge.sha256[str(path)] = sha256_of(path)
+
+
+def _from_command_line(merge: _Merge) -> None:
+    """Take the ``key=value`` words."""
+    for key, value in merge.arguments.values.items():
+        if key not in GROUPS and key != HARDWARE_FILE:
+            assign(merge.tree, key, value)
+
+
+PRECEDENCE = (_from_presets, _from_job_yaml, _from_trainer_file, _from_hardware_file, _from_command_line)
+"""The sources of a command's values. Each overrides those before it."""
 
 
 def load_keys(schema: type[K], arguments: Arguments) -> K:
@@ -51,40 +134,22 @@ def layer(schema: type[CommandKeys], arguments: Arguments) -> Layered:
             "A number takes a decimal point, and no comma"
         )
     is_search = issubclass(schema, JobKeys) and schema.takes_choices
-    saved, presets, sha256, flags = _saved_job(arguments, is_search)
-    presets |= arguments.presets
+    job = _job_file(arguments, is_search)
+    presets = job.presets | arguments.presets
     composed = _with_default_framework(schema, presets, arguments)
-    sha256 |= {str(path): sha256_of(path) for path in composed.files}
-    for path, is_read in own_files(composed.presets, arguments.config_dirs).items():
-        if not is_read:
-            warnings.warn(f"{path} is ignored: another preset has its name, so rename it", stacklevel=1)
-
+    name_trainer(composed.tree)
     preset_values = None if "experiment" in presets else flatten(composed.tree)
-    tree = composed.tree
-    for name in (name for name in saved if name not in arguments.presets):
-        # Those two are merged, so that a constant which the file's release lacked stays the preset's.
-        if name not in ("hardware", "framework"):
-            tree.pop(name, None)
-        assign(tree, str(name), saved[name])
+    merge = _Merge(arguments, is_search, composed, job, sha256=dict(job.sha256))
+    for source in PRECEDENCE:
+        source(merge)
+        _rename_aliases(merge.tree)
     # An experiment or a job file may also hold the section of another command.
-    tree = {name: value for name, value in tree.items() if name in key_types(schema) or name not in GROUPS}
-    baseline = _merge_flags(tree, flags, arguments, is_search) if flags else {}
-    _rename_aliases(tree)
-    if named := (flatten(tree) | arguments.values).get(HARDWARE_FILE):
-        tree["hardware"].pop(HARDWARE_FILE.partition(".")[2], None)
-        path = Path(str(named)).expanduser().absolute()
-        for key, value in read_hardware(path).items():
-            assign(tree, f"hardware.{key}", value)
-        sha256[str(path)] = sha256_of(path)
-    for key, value in arguments.values.items():
-        if key not in GROUPS and key != HARDWARE_FILE:
-            assign(tree, key, value)
-    _rename_aliases(tree)
-    tree = resolve(tree)
+    foreign = GROUPS - key_types(schema).keys()
+    tree = resolve({name: value for name, value in merge.tree.items() if name not in foreign})
     for key, value in flatten(tree).items():
         if Path in key_types(schema).get(key, ()) and isinstance(value, str):
             assign(tree, key, str(Path(value).expanduser().absolute()))
-    return Layered(tree, composed.presets, sha256, baseline, preset_values)
+    return Layered(tree, composed.presets, merge.sha256, merge.baseline, preset_values)
 
 
 def _with_default_framework(
@@ -103,46 +168,28 @@ def _with_default_framework(
     return compose(schema.primary, presets | {"framework": default}, arguments.config_dirs)
 
 
-def _merge_flags(tree: Tree, flags: Flags, arguments: Arguments, is_search: bool) -> Tree:
-    """Put a trainer's flags into the tree. For a search, return their knobs instead, as its baseline."""
-    sections = flag_sections(flags, tree["framework"]["name"], arguments.values)
-    model, knobs = sections.pop("model"), sections.pop("parallelism")
-    if "model" not in arguments.presets:
-        tree["model"] = model
-    if not is_search and "parallelism" not in arguments.presets:
-        sections["parallelism"] = knobs
-    for name, section in sections.items():
-        assign(tree, name, section)
-    return dict(knobs) if is_search else {}
-
-
-def _saved_job(
-    arguments: Arguments, is_search: bool
-) -> tuple[Tree, dict[str, str], dict[str, str], Flags | None]:
-    """Return the ``job=`` file's sections, its presets that still exist, its hashes, and its flags."""
+def _job_file(arguments: Arguments, is_search: bool) -> _JobFile:
+    """Open what ``job=`` names. That comes before composing, since the file may choose presets."""
     if arguments.values.get("job") is None:
-        return {}, {}, {}, None
+        return _JobFile()
     if "experiment" in arguments.values:
         raise InputError("job= and experiment= each set the whole job: give one of them")
     path = Path(arguments.values["job"]).expanduser()
     if not is_search and (path / "best").is_dir():  # a search's own job has no layout
         path /= "best"
-    if flags := read_flags(path):
+    if file := trainer_file(path):
         if not any(key.partition(".")[0] == "hardware" for key in arguments.values):
             warnings.warn(f"{path} names no hardware, so the default is taken: set hardware=", stacklevel=1)
-        return (
-            {},
-            {"model": "transformer"} | ({"framework": "mindspeed"} if flags.is_mindspeed else {}),
-            {},
-            flags,
-        )
+        return _JobFile(trainer_file=file, presets=file.presets)
     sections, origin = read_job(path)
     presets = {
         group: name
         for group, name in origin.presets.items()
         if name in preset_files(group, arguments.config_dirs)
     }
-    return sections, presets, dict(origin.sha256), None
+    if "framework" not in presets:  # the default framework stands in, and its trainer may be another
+        name_trainer(sections)
+    return _JobFile(sections, presets=presets, sha256=origin.sha256)
 
 
 def _rename_aliases(tree: Tree) -> None:

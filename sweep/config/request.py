@@ -41,7 +41,8 @@ class Request(Generic[K]):
     """The arguments that give this job, less its layout."""
     budget: Budget
     baseline: Parallelism | None = None
-    """For a search, the layout that a trainer's flags in ``job=`` run today."""
+    """For a search, the layout that a trainer's file in ``job=`` runs today."""
+    config_dirs: tuple[Path, ...] = ()
 
     def overrides(self, layout: Parallelism) -> tuple[str, ...]:
         """Return the arguments that make ``simulate`` run this job under a layout."""
@@ -118,7 +119,8 @@ def load_request(schema: type[K], arguments: Arguments) -> Request[K]:
     }
     keys.check()
     keys.spare(map(Path, sha256 := layered.sha256 | inputs))
-    return Request(keys, job, knobs, presets, sha256, words, budget_of(keys, presets["hardware"]), baseline)
+    budget = budget_of(keys, presets["hardware"])
+    return Request(keys, job, knobs, presets, sha256, words, budget, baseline, arguments.config_dirs)
 
 
 def _routing(keys: RoutingKeys, experts: int) -> Routing:

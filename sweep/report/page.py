@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from simlib.formats.launch.launcher import SCRIPT
-from simlib.formats.launch.targets import TARGETS
+from simlib.formats.launch.targets import targets
 from sweep.files import column_names, write_text
 from sweep.report.artifacts import write_step
 from sweep.report.explanation import compare, duration, why_not_fastest
@@ -93,7 +93,7 @@ def write_report(
 
 def _export_command(winner: Entry) -> str | None:
     """A grid writes no launch file. Return the command that does, if the winner's trainer can run it."""
-    trainers = {f"framework={target.framework}" for target in TARGETS.values()}
+    trainers = {f"framework={target.framework}" for target in targets().values()}
     if winner.result.unlaunchable or trainers.isdisjoint(winner.overrides):
         return None
     return f"# This writes {SCRIPT}:\n{shlex.join(['shardsweep', 'export', *winner.overrides])}"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import simlib
 from simlib.formats.launch.launcher import SCRIPT
-from simlib.formats.launch.targets import TARGETS
+from simlib.formats.launch.targets import targets
 from simlib.spec.errors import InputError
 from simlib.spec.result import FORMAT_VERSION, Result
 from sweep.config.keys import RESULT_FILE
@@ -140,7 +140,7 @@ class SearchReport:
     def _write_launch(self, folder: Path) -> str | None:
         """Write the launch files and return their text, if the job's framework is a target."""
         name, result = self.request.job.framework.name, self._to_launch
-        if name not in TARGETS:
+        if name not in targets():
             return None
         try:
             if result is None:

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import simlib
 import sweep
-from simlib.formats.launch.targets import TARGETS
+from simlib.formats.launch.targets import targets
 from simlib.formats.traces.registry import FORMATS
 from simlib.spec.schedules import SCHEDULES
 from sweep.commands import COMMANDS
@@ -63,7 +63,7 @@ STORED = [
 ]
 DATABASES = ("mlflow", "studies")
 REGISTRIES = {
-    "to": TARGETS,
+    "to": targets(),
     "trace_format": FORMATS,
     "schedule": SCHEDULES,
     "parallelism.schedule": SCHEDULES,

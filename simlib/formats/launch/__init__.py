@@ -1,1 +1,1 @@
-"""A job as another tool's input, and a trainer's flags as a job."""
+"""A job as another tool's input, and a trainer's files as a job."""

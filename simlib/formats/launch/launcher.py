@@ -23,6 +23,8 @@ class Export:
 
 @dataclass(frozen=True, kw_only=True)
 class Target:
+    """How ``export`` writes a job for one program."""
+
     version: str
     """The release or commit whose source the files follow."""
     write: Callable[[Job], Export]
@@ -45,8 +47,8 @@ def transformer_of(job: Job, expressible: Collection[str]) -> Transformer:
     return model
 
 
-def redone_modules(job: Job, model: Transformer) -> list[Module]:
-    """Return the modules that selective recomputation redoes in this model, if the job uses it."""
+def recomputed_modules(job: Job, model: Transformer) -> list[Module]:
+    """Return the modules of this model that are recomputed, if the job's recomputation is selective."""
     if job.parallelism.recompute != "selective":
         return []
     is_absent = {
@@ -59,7 +61,8 @@ def redone_modules(job: Job, model: Transformer) -> list[Module]:
     return [module for module in job.framework.selective if not is_absent.get(module)]
 
 
-def cell_layers(job: Job) -> tuple[int, ...]:
+def virtual_stage_layers(job: Job) -> tuple[int, ...]:
+    """Return the number of layers in each of the pp·vpp virtual stages, in the model's order."""
     stages = job.parallelism.stages
     assert not isinstance(stages, str), "a target takes the layout of a Result"
     return stages

@@ -1,10 +1,19 @@
-"""A job as the flags of MindSpeed-LLM's pretrain_gpt.py."""
+"""MindSpeed-LLM, whose pretrain_gpt.py takes Megatron's flags and more of its own."""
 
+import re
 from collections.abc import Iterator
+from pathlib import Path
 
-from simlib.formats.launch import megatron_flags as table
-from simlib.formats.launch.launcher import Export, Target, cell_layers, redone_modules, transformer_of
-from simlib.formats.launch.megatron_core import (
+from simlib.formats.launch.launcher import (
+    Export,
+    Target,
+    recomputed_modules,
+    transformer_of,
+    virtual_stage_layers,
+)
+from simlib.formats.launch.megatron import flag_names as table
+from simlib.formats.launch.megatron.args import Flags, holds_flags, parse_flags
+from simlib.formats.launch.megatron.common_writer import (
     MODEL_FIELDS,
     SWITCHES,
     Flag,
@@ -12,12 +21,46 @@ from simlib.formats.launch.megatron_core import (
     common_flags,
     stage_flags,
 )
+from simlib.formats.launch.megatron.reader import Keys, as_reading, common_keys
+from simlib.formats.launch.trainer import Reader, Reading, Trainer
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job
 from simlib.spec.transformer import Transformer
 
 VERSION = "MindSpeed-LLM (commit c77308a) with MindSpeed (028de58), on Megatron core 0.12.1"
 _SPECS = "mindspeed_llm.tasks.models.spec"
+_OWN_FLAGS = re.compile(
+    r"--(tp-2d|use-fused-(rmsnorm|swiglu|rotary-pos-emb)|reuse-fp32-param|context-parallel-algo|noop-layers"
+    r"|num-layer-list|schedules-method|moe-fb-overlap|use-ascend-\w+|recompute-(norm|activation-function)"
+    r"|first-k-dense-replace|pipeline-num-transformer-layers|tokenizer-name-or-path)"
+)
+
+
+def _recognise(path: Path, text: str) -> bool:
+    """The file is parsed, since a flag in a comment or in an unused variable does not count."""
+    return holds_flags(path, text) and any(map(_OWN_FLAGS.fullmatch, parse_flags(path, text).names))
+
+
+def _read(path: Path, text: str) -> Reading:
+    flags = parse_flags(path, text)
+    keys = common_keys(flags)
+    if keys["parallelism.kp1"] > 1:
+        keys["parallelism.cp_algo"] = flags.choice(
+            "--context-parallel-algo", table.MINDSPEED_CP_TYPES, "ring"
+        )
+    return as_reading(flags, keys | _kernel_keys(flags, keys))
+
+
+def _kernel_keys(flags: Flags, keys: Keys) -> Keys:
+    if not re.search(r"\.(deepseek|qwen3)_spec", flags.text("--spec") or ""):
+        flags.leave("--spec")
+    found = {
+        "framework.flash_attention": flags.has("--use-flash-attn"),
+        "framework.reuse_fp32_param": flags.has("--reuse-fp32-param"),
+    }
+    if keys["model.norm"] == "rms" and keys.get("parallelism.split") != "CR":
+        found["framework.fused_norm"] = flags.has("--use-fused-rmsnorm")
+    return found
 
 
 def _write(job: Job) -> Export:
@@ -49,9 +92,9 @@ def _layers(job: Job, model: Transformer) -> Iterator[Flag]:
         if model.dense_layers:
             yield "--first-k-dense-replace", model.dense_layers
         if job.framework.ep_overlap:
-            if 0 in cell_layers(job):
+            if 0 in virtual_stage_layers(job):
                 raise InputError(
-                    "framework.ep_overlap needs a layer in every cell; set parallelism.stages=even"
+                    "framework.ep_overlap needs a layer in every virtual stage; set parallelism.stages=even"
                 )
             yield ("--moe-fb-overlap",)
 
@@ -91,17 +134,17 @@ def _layout(job: Job, model: Transformer) -> Iterator[Flag]:
 
 
 def _stages(job: Job, model: Transformer) -> Iterator[Flag]:
-    cells = cell_layers(job)
+    layer_counts = virtual_stage_layers(job)
     if job.parallelism.schedule == "dualpipe_v":
         yield "--schedules-method", "dualpipev"
-    elif job.parallelism.vpp == 1 and len(set(cells)) > 1 and 0 not in cells:
-        yield "--num-layer-list", ",".join(map(str, cells))
+    elif job.parallelism.vpp == 1 and len(set(layer_counts)) > 1 and 0 not in layer_counts:
+        yield "--num-layer-list", ",".join(map(str, layer_counts))
     else:
         yield from stage_flags(job, model)
 
 
 def _selective(job: Job, model: Transformer) -> Iterator[Flag]:
-    modules = set(redone_modules(job, model))
+    modules = set(recomputed_modules(job, model))
     if others := modules - {"attention", "norm", "activation", "expert_activation"}:
         raise InputError(f"it cannot redo {' or '.join(sorted(others))}, which framework.selective has")
     if "attention" in modules:
@@ -114,9 +157,18 @@ def _selective(job: Job, model: Transformer) -> Iterator[Flag]:
         yield ("--recompute-activation-function",)
 
 
-TARGET = Target(
-    version=VERSION,
-    write=_write,
-    framework="mindspeed",
-    switches=(*SWITCHES, "fused_norm", "reuse_fp32_param"),
+TRAINER = Trainer(
+    reader=Reader(
+        reads="a MindSpeed script, list of flags or log",
+        recognise=_recognise,
+        read=_read,
+        presets={"model": "transformer", "framework": "mindspeed"},
+        extends="megatron",
+    ),
+    target=Target(
+        version=VERSION,
+        write=_write,
+        framework="mindspeed",
+        switches=(*SWITCHES, "fused_norm", "reuse_fp32_param"),
+    ),
 )

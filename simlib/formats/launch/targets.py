@@ -1,27 +1,28 @@
-"""The export targets. A new one is a module with a ``TARGET``, and a line here."""
+"""The export targets. They are the trainers whose files we write, and the tools that are listed here."""
 
 from dataclasses import fields, replace
 
-from simlib.formats.launch import astra_export, megatron, mindspeed, torchtitan
+from simlib.formats.launch import astra_export
 from simlib.formats.launch.launcher import Export, Target
+from simlib.formats.launch.trainer import trainers
 from simlib.spec.errors import InputError, nearest_name
 from simlib.spec.framework import Framework
 from simlib.spec.job import Job
 from simlib.spec.launch import launch_obstacle
 
-TARGETS = {
-    "megatron": megatron.TARGET,
-    "mindspeed": mindspeed.TARGET,
-    "torchtitan": torchtitan.TARGET,
-    "astra": astra_export.TARGET,
-}
+OTHER_TARGETS = {"astra": astra_export.TARGET}
 _NO_SWITCHES = ("name", "stages_by_weights", "time", "memory", "launch", "accuracy")
 
 
+def targets() -> dict[str, Target]:
+    """Return every value of ``to=`` with its target."""
+    return {name: trainer.target for name, trainer in trainers().items() if trainer.target} | OTHER_TARGETS
+
+
 def target_named(name: str) -> Target:
-    if name not in TARGETS:
-        raise InputError(f"to={name}: no such target; {nearest_name(name, TARGETS)}")
-    return TARGETS[name]
+    if name not in (known := targets()):
+        raise InputError(f"to={name}: no such target; {nearest_name(name, known)}")
+    return known[name]
 
 
 def export(job: Job, name: str, native: Framework | None) -> Export:

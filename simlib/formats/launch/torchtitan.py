@@ -7,11 +7,12 @@ from simlib.formats.launch.launcher import (
     SCRIPT,
     Export,
     Target,
-    cell_layers,
     heading,
     script,
     transformer_of,
+    virtual_stage_layers,
 )
+from simlib.formats.launch.trainer import Trainer
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job
 from simlib.spec.transformer import Transformer
@@ -211,10 +212,10 @@ def _trainer(job: Job, model: Transformer) -> str:
 
 
 def _pipeline(job: Job) -> dict[str, object]:
-    cells = cell_layers(job)
+    layer_counts = virtual_stage_layers(job)
     parts = [
         [f"layers.{layer}" for layer in range(end - count, end)]
-        for count, end in zip(cells, accumulate(cells), strict=True)
+        for count, end in zip(layer_counts, accumulate(layer_counts), strict=True)
     ]
     parts[0].insert(0, "tok_embeddings")
     parts[-1] += ["norm", "lm_head"]
@@ -225,6 +226,8 @@ def _pipeline(job: Job) -> dict[str, object]:
     }
 
 
-TARGET = Target(
-    version=VERSION, write=_write, framework="torchtitan", switches=("compiled", "tp_overlap", "deepep")
+TRAINER = Trainer(
+    target=Target(
+        version=VERSION, write=_write, framework="torchtitan", switches=("compiled", "tp_overlap", "deepep")
+    )
 )

@@ -140,7 +140,7 @@ class JobKeys(CommandKeys):
     """Adds the run's cost. One price, or price_per_device_hour.h100=2.5 for each hardware."""
     experiment: str | None = None
     job: Path | None = None
-    """A run's job.yaml or its folder, or a Megatron or MindSpeed log, script or list of flags."""
+    """A run's job.yaml or its folder, or a trainer's file, such as a Megatron or MindSpeed script or log."""
 
 
 @dataclass(frozen=True, kw_only=True)

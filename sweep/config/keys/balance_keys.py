@@ -1,4 +1,4 @@
-"""Choose the layers in each pipeline cell, and how each is recomputed, for the shortest step that fits.
+"""Choose the layers in each virtual stage, and how each is recomputed, for the shortest step that fits.
 
 The layers come from layers=FILE, or else from the job. A key overrides config=, which overrides those.
 

@@ -6,17 +6,17 @@ import numpy as np
 
 from simlib.formats.experts import loads, loads_tree
 from simlib.formats.experts.counts import Hints, from_array
-from simlib.formats.launch.launcher import Export, Target, cell_layers
-from simlib.formats.launch.targets import TARGETS
+from simlib.formats.launch.launcher import Export, Target, virtual_stage_layers
+from simlib.formats.launch.targets import OTHER_TARGETS
 
 LOADS = [[90, 10, 10, 10]]
 
 
 def test_a_new_export_target(run_cli, monkeypatch, tmp_path):
     def write(job):
-        return Export({"plan.json": json.dumps({"dp": job.dp, "stages": cell_layers(job)})})
+        return Export({"plan.json": json.dumps({"dp": job.dp, "stages": virtual_stage_layers(job)})})
 
-    monkeypatch.setitem(TARGETS, "plan", Target(version="1", write=write))
+    monkeypatch.setitem(OTHER_TARGETS, "plan", Target(version="1", write=write))
     job = ["model=llama3_8b", "devices=16", "parallelism.tp=4", "parallelism.pp=2"]
     assert run_cli("export", "to=plan", *job, "output_dir=out").result["to"] == "plan"
     assert json.loads((tmp_path / "out/plan.json").read_text()) == {"dp": 2, "stages": [16, 16]}

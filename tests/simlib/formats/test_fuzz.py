@@ -14,8 +14,7 @@ from simlib.formats.experts import ascend_map
 from simlib.formats.experts.counts import Hints, RunLayout
 from simlib.formats.experts.expert_map import read_map
 from simlib.formats.experts.loads import read_loads
-from simlib.formats.launch.megatron_args import parse_flags
-from simlib.formats.launch.megatron_job import job_keys
+from simlib.formats.launch.trainer import readers, trainer_of
 from simlib.formats.measured.nccl import read_log
 from simlib.formats.models import deepflow, hugging_face
 from simlib.formats.stages import assignment, mindformers, sapp
@@ -54,8 +53,8 @@ def expert_map(path):
 
 
 def flags(path):
-    given = parse_flags(path, read_text(path))
-    return job_keys(given, given.is_mindspeed), given.unread()
+    text = read_text(path)
+    return readers()[trainer_of(path, text) or "megatron"].read(path, text)
 
 
 def examples(path):

@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 
 from simlib import InputError
-from simlib.formats.launch.megatron_args import parse_flags
-from simlib.formats.launch.megatron_job import job_keys
+from simlib.formats.launch.trainer import readers, trainer_of
 
 BASE = "--num-layers 16 --hidden-size 512 --num-attention-heads 8 --bf16 --pipeline-model-parallel-size 4"
 LOGGED = {
@@ -27,8 +26,9 @@ LOGGED = {
 
 
 def read(text):
-    flags = parse_flags(Path("run.sh"), text)
-    return job_keys(flags, flags.is_mindspeed), flags.unread()
+    path = Path("run.sh")
+    reading = readers()[trainer_of(path, text)].read(path, text)
+    return reading.keys, "".join(reading.warnings).removeprefix("run.sh: not modelled: ").split()
 
 
 def test_absent_flags_have_megatrons_defaults():
@@ -88,12 +88,12 @@ def test_uneven_stages(words, stages):
         (f"{BASE} --pipeline-model-parallel-layout '(tttt)*99999'", "layout"),
         (f"python a.py {BASE}\npython b.py {BASE}", "lines 1 and 2"),
         (f"{BASE} 'open", "never closed"),
-        ("A=x\n" + "A=$A$A\n" * 40, "at most"),
+        ("A=--x\n" + "A=$A$A\n" * 40, "at most"),
         ("--hidden-size 8", "--num-layers"),
         (BASE.replace("--bf16", "--bf16 \u2014swiglu"), "typeset dash"),
         (f"{BASE} --hidden-dropout 0,0", "decimal point"),
         ('["--num-layers", "8",]', "mend the JSON"),
-        pytest.param("A=(" + "x " * 2**15 + "x)", "32,768 words", id="words"),
+        pytest.param("A=(--" + "x " * 2**15 + "x)", "32,768 words", id="words"),
     ],
 )
 def test_bad_flags_are_named(text, named):

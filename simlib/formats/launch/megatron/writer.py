@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from simlib.formats.launch import megatron_flags as table
-from simlib.formats.launch.launcher import Export, Target, redone_modules, transformer_of
-from simlib.formats.launch.megatron_core import (
+from simlib.formats.launch.launcher import Export, Target, recomputed_modules, transformer_of
+from simlib.formats.launch.megatron import flag_names as table
+from simlib.formats.launch.megatron.common_writer import (
     MODEL_FIELDS,
     SWITCHES,
     Flag,
@@ -78,7 +78,7 @@ def _experts(job: Job, model: Transformer) -> Iterator[Flag]:
 
 
 def _selective(job: Job, model: Transformer) -> Iterator[Flag]:
-    modules = redone_modules(job, model)
+    modules = recomputed_modules(job, model)
     for module in modules:
         if module not in table.MODULES:
             raise InputError(f"framework.selective has {module}; it can redo {', '.join(table.MODULES)}")

@@ -1,37 +1,37 @@
-"""The layers in each pipeline cell, from any of the ways in which Megatron and MindSpeed flags give them."""
+"""The layers in each virtual stage, from any of the ways in which Megatron and MindSpeed flags give them."""
 
 import re
 from typing import Any
 
-from simlib.formats.launch.megatron_args import Flags
-from simlib.formats.launch.megatron_flags import layout_cells
+from simlib.formats.launch.megatron.args import Flags
+from simlib.formats.launch.megatron.flag_names import layout_letters
 from simlib.spec.errors import InputError
 from simlib.spec.rules import MAX_CELLS
 
 _LAYOUT, _BY_STAGE = "--pipeline-model-parallel-layout", "--pipeline-num-transformer-layers"
-_PER_CELL = "--num-layers-per-virtual-pipeline-stage"
+_PER_VIRTUAL_STAGE = "--num-layers-per-virtual-pipeline-stage"
 
 
 def stage_keys(flags: Flags, layers: int, pp: int) -> dict[str, Any]:
     """Return the schedule, vpp and stages, and the layers that are left without MindSpeed's empty ones."""
     is_v = flags.choice("--schedules-method", {True: "dualpipev"}, False)
-    cells = _listed(flags, pp) or _derived(flags, layers, pp, is_v)
-    if len(cells) % pp or sum(cells) != layers:
+    layer_counts = _listed(flags, pp) or _derived(flags, layers, pp, is_v)
+    if len(layer_counts) % pp or sum(layer_counts) != layers:
         raise InputError(
-            f"{flags.path}: its stage flags give {sum(cells)} layers in {len(cells)} cells, "
-            f"for --num-layers {layers} on {pp} stages; mend one of them"
+            f"{flags.path}: its stage flags give {sum(layer_counts)} layers in {len(layer_counts)} "
+            f"virtual stages, for --num-layers {layers} on {pp} stages; mend one of them"
         )
-    owners = [cell for cell, count in enumerate(cells) for _ in range(count)]
+    owners = [owner for owner, count in enumerate(layer_counts) for _ in range(count)]
     for index in set(_numbers(flags, "--noop-layers")):
         if index >= layers:
             raise flags.error("--noop-layers", f"there are only {layers} layers, counted from 0")
-        cells[owners[index]] -= 1
-    vpp = len(cells) // pp
+        layer_counts[owners[index]] -= 1
+    vpp = len(layer_counts) // pp
     return {
-        "model.layers": sum(cells),
+        "model.layers": sum(layer_counts),
         "parallelism.schedule": "dualpipe_v" if is_v else "interleaved" if vpp > 1 else "1f1b",
         "parallelism.vpp": vpp,
-        "parallelism.stages": cells if len(set(cells)) > 1 else "even",
+        "parallelism.stages": layer_counts if len(set(layer_counts)) > 1 else "even",
     }
 
 
@@ -45,9 +45,11 @@ def _numbers(flags: Flags, name: str) -> list[int]:
 def _listed(flags: Flags, pp: int) -> list[int]:
     if layout := flags.text(_LAYOUT):
         try:
-            return [cell.count("t") for cell in layout_cells(layout)]
+            return [letters.count("t") for letters in layout_letters(layout)]
         except ValueError:
-            raise flags.error(_LAYOUT, "give cells of E, t, m and L, such as 'Et*3|(tt|)*6tL'") from None
+            raise flags.error(
+                _LAYOUT, "give virtual stages of E, t, m and L, such as 'Et*3|(tt|)*6tL'"
+            ) from None
     if by_stage := _numbers(flags, _BY_STAGE):
         if len(by_stage) % pp:
             raise flags.error(_BY_STAGE, f"give {pp} lists of one length")
@@ -63,16 +65,18 @@ def _derived(flags: Flags, layers: int, pp: int, is_v: bool) -> list[int]:
     slots = layers + embedding + loss
     vpp = flags.count("--num-virtual-stages-per-pipeline-rank", 2 if is_v else 1)
     vpp = flags.count("--virtual-pipeline-model-parallel-size", vpp)
-    if per_cell := flags.count(_PER_CELL):
-        vpp, rest = divmod(slots, pp * per_cell)
+    if per_virtual_stage := flags.count(_PER_VIRTUAL_STAGE):
+        vpp, rest = divmod(slots, pp * per_virtual_stage)
         if rest:
-            raise flags.error(_PER_CELL, f"{pp} stages of such chunks do not hold {slots} layers evenly")
+            raise flags.error(
+                _PER_VIRTUAL_STAGE, f"{pp} stages of such chunks do not hold {slots} layers evenly"
+            )
     if not 0 < pp * vpp <= MAX_CELLS:
-        raise InputError(f"{flags.path}: {pp} stages of {vpp} chunks are not 1 to {MAX_CELLS} cells")
+        raise InputError(f"{flags.path}: {pp} stages of {vpp} chunks are not 1 to {MAX_CELLS} virtual stages")
     ends = {0: "--decoder-first-pipeline-num-layers", pp - 1: "--decoder-last-pipeline-num-layers"}
     set_apart = {stage: flags.count(name) for stage, name in ends.items() if flags.has(name)}
     share = (slots - sum(set_apart.values())) // max(1, pp - len(set_apart))
-    cells = [max(0, set_apart.get(stage, share)) // vpp for stage in range(pp)] * vpp
-    cells[0] -= embedding
-    cells[-1] -= loss
-    return cells
+    layer_counts = [max(0, set_apart.get(stage, share)) // vpp for stage in range(pp)] * vpp
+    layer_counts[0] -= embedding
+    layer_counts[-1] -= loss
+    return layer_counts

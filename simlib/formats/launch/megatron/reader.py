@@ -2,24 +2,48 @@
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
-from simlib.formats.launch import megatron_flags as table
-from simlib.formats.launch.megatron_args import Flags
-from simlib.formats.launch.megatron_stages import stage_keys
+from simlib.formats.launch.megatron import flag_names as table
+from simlib.formats.launch.megatron.args import Flags, holds_flags, parse_flags
+from simlib.formats.launch.megatron.stages import stage_keys
+from simlib.formats.launch.trainer import Reader, Reading
 from simlib.spec.errors import InputError
 from simlib.spec.model import MAX_LAYERS
 
 Keys = dict[str, Any]
 """Values by their dotted key."""
 
-REQUIRED = ("model.vocab", "train.seq_len", "train.global_batch")
+_REQUIRED = ("model.vocab", "train.seq_len", "train.global_batch")
 """What a launcher can work out, and we cannot. The user may give these as keys."""
 _RUN = re.compile(r"\[([01](?:,[01])*)\](?:\*(\d{1,4}))?")
 
 
-def job_keys(flags: Flags, is_mindspeed: bool) -> Keys:
-    """Return all that the flags say. A switch that means nothing under this layout is left out."""
+def _read(path: Path, text: str) -> Reading:
+    flags = parse_flags(path, text)
+    keys = common_keys(flags)
+    if keys["parallelism.kp1"] > 1:
+        keys["parallelism.cp_algo"] = flags.choice("--cp-comm-type", table.CP_TYPES, "ring")
+    return as_reading(flags, keys | _kernels(flags))
+
+
+def as_reading(flags: Flags, keys: Keys) -> Reading:
+    """Return the keys, with those that the flags lack and a warning that lists the flags left unread."""
+    unread = flags.unread()
+    return Reading(
+        keys=keys,
+        missing={key: table.COUNTS[key] for key in _REQUIRED if key not in keys},
+        warnings=(f"{flags.path}: not modelled: {' '.join(unread)}",) if unread else (),
+    )
+
+
+def common_keys(flags: Flags) -> Keys:
+    """Return all that the flags say, but for what Megatron and MindSpeed read differently.
+
+    That is the context-parallel algorithm and the kernels. A switch that means nothing under this layout
+    is left out.
+    """
     keys = _counts(flags, table.COUNTS)
     for key in ("model.layers", "model.hidden", "model.heads"):
         if key not in keys:
@@ -27,12 +51,13 @@ def job_keys(flags: Flags, is_mindspeed: bool) -> Keys:
     if keys["model.layers"] > MAX_LAYERS:
         raise flags.error("--num-layers", f"the limit is {MAX_LAYERS}")
     keys |= {key: flags.has(flag) == value for key, (flag, value) in table.SWITCHES.items()}
-    keys |= _block(flags, keys) | _attention(flags) | _window(flags) | _degrees(flags, is_mindspeed)
+    keys |= _block(flags, keys) | _attention(flags) | _window(flags) | _degrees(flags)
     if flags.count("--num-experts"):
         keys |= _experts(flags, keys)
     keys |= stage_keys(flags, keys["model.layers"], keys.get("parallelism.pp", 1))
     keys |= _recomputation(flags) | _precision(flags) | _data_parallel(flags)
-    return keys | _overlaps(flags, keys) | _kernels(flags, keys, is_mindspeed)
+    flags.accept("--use-mcore-models", "--use-fused-swiglu", "--ckpt-format", "--transformer-impl")
+    return keys | _overlaps(flags, keys)
 
 
 def _counts(flags: Flags, names: Mapping[str, str]) -> Keys:
@@ -101,7 +126,7 @@ def _window(flags: Flags) -> Keys:
     return {"model.sliding_window": window, "model.full_attention_every": every} if window else {}
 
 
-def _degrees(flags: Flags, is_mindspeed: bool) -> Keys:
+def _degrees(flags: Flags) -> Keys:
     tp, cp = flags.count("--tensor-model-parallel-size", 1), flags.count("--context-parallel-size", 1)
     keys: Keys = {"parallelism.kp2": tp, "parallelism.kp1": cp}
     if flags.has("--tp-2d"):
@@ -112,12 +137,6 @@ def _degrees(flags: Flags, is_mindspeed: bool) -> Keys:
         keys = {"parallelism.split": "CR", "parallelism.kp2": x, "parallelism.kp1": y}
     flags.accept("--context-parallel-algo", "--cp-comm-type", "--use-cp-send-recv-overlap")
     flags.accept("--kv-head-repeat-before-uly-alltoall")
-    if keys["parallelism.kp1"] > 1 and is_mindspeed:
-        keys["parallelism.cp_algo"] = flags.choice(
-            "--context-parallel-algo", table.MINDSPEED_CP_TYPES, "ring"
-        )
-    elif keys["parallelism.kp1"] > 1:
-        keys["parallelism.cp_algo"] = flags.choice("--cp-comm-type", table.CP_TYPES, "ring")
     launched = _launched(flags, "--nnodes", 1) * _launched(flags, "--nproc-per-node", 0)
     devices = flags.count("--world-size", launched)
     return keys | ({"devices": devices} if devices else {})
@@ -233,20 +252,17 @@ def _overlaps(flags: Flags, keys: Keys) -> Keys:
     return found
 
 
-def _kernels(flags: Flags, keys: Keys, is_mindspeed: bool) -> Keys:
+def _kernels(flags: Flags) -> Keys:
     is_flash, is_local = flags.has("--use-flash-attn"), flags.word("--transformer-impl") == "local"
-    flags.accept("--use-mcore-models", "--use-fused-swiglu", "--ckpt-format")
-    if not is_mindspeed:
-        backend = (flags.word("--attention-backend") or "").removeprefix("attnbackend.")
-        is_unfused = backend in ("unfused", "local") or (is_local and not is_flash)
-        return {"framework.flash_attention": not is_unfused} if is_unfused or is_flash else {}
-    if not re.search(r"\.(deepseek|qwen3)_spec", flags.text("--spec") or ""):
-        flags.leave("--spec")
-    reuses = flags.has("--reuse-fp32-param")
-    found: Keys = {
-        "framework.flash_attention": is_flash,
-        "framework.reuse_fp32_param": reuses,
-    }
-    if keys["model.norm"] == "rms" and keys.get("parallelism.split") != "CR":
-        found["framework.fused_norm"] = flags.has("--use-fused-rmsnorm")
-    return found
+    backend = (flags.word("--attention-backend") or "").removeprefix("attnbackend.")
+    is_unfused = backend in ("unfused", "local") or (is_local and not is_flash)
+    return {"framework.flash_attention": not is_unfused} if is_unfused or is_flash else {}
+
+
+# It names no framework: Megatron's flags also run on Ascend, where the hardware's default is MindSpeed.
+READER = Reader(
+    reads="a Megatron script, list of flags or log with its argument block",
+    recognise=holds_flags,
+    read=_read,
+    presets={"model": "transformer"},
+)

@@ -58,22 +58,22 @@ DROPOUT = 0.1
 _REPEAT = re.compile(r"(?:\(([Et|mL]*)\)|([Et|mL]))(?:\*(\d{1,5}))?")
 
 
-def layout_text(cells: Sequence[int], mtp_layers: int) -> str:
+def layout_text(layer_counts: Sequence[int], mtp_layers: int) -> str:
     """Return the value of --pipeline-model-parallel-layout.
 
     >>> layout_text([3, 2, 2, 2, 0], mtp_layers=1)
     'Et*3|(tt|)*3mL'
     """
-    first, *middle, last = cells
+    first, *middle, last = layer_counts
     runs = [("t" * layers + "|", len(list(run))) for layers, run in groupby(middle)]
-    inner = "".join(f"({cell})*{times}" if times > 1 else cell for cell, times in runs)
+    inner = "".join(f"({text})*{times}" if times > 1 else text for text, times in runs)
     return f"E{f't*{first}' * (first > 0)}|{inner}{f't*{last}' * (last > 0)}{'m' * mtp_layers}L"
 
 
-def layout_cells(text: str) -> list[str]:
-    """Return each cell of a layout as its letters. Raises ``ValueError`` for what is no layout.
+def layout_letters(text: str) -> list[str]:
+    """Return each virtual stage of a layout as its letters. Raises ``ValueError`` for what is no layout.
 
-    >>> layout_cells("Et*3|(tt|)*2,m|L")
+    >>> layout_letters("Et*3|(tt|)*2,m|L")
     ['Ettt', 'tt', 'tt', 'm', 'L']
     """
     text = re.sub(r"[,\\]", "", text)

@@ -14,9 +14,10 @@ from simlib.spec.errors import InputError
 
 T = TypeVar("T")
 
-MAX_LOG_BYTES = 2**26
 MAX_LOG_LINES = 2**21
 _JSON_LIST = re.compile(r'\s*\[\s*"[^"]*"\s*,')
+_LOG_BLOCK = re.compile(r"\bnum_layers \.\.")
+_DASHES = re.compile(r"--|[\u2010-\u2015\u2212]")
 _LOG_LINE = re.compile(r"\b(\w++) \.{2,}+ ?(.*)")
 _TYPESET_FLAG = re.compile(r"-?[\u2010-\u2015\u2212]+-?[A-Za-z]")
 _LOGGED_AS = {
@@ -31,11 +32,6 @@ _PLACES = re.compile(
     r"|nnodes|per-node)$"
 )
 """Flags that say where something is, or who loads it. A variable in their value is no reason to refuse."""
-_MINDSPEED = re.compile(
-    r"--(tp-2d|use-fused-(rmsnorm|swiglu|rotary-pos-emb)|reuse-fp32-param|context-parallel-algo|noop-layers"
-    r"|num-layer-list|schedules-method|moe-fb-overlap|use-ascend-\w+|recompute-(norm|activation-function)"
-    r"|first-k-dense-replace|pipeline-num-transformer-layers|tokenizer-name-or-path)"
-)
 
 
 class Given(NamedTuple):
@@ -50,7 +46,8 @@ class Flags:
     path: Path
     given: dict[str, Given]
     is_log: bool
-    is_mindspeed: bool
+    names: frozenset[str]
+    """Every flag that the file mentions. A log also mentions those that are off."""
     _read: set[str] = field(default_factory=set)
 
     def accept(self, *names: str) -> None:
@@ -109,9 +106,19 @@ class Flags:
         ]
 
 
+def holds_flags(path: Path, text: str) -> bool:
+    """Tell whether a file looks like a log, a script or a list of flags, and not like a file of settings."""
+    suffix = path.suffix.lower()
+    if suffix in (".yaml", ".yml"):
+        return False
+    if _LOG_BLOCK.search(text):
+        return True
+    return text.lstrip().startswith("[") if suffix == ".json" else bool(_DASHES.search(text))
+
+
 def parse_flags(path: Path, text: str) -> Flags:
     """Return the flags in a file's text."""
-    if re.search(r"\bnum_layers \.\.", text):
+    if _LOG_BLOCK.search(text):
         return _from_log(path, text)
     if len(text) > MAX_BYTES:
         raise InputError(f"{path} has no argument block, and a script may hold at most {MAX_BYTES} bytes")
@@ -136,7 +143,7 @@ def parse_flags(path: Path, text: str) -> Flags:
     given = {name: flag for name, flag in given.items() if " ".join(flag.values).lower() != "false"}
     if not given:
         raise InputError(f"{path} is no job.yaml, and has no Megatron or MindSpeed flags or argument block")
-    return Flags(path, given, is_log=False, is_mindspeed=any(map(_MINDSPEED.fullmatch, given)))
+    return Flags(path, given, is_log=False, names=frozenset(given))
 
 
 def _as_script(path: Path, text: str) -> str:
@@ -167,7 +174,7 @@ def _from_log(path: Path, text: str) -> Flags:
         elif value not in ("True", "False", "None", "[]", ""):
             is_names = re.fullmatch(r"\[\s*'.*'\s*\]", value)
             given[name] = Given(re.findall(r"'([^']*)'", value) if is_names else [value], line)
-    return Flags(path, given, is_log=True, is_mindspeed=any(map(_MINDSPEED.fullmatch, names)))
+    return Flags(path, given, is_log=True, names=frozenset(names))
 
 
 def _is_unexpanded(word: str) -> bool:

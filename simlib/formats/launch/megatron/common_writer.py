@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping
 from operator import attrgetter
 
-from simlib.formats.launch import megatron_flags as table
-from simlib.formats.launch.launcher import SCRIPT, Export, cell_layers, script
+from simlib.formats.launch.launcher import SCRIPT, Export, script, virtual_stage_layers
+from simlib.formats.launch.megatron import flag_names as table
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job
 from simlib.spec.transformer import Transformer
@@ -133,8 +133,8 @@ def _state(job: Job) -> Iterator[Flag]:
 
 
 def stage_flags(job: Job, model: Transformer) -> Iterator[Flag]:
-    cells = cell_layers(job)
-    if len(set(cells)) > 1:
-        yield "--pipeline-model-parallel-layout", table.layout_text(cells, model.mtp_layers)
+    layer_counts = virtual_stage_layers(job)
+    if len(set(layer_counts)) > 1:
+        yield "--pipeline-model-parallel-layout", table.layout_text(layer_counts, model.mtp_layers)
     elif job.parallelism.vpp > 1:
-        yield "--num-layers-per-virtual-pipeline-stage", cells[0]
+        yield "--num-layers-per-virtual-pipeline-stage", layer_counts[0]

@@ -1,0 +1,7 @@
+"""Megatron-LM, which takes a job as flags. MindSpeed builds on the modules of this package."""
+
+from simlib.formats.launch.megatron.reader import READER
+from simlib.formats.launch.megatron.writer import TARGET
+from simlib.formats.launch.trainer import Trainer
+
+TRAINER = Trainer(reader=READER, target=TARGET)

@@ -1,0 +1,20 @@
+"""The trainers by name. A trainer is a training program whose files we read or write."""
+
+from simlib.spec.errors import InputError, nearest_name
+
+TRAINERS = {
+    "megatron": "simlib.formats.launch.megatron",
+    "mindspeed": "simlib.formats.launch.mindspeed",
+    "torchtitan": "simlib.formats.launch.torchtitan",
+}
+"""The module that holds each one's ``TRAINER``. It is imported on first use, and must not import numba.
+
+A file is shown to the last trainer first, so list a trainer after the one whose files it extends.
+"""
+
+
+def trainer_module(name: str) -> str:
+    """Return the name of a trainer's module, or refuse a trainer that is not registered."""
+    if name not in TRAINERS:
+        raise InputError(f"framework.launch.trainer={name:.80} is unknown; {nearest_name(name, TRAINERS)}")
+    return TRAINERS[name]

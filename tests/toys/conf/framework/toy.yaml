@@ -1,0 +1,3 @@
+name: toy
+launch:
+  trainer: toy
