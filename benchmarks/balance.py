@@ -59,22 +59,22 @@ def compare_balancers(path: Path) -> None:
 def plain_end_time(
     orders: list[list[tuple[bool, int, int]]], forward: list[float], backward: list[float]
 ) -> float:
-    """Run each stage's (is forward, cell, micro-batch) as far as its inputs allow, until all are done."""
+    """Run each stage's (is forward, virtual stage, micro-batch) as inputs allow, until all are done."""
     ended: dict[tuple[bool, int, int], float] = {}
     clocks, cursors = [0.0] * len(orders), [0] * len(orders)
     while len(ended) < sum(map(len, orders)):
         for stage, order in enumerate(orders):
             while cursors[stage] < len(order):
-                is_forward, cell, microbatch = operation = order[cursors[stage]]
+                is_forward, virtual_stage, microbatch = operation = order[cursors[stage]]
                 if is_forward:
-                    ready = ended.get((True, cell - 1, microbatch)) if cell else 0.0
-                elif cell + 1 < len(forward):
-                    ready = ended.get((False, cell + 1, microbatch))
+                    ready = ended.get((True, virtual_stage - 1, microbatch)) if virtual_stage else 0.0
+                elif virtual_stage + 1 < len(forward):
+                    ready = ended.get((False, virtual_stage + 1, microbatch))
                 else:
-                    ready = ended.get((True, cell, microbatch))
+                    ready = ended.get((True, virtual_stage, microbatch))
                 if ready is None:
                     break
-                duration = forward[cell] if is_forward else backward[cell]
+                duration = forward[virtual_stage] if is_forward else backward[virtual_stage]
                 ended[operation] = clocks[stage] = max(clocks[stage], ready) + duration
                 cursors[stage] += 1
     return max(clocks)

@@ -17,10 +17,10 @@ from simlib.spec.arrays import Floats, Ints
 from simlib.spec.compiling import compiled, draw, inlined
 
 PATHS = 64
-WAYS = len(PASSES)
+PASS_COUNT = len(PASSES)
 # Work is counted in operations of the timeline, so that a result does not depend on the machine's speed.
 MOVE_WORK, SITE_WORK, RUN_WORK = 100, 40, 500
-WORK_PER_PAIR_OF_CELLS, MOST_WORK = 1.5e6, 3e8
+WORK_PER_PAIR_OF_VIRTUAL_STAGES, MOST_WORK = 1.5e6, 3e8
 # Each round is (runs, share of the work, first and last temperature). Its runs start from the best results
 # so far. A temperature of 1 is the time of a mean layer's passes.
 ROUNDS = ((12, 0.5, 3.0, 0.15), (4, 0.3, 0.8, 0.05), (2, 0.2, 0.3, 0.01))
@@ -30,21 +30,34 @@ OVERFLOW_PRICE = 2.0
 
 def anneal(problem: Problem, starts: list[Ints], bound_ms: float, seed: int, effort: float) -> Ints | None:
     """Return the best assignment found that fits, from these counts of layers. It stops at the bound."""
-    layers, cells = len(problem.group_of), problem.cells
-    longest = min(layers, max(3 * layers // cells + 8, *(int(counts.max()) for counts in starts)))
+    layers, virtual_stages = len(problem.group_of), problem.virtual_stages
+    longest = min(layers, max(3 * layers // virtual_stages + 8, *(int(counts.max()) for counts in starts)))
     frontiers = frontiers_of(problem, longest)
     setting = graph_of(problem), frontiers, sites_of(problem), problem.times_ms(problem.fixed)
-    layer_ms = float(problem.costs[problem.group_of, problem.leanest[problem.group_of], :WAYS].sum()) / layers
+    layer_ms = (
+        float(problem.costs[problem.group_of, problem.leanest[problem.group_of], :PASS_COUNT].sum()) / layers
+    )
     price = OVERFLOW_PRICE * bound_ms / problem.memory_limit_mb
-    work = effort * min(MOST_WORK, WORK_PER_PAIR_OF_CELLS * cells**2 * min(1, layers / 32) ** 2)
+    work = effort * min(
+        MOST_WORK, WORK_PER_PAIR_OF_VIRTUAL_STAGES * virtual_stages**2 * min(1, layers / 32) ** 2
+    )
     seeds = np.random.default_rng(seed)
 
     results = [(np.inf, np.stack([counts, 0 * counts, 0 * counts])) for counts in starts]
     for runs, share, hot, cold in ROUNDS:
         parents = [results[run % len(results)][1] for run in range(runs)]
         for parent in parents:
-            plan = work * share / runs, hot * layer_ms, cold / hot, price, float(bound_ms)
-            results.append(_run(*setting, parent, int(seeds.integers(2**31)), *plan))
+            result = _run(
+                *setting,
+                start=parent,
+                seed=int(seeds.integers(2**31)),
+                work=work * share / runs,
+                hot_ms=hot * layer_ms,
+                cooling=cold / hot,
+                price=price,
+                bound_ms=float(bound_ms),
+            )
+            results.append(result)
         results.sort(key=lambda result: result[0])
     end_ms, state = results[0]
     if end_ms == np.inf:
@@ -55,22 +68,25 @@ def anneal(problem: Problem, starts: list[Ints], bound_ms: float, seed: int, eff
 @inlined
 def _copy(target: Ints, source: Ints) -> None:
     for row in range(source.shape[0]):
-        for cell in range(source.shape[1]):
-            target[row, cell] = source[row, cell]
+        for virtual_stage in range(source.shape[1]):
+            target[row, virtual_stage] = source[row, virtual_stage]
 
 
 @inlined
 def _move_paths(
-    state: Ints, trial: Ints, cell: int, costs: Floats, paths: Floats, lengths_ms: Floats
+    state: Ints, trial: Ints, virtual_stage: int, costs: Floats, paths: Floats, lengths_ms: Floats
 ) -> bool:
-    """Add one cell's change to the length of each path, and return whether it changed."""
-    if trial[SPAN, cell] == state[SPAN, cell] and trial[POINT, cell] == state[POINT, cell]:
+    """Add one virtual stage's change to the length of each path, and return whether it changed."""
+    if (
+        trial[SPAN, virtual_stage] == state[SPAN, virtual_stage]
+        and trial[POINT, virtual_stage] == state[POINT, virtual_stage]
+    ):
         return False
-    for way in range(WAYS):
-        change_ms = costs[trial[SPAN, cell], trial[POINT, cell], way]
-        change_ms -= costs[state[SPAN, cell], state[POINT, cell], way]
+    for pass_ in range(PASS_COUNT):
+        change_ms = costs[trial[SPAN, virtual_stage], trial[POINT, virtual_stage], pass_]
+        change_ms -= costs[state[SPAN, virtual_stage], state[POINT, virtual_stage], pass_]
         for path in range(PATHS):
-            lengths_ms[path] += change_ms * paths[cell, way, path]
+            lengths_ms[path] += change_ms * paths[virtual_stage, pass_, path]
     return True
 
 
@@ -88,22 +104,31 @@ def _run(
     price: float,
     bound_ms: float,
 ) -> tuple[float, Ints]:
-    """Cool once, and return the best state that fits with its end time, which is infinite if none did."""
+    """Cool once, and return the end time of the best state that fits (infinite if none did) and that state.
+
+    Args:
+        fixed_ms: The timeline's ``times`` for the head, the tail and the links alone.
+        start: The first state, [(COUNT, SPAN, POINT), virtual stage].
+        work: How much to search, in operations of the timeline.
+        hot_ms: The first temperature. The last is ``cooling`` times that.
+        price: The ms that are charged for each MB over the limit.
+        bound_ms: A lower bound on the end time. The run stops if it gets there.
+    """
     np.random.seed(seed)
-    site_cells, costs, most_layers = sites.cells, frontiers.costs, frontiers.span.shape[1] - 1
-    (site_count, members), cells, operations = site_cells.shape, start.shape[1], len(graph.slot)
+    site_members, costs, most_layers = sites.members, frontiers.costs, frontiers.span.shape[1] - 1
+    (site_count, members), virtual_stages, operations = site_members.shape, start.shape[1], len(graph.slot)
     state, trial, best, times = start.copy(), start.copy(), start.copy(), fixed_ms.copy()
     touched, over_mb, trial_over_mb = (
         np.ones(site_count, np.int64),
         np.zeros(site_count),
         np.zeros(site_count),
     )
-    paths, last_used = np.zeros((cells, WAYS, PATHS)), np.zeros(PATHS)
+    paths, last_used = np.zeros((virtual_stages, PASS_COUNT, PATHS)), np.zeros(PATHS)
     lengths_ms, trial_ms = np.zeros(PATHS), np.zeros(PATHS)
     cost_ms, best_ms, spent = np.inf, np.inf, 0.0
     while (spent < work or cost_ms == np.inf) and best_ms > bound_ms * (1 + 1e-7):
         is_first, shake, chance = spent == 0, False, np.random.random()
-        spent += MOVE_WORK + cells
+        spent += MOVE_WORK + virtual_stages
         _copy(trial, state)
         for site in range(site_count):
             touched[site], trial_over_mb[site] = is_first, over_mb[site]
@@ -125,7 +150,9 @@ def _run(
                 spent += SITE_WORK * members
                 trial_over_mb[site] = refit(trial, frontiers, sites, site, shake)
                 for member in range(members):
-                    has_changed |= _move_paths(state, trial, site_cells[site, member], costs, paths, trial_ms)
+                    has_changed |= _move_paths(
+                        state, trial, site_members[site, member], costs, paths, trial_ms
+                    )
             if trial_over_mb[site]:
                 penalty_ms += price * trial_over_mb[site] + hot_ms
                 is_over = True
@@ -141,10 +168,13 @@ def _run(
             continue
 
         spent += RUN_WORK + operations
-        for cell in range(cells):
-            for way in range(WAYS):
-                times[way, cell] = fixed_ms[way, cell] + costs[trial[SPAN, cell], trial[POINT, cell], way]
-        ends = end_times(graph.previous, graph.producer, graph.slot, graph.position, times)
+        for virtual_stage in range(virtual_stages):
+            for pass_ in range(PASS_COUNT):
+                times[pass_, virtual_stage] = (
+                    fixed_ms[pass_, virtual_stage]
+                    + costs[trial[SPAN, virtual_stage], trial[POINT, virtual_stage], pass_]
+                )
+        ends = end_times(graph.previous, graph.producer, graph.slot, graph.virtual_stage_of, times)
         entry = graph.last[0]
         for last in graph.last:
             entry = last if ends[last] > ends[entry] else entry
@@ -153,11 +183,14 @@ def _run(
             spent += RUN_WORK + operations / site_count
             found, oldest = critical_path(graph, times, ends, entry), np.argmin(last_used)
             trial_ms[oldest], lengths_ms[oldest], last_used[oldest] = end_ms, end_ms, spent
-            for cell in range(cells):
-                for way in range(WAYS):
-                    paths[cell, way, oldest] = found[way, cell]
-                    now_ms = fixed_ms[way, cell] + costs[state[SPAN, cell], state[POINT, cell], way]
-                    lengths_ms[oldest] += found[way, cell] * (now_ms - times[way, cell])
+            for virtual_stage in range(virtual_stages):
+                for pass_ in range(PASS_COUNT):
+                    paths[virtual_stage, pass_, oldest] = found[pass_, virtual_stage]
+                    now_ms = (
+                        fixed_ms[pass_, virtual_stage]
+                        + costs[state[SPAN, virtual_stage], state[POINT, virtual_stage], pass_]
+                    )
+                    lengths_ms[oldest] += found[pass_, virtual_stage] * (now_ms - times[pass_, virtual_stage])
         if end_ms <= worst_ms:
             cost_ms = end_ms + penalty_ms
             _copy(state, trial)

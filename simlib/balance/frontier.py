@@ -1,7 +1,7 @@
 """The ways worth having to recompute each span of consecutive layers.
 
-A cell acts on the step only through its time and its activations. So of all mixes of kinds, only those
-on the Pareto frontier of the two matter, and the search picks a point on it rather than a kind per layer.
+A virtual stage acts on the step only through its time and its activations. So of all mixes of kinds, only
+those on the Pareto frontier of the two matter, and the search picks a point on it, not a kind per layer.
 """
 
 from typing import NamedTuple
@@ -29,7 +29,7 @@ class Frontiers(NamedTuple):
     """[span, point, (the point of the span without its last layer, that layer's kind)]"""
 
     def kinds(self, counts: Ints, points: Ints) -> Ints:
-        """Return each layer's kind, given each cell's number of layers and its point."""
+        """Return each layer's kind, given each virtual stage's number of layers and its point."""
         kinds = np.empty(counts.sum(), np.int64)
         for first, count, point in zip(np.cumsum(counts) - counts, counts, points, strict=True):
             for layers in range(count, 0, -1):

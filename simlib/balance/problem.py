@@ -1,6 +1,7 @@
 """What is to be balanced, and what an assignment costs.
 
-An *assignment* is an array [group, kind, cell] of layer counts, with the cells in the model's order.
+An *assignment* is an array [group, kind, virtual stage] of layer counts. A *group* is a run of identical
+layers, and a *kind* is one of ``RECOMPUTE_KINDS``.
 """
 
 from collections.abc import Mapping
@@ -21,9 +22,10 @@ from simlib.spec.arrays import Floats, Ints
 from simlib.spec.errors import InputError
 
 RECOMPUTE_KINDS = ("none", "selective", "comm", "selective_comm", "full")
-# The columns of a cost. The first three are the rows of the timeline's ``times``.
+# The columns of a cost. The first three are the rows of the timeline's ``times``. Then come the memory held
+# all through the step, the memory saved for each micro-batch, and the time that is spent recomputing.
 PASSES = [FORWARD_TIME, INPUT_GRAD_TIME, WEIGHT_GRAD_TIME]
-STATIC, SAVED, REDONE, COSTS = range(3, 7)
+STATIC, SAVED, RECOMPUTED, COSTS = range(3, 7)
 
 MAX_LAYERS = 512
 MAX_GROUPS = 128
@@ -65,7 +67,7 @@ class Group:
 
 
 class Layers(NamedTuple):
-    """A model. The head stays in the first cell and the tail in the last, and neither is recomputed."""
+    """A model. Its head stays in the first virtual stage and its tail in the last; neither is recomputed."""
 
     head: Group
     body: tuple[Group, ...]
@@ -73,7 +75,7 @@ class Layers(NamedTuple):
 
 
 class Problem:
-    """Layers, a pipeline and a memory limit. Every cell but the first and the last must hold a layer."""
+    """Layers, a pipeline and a memory limit. Every virtual stage but the two ends must hold a layer."""
 
     def __init__(
         self,
@@ -84,7 +86,7 @@ class Problem:
         p2p_time_ms: float = 0.0,
     ) -> None:
         _check_size(layers, pipeline)
-        self.layers, self.pipeline, self.cells = layers, pipeline, pipeline.virtual_stages
+        self.layers, self.pipeline, self.virtual_stages = layers, pipeline, pipeline.virtual_stages
         self.memory_limit_mb, self.constant_memory_mb = memory_limit_mb, constant_memory_mb
         self._links_ms = p2p_time_ms * pipeline.linked
         self.costs = np.array([group.costs() for group in layers.body])
@@ -94,61 +96,65 @@ class Problem:
         """The group of each layer."""
         self.leanest = np.where(self.offered, self.costs[..., SAVED], np.inf).argmin(axis=1)
         """The kind that keeps least, for each group."""
-        self.fixed = np.zeros((COSTS, self.cells))
-        """[column, cell]: the head and the tail."""
+        self.fixed = np.zeros((COSTS, self.virtual_stages))
+        """[column, virtual stage]: the head and the tail."""
         self.fixed[:, 0] += layers.head.costs()[0]
         self.fixed[:, -1] += layers.tail.costs()[0]
-        self.seats = pipeline.virtual_stages_by_stage
-        """[stage, chunk]: the cells that a stage holds."""
 
-    def cell_costs(self, assignment: Ints | Floats) -> Floats:
-        """Return [column, cell]."""
+    def costs_of(self, assignment: Ints | Floats) -> Floats:
+        """Return [column, virtual stage]: the summed costs of the layers in each virtual stage."""
         costs: Floats = self.fixed + np.einsum("gkc,gkq->qc", assignment, self.costs)
         return costs
 
-    def times_ms(self, cell_costs: Floats) -> Floats:
-        """Return the timeline's ``times``."""
-        times = np.zeros((TIME_ROWS, self.cells))
-        times[PASSES] = cell_costs[PASSES]
+    def times_ms(self, costs: Floats) -> Floats:
+        """Return the timeline's ``times`` for the result of ``costs_of``."""
+        times = np.zeros((TIME_ROWS, self.virtual_stages))
+        times[PASSES] = costs[PASSES]
         times[LINK_TIME] = self._links_ms
         return times
 
-    def static_mb(self, cell_costs: Floats) -> Floats:
-        static: Floats = self.constant_memory_mb + cell_costs[STATIC, self.seats].sum(axis=1)
+    def static_mb(self, costs: Floats) -> Floats:
+        """Return [stage]: the memory held all through the step, for the result of ``costs_of``."""
+        static: Floats = self.constant_memory_mb + costs[STATIC, self.pipeline.virtual_stages_by_stage].sum(
+            axis=1
+        )
         return static
 
     def end_time_ms(self, assignment: Ints) -> float:
-        return float(self.pipeline.end_times(self.times_ms(self.cell_costs(assignment))).max())
+        return float(self.pipeline.end_times(self.times_ms(self.costs_of(assignment))).max())
 
     def peak_memory_mb(self, assignment: Ints) -> Floats:
         """Return each stage's peak."""
-        costs = self.cell_costs(assignment)
+        costs = self.costs_of(assignment)
         return self.static_mb(costs) + self.pipeline.peak_activations(costs[SAVED].copy())
 
     def fits(self, assignment: Ints) -> bool:
         return bool(self.peak_memory_mb(assignment).max() <= self.memory_limit_mb * (1 + ROUNDING))
 
     def assign(self, counts: Ints, kinds: Ints) -> Ints:
-        """Return the assignment with so many layers in each cell, and this kind for each layer."""
-        assignment = np.zeros((*self.offered.shape, self.cells), np.int64)
-        np.add.at(assignment, (self.group_of, kinds, np.repeat(np.arange(self.cells), counts)), 1)
+        """Return the assignment with ``counts`` [virtual stage] layers, recomputed as ``kinds`` [layer]."""
+        assignment = np.zeros((*self.offered.shape, self.virtual_stages), np.int64)
+        np.add.at(assignment, (self.group_of, kinds, np.repeat(np.arange(self.virtual_stages), counts)), 1)
         return assignment
 
-    def by_seat(self) -> Ints:
-        """Return [chunk, stage]: the cell there, in the first copy of the model."""
-        cells, stages = np.arange(self.cells), self.pipeline.stages
-        matrix = np.empty((self.cells // stages, stages), np.int64)
-        matrix[cells // stages, self.pipeline.stage_of] = cells
+    def virtual_stages_by_chunk(self) -> Ints:
+        """Return [chunk, stage]: the virtual stage there, in the first copy of the model."""
+        virtual_stages, stages = np.arange(self.virtual_stages), self.pipeline.stages
+        matrix = np.empty((self.virtual_stages // stages, stages), np.int64)
+        matrix[virtual_stages // stages, self.pipeline.stage_of] = virtual_stages
         return matrix
 
 
 def _check_size(layers: Layers, pipeline: Pipeline) -> None:
-    total, cells = sum(group.count for group in layers.body), pipeline.virtual_stages
+    total, virtual_stages = sum(group.count for group in layers.body), pipeline.virtual_stages
     if total > MAX_LAYERS or len(layers.body) > MAX_GROUPS:
         raise InputError(
             f"{total} layers in {len(layers.body)} groups: balance takes {MAX_LAYERS} in {MAX_GROUPS} at most"
         )
-    if total < cells - 2:
-        raise InputError(f"{total} layers cannot fill {cells} cells: lower stages or chunks")
-    if 2 * cells * pipeline.schedule.microbatches > MAX_OPERATIONS:
-        raise InputError(f"with {cells} cells, microbatches may be {MAX_OPERATIONS // (2 * cells)} at most")
+    if total < virtual_stages - 2:
+        raise InputError(
+            f"{total} layers cannot fill {virtual_stages} virtual stages: lower stages or chunks"
+        )
+    if 2 * virtual_stages * pipeline.schedule.microbatches > MAX_OPERATIONS:
+        most = MAX_OPERATIONS // (2 * virtual_stages)
+        raise InputError(f"with {virtual_stages} virtual stages, microbatches may be {most} at most")

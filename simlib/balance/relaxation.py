@@ -27,7 +27,7 @@ class Solved(NamedTuple):
 
 
 class Relaxation:
-    """Its columns are the layers [group, kind, cell], the cells' costs, the end time and the peak."""
+    """Its columns are the layers [group, kind, virtual stage], their costs, the end time and the peak."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self._graph = problem, graph_of(problem)
@@ -39,10 +39,12 @@ class Relaxation:
         for name, value in options.items():
             highs.setOptionValue(name, value)
         sizes = np.bincount(problem.group_of)
-        self._layers = self._columns((problem.offered * sizes[:, None])[..., None].repeat(problem.cells, 2))
-        self._costs = self._columns(np.full((SAVED + 1, problem.cells), np.inf))
+        self._layers = self._columns(
+            (problem.offered * sizes[:, None])[..., None].repeat(problem.virtual_stages, 2)
+        )
+        self._costs = self._columns(np.full((SAVED + 1, problem.virtual_stages), np.inf))
         self._end, self._peak = self._columns(np.array([np.inf, problem.memory_limit_mb]))
-        self._finished = self._columns(np.ones((len(sizes) - 1, problem.cells)))
+        self._finished = self._columns(np.ones((len(sizes) - 1, problem.virtual_stages)))
         self._place(sizes)
         self._limit_memory()
         highs.changeColCost(self._end, 1.0)
@@ -59,34 +61,40 @@ class Relaxation:
         self._highs.addRow(low, high, len(columns), columns, weights)
 
     def _place(self, sizes: Ints) -> None:
-        """Place every layer. A group reaches a cell only if the one before is finished by the cell's end."""
+        """Place every layer. A group reaches a virtual stage only if the one before ends there or sooner."""
         problem, layers = self.problem, self._layers
-        placed = self._columns(sizes[:, None].repeat(problem.cells, 1))
+        placed = self._columns(sizes[:, None].repeat(problem.virtual_stages, 1))
         for group, size in enumerate(sizes):
             self._row(size, size, (placed[group, -1], 1))
-            for cell in range(problem.cells):
-                before = placed[group, max(cell - 1, 0) : cell]
-                self._row(0, 0, (placed[group, cell], -1), (before, 1), (layers[group, :, cell], 1))
+            for virtual_stage in range(problem.virtual_stages):
+                before = placed[group, max(virtual_stage - 1, 0) : virtual_stage]
+                self._row(
+                    0,
+                    0,
+                    (placed[group, virtual_stage], -1),
+                    (before, 1),
+                    (layers[group, :, virtual_stage], 1),
+                )
                 if group:
-                    finished = self._finished[group - 1, cell]
-                    self._row(0, np.inf, (placed[group - 1, cell], 1), (finished, -sizes[group - 1]))
-                    self._row(-np.inf, 0, (placed[group, cell], 1), (finished, -size))
-        for cell in range(problem.cells):
-            self._row(0 < cell < problem.cells - 1, np.inf, (layers[..., cell], 1))
-            for column, total in enumerate(self._costs[:, cell]):
-                fixed = problem.fixed[column, cell]
-                self._row(fixed, fixed, (total, 1), (layers[..., cell], -problem.costs[..., column]))
+                    finished = self._finished[group - 1, virtual_stage]
+                    self._row(0, np.inf, (placed[group - 1, virtual_stage], 1), (finished, -sizes[group - 1]))
+                    self._row(-np.inf, 0, (placed[group, virtual_stage], 1), (finished, -size))
+        for virtual_stage in range(problem.virtual_stages):
+            self._row(0 < virtual_stage < problem.virtual_stages - 1, np.inf, (layers[..., virtual_stage], 1))
+            for column, total in enumerate(self._costs[:, virtual_stage]):
+                fixed = problem.fixed[column, virtual_stage]
+                self._row(fixed, fixed, (total, 1), (layers[..., virtual_stage], -problem.costs[..., column]))
 
     def _limit_memory(self) -> None:
         problem = self.problem
-        for stage, live in zip(*problem.pipeline.in_flight, strict=True):
-            costs = self._costs[:, problem.seats[stage]]
-            held = (costs[STATIC], 1), (costs[SAVED], live)
+        for stage, in_flight in zip(*problem.pipeline.in_flight, strict=True):
+            costs = self._costs[:, problem.pipeline.virtual_stages_by_stage[stage]]
+            held = (costs[STATIC], 1), (costs[SAVED], in_flight)
             self._row(-np.inf, -problem.constant_memory_mb, *held, (self._peak, -1))
 
     def add_paths(self, layers: Ints | Floats) -> float:
         """Write down the critical path of an assignment, which may be fractional, and return its end time."""
-        graph, times = self._graph, self.problem.times_ms(self.problem.cell_costs(layers))
+        graph, times = self._graph, self.problem.times_ms(self.problem.costs_of(layers))
         ends = self.problem.pipeline.end_times(times)
         path = critical_path(graph, times, ends, int(ends.argmax()))
         links_ms = ends.max() - (path * times[PASSES]).sum()
@@ -115,10 +123,10 @@ class Relaxation:
     def split_on_fullest_stage(self) -> float:
         """Return a bound that knows layers are whole: no stage holds over its share, or some one does."""
         problem, highs = self.problem, self._highs
-        seats = np.unique(np.sort(problem.seats), axis=0)
-        fair, totals = -(-len(problem.group_of) // len(seats)), self._columns(np.full(len(seats), np.inf))
-        for total, cells in zip(totals, seats, strict=True):
-            self._row(0, 0, (total, -1), (self._layers[..., cells], 1))
+        sites = np.unique(np.sort(problem.pipeline.virtual_stages_by_stage), axis=0)
+        fair, totals = -(-len(problem.group_of) // len(sites)), self._columns(np.full(len(sites), np.inf))
+        for total, virtual_stages in zip(totals, sites, strict=True):
+            self._row(0, 0, (total, -1), (self._layers[..., virtual_stages], 1))
         bounds_ms = []
         for columns, low, high in [
             (totals, 0, fair),

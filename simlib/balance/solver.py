@@ -12,7 +12,7 @@ from simlib.pipeline.stages import even_counts
 from simlib.spec.arrays import Floats, Ints
 from simlib.spec.errors import NothingFitsError
 
-MAX_PROVED_CELLS = 8
+MAX_PROVED_VIRTUAL_STAGES = 8
 MAX_PROVED_GROUPS = 4
 
 
@@ -49,7 +49,7 @@ def balance(problem: Problem, seed: int = 0, effort: float = 1.0, rival: Ints | 
         fitting = [each for each in (found, leanest) if each is not None and problem.fits(each)]
     best = min(fitting, key=problem.end_time_ms)
 
-    if problem.cells <= MAX_PROVED_CELLS and len(problem.layers.body) <= MAX_PROVED_GROUPS:
+    if problem.virtual_stages <= MAX_PROVED_VIRTUAL_STAGES and len(problem.layers.body) <= MAX_PROVED_GROUPS:
         proved_ms, proved = relaxation.close_gap(best)
         bound_ms, best = max(bound_ms, proved_ms), best if proved is None else proved
     end_ms = problem.end_time_ms(best)
@@ -58,7 +58,7 @@ def balance(problem: Problem, seed: int = 0, effort: float = 1.0, rival: Ints | 
 
 def even_split(problem: Problem) -> Ints:
     """Share the layers evenly, all under the fastest one kind that fits; or else under their leanest."""
-    counts = np.array(even_counts(len(problem.group_of), problem.cells))
+    counts = np.array(even_counts(len(problem.group_of), problem.virtual_stages))
     kinds = [
         np.where(problem.offered[:, kind], kind, problem.leanest) for kind in range(len(RECOMPUTE_KINDS))
     ]
@@ -75,7 +75,10 @@ def _mean_work_ms(problem: Problem) -> float:
 
 
 def _rounded(counts: Floats) -> Ints:
-    """Round the cuts between cells. Shifting them off the half keeps a cell of one layer from losing it."""
+    """Round fractional counts of layers by rounding the cuts between virtual stages.
+
+    The cuts are shifted off the half, so that a virtual stage with one layer cannot lose it.
+    """
     return np.diff(np.floor(np.cumsum(counts) + 0.4937), prepend=0).astype(np.int64)
 
 

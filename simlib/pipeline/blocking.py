@@ -14,27 +14,34 @@ from simlib.pipeline.program import Program
 
 
 class Transfer(NamedTuple):
+    """One micro-batch's activations or gradients on their way from one stage to another."""
+
     sender: int
     receiver: int
     slot: int
+    """``stage_chunk * KINDS + TRANSFER``, for the earlier of the two virtual stages that it joins."""
     microbatch: int
 
 
 Gaps = list[list[Transfer]]
-"""A stage's transfers: those before each operation, and then those after the last."""
+"""A stage's transfers. Gap i holds those just before operation i, and one more gap follows the last."""
 
 
 @lru_cache(maxsize=16)
 def blocking_program_of(schedule: Schedule) -> Program | None:
-    """Return the program, or None if the transfers deadlock."""
+    """Return a schedule's program with an entry for each blocking transfer, or None if those deadlock."""
     return _sort([order[::-1] for order in blocking_orders(schedule)])
 
 
 def blocking_orders(schedule: Schedule) -> list[list[Transfer | int]]:
-    """Return each stage's transfers and the slots of its operations, first to last."""
+    """Return what each stage does, first to last: its transfers, and the slots of its operations.
+
+    A slot is ``stage_chunk * KINDS + kind``, as in ``Program``. Each transfer appears twice, in its sender's
+    list and in its receiver's.
+    """
     orders = [schedule.operations(stage).tolist() for stage in range(schedule.stages)]
     gaps = [_place_transfers(schedule, stage, order) for stage, order in enumerate(orders)]
-    _untangle(schedule, gaps)
+    _agree_on_order(schedule, gaps)
     queues: list[list[Transfer | int]] = []
     for stage, order in enumerate(orders):
         slots = [(code // KINDS * schedule.stages + stage) * KINDS + code % KINDS for code in order]
@@ -46,17 +53,17 @@ def blocking_orders(schedule: Schedule) -> list[list[Transfer | int]]:
 def _place_transfers(schedule: Schedule, stage: int, order: list[int]) -> Gaps:
     """Put a receive just before its operation, and a send just after or, if put off, first in a later gap."""
     stages, route = schedule.stages, schedule.routes()[0].tolist()
-    position = {seat: cell for cell, seat in enumerate(route)}
+    virtual_stage_of = {stage_chunk: virtual_stage for virtual_stage, stage_chunk in enumerate(route)}
     gaps: Gaps = [[] for _ in range(len(order) + 1)]
     done: Counter[int] = Counter()
     for index, code in enumerate(order):
         chunk, kind = divmod(code, KINDS)
         if kind not in (FORWARD, BACKWARD, INPUT_GRAD):
             continue
-        cell, step = position[chunk * stages + stage], 1 if kind == FORWARD else -1
-        microbatch = done[cell * step + (step > 0)]
-        done[cell * step + (step > 0)] += 1
-        for source, target in ((cell - step, cell), (cell, cell + step)):
+        virtual_stage, step = virtual_stage_of[chunk * stages + stage], 1 if kind == FORWARD else -1
+        microbatch = done[virtual_stage * step + (step > 0)]
+        done[virtual_stage * step + (step > 0)] += 1
+        for source, target in ((virtual_stage - step, virtual_stage), (virtual_stage, virtual_stage + step)):
             if (
                 not 0 <= min(source, target) < len(route) - 1
                 or route[source] % stages == route[target] % stages
@@ -64,7 +71,7 @@ def _place_transfers(schedule: Schedule, stage: int, order: list[int]) -> Gaps:
                 continue
             slot = route[min(source, target)] * KINDS + TRANSFER
             transfer = Transfer(route[source] % stages, route[target] % stages, slot, microbatch)
-            if target == cell:
+            if target == virtual_stage:
                 gaps[index].append(transfer)
             elif delay := schedule.send_delay(stage, index, kind, microbatch):
                 gaps[min(index + 1 + delay, len(order))].insert(0, transfer)
@@ -73,8 +80,11 @@ def _place_transfers(schedule: Schedule, stage: int, order: list[int]) -> Gaps:
     return gaps
 
 
-def _untangle(schedule: Schedule, gaps: list[Gaps]) -> None:
-    """Let odd stages receive first, and give two stages the same order for the transfers between them."""
+def _agree_on_order(schedule: Schedule, gaps: list[Gaps]) -> None:
+    """Reorder the transfers within each gap, so that no two stages each wait for the other to receive.
+
+    Odd stages receive before they send, and two stages take the transfers between them in the same order.
+    """
     places = [{transfer: index for index, gap in enumerate(own) for transfer in gap} for own in gaps]
 
     def place_on(peer: int, transfer: Transfer) -> tuple[int, int]:
@@ -96,7 +106,10 @@ def _untangle(schedule: Schedule, gaps: list[Gaps]) -> None:
 
 
 def _sort(queues: list[list[Transfer | int]]) -> Program | None:
-    """Empty the stages' queues from their ends. A transfer goes once it ends both of its queues."""
+    """Merge the stages' queues, whose next steps are at their ends, or return None on a deadlock.
+
+    A transfer runs once it is the next step of both its sender and its receiver.
+    """
     entries, last, count = [(0, 0, 0)], [0] * len(queues), 0
     while len(entries) > count:
         count = len(entries)

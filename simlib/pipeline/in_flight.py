@@ -15,29 +15,38 @@ from simlib.spec.compiling import compiled
 
 
 class InFlight(NamedTuple):
-    """One row for each moment worth checking."""
+    """The moments at which some stage's activations can peak, whatever each virtual stage saves."""
 
     stage: Ints
+    """[moment]: the stage whose memory can peak then."""
     counts: Floats
-    """[row, chunk]: micro-batches between their forward and the end of their backward."""
+    """[moment, chunk]: the micro-batches in flight on each of that stage's chunks."""
 
 
 def in_flight_of(schedule: Schedule) -> InFlight:
-    """Return the moments of a schedule. Its steady state repeats, so a few rounds show them all."""
+    """Return the moments at which a schedule's stages can peak, with the micro-batches then in flight.
+
+    The steady state repeats, so only a few rounds of micro-batches are examined. Under 1F1B each stage has
+    one such moment, and holds one micro-batch fewer than the stage before it:
+
+    >>> from simlib.pipeline.order import schedule_named
+    >>> in_flight_of(schedule_named("1f1b", stages=3, chunks=1, microbatches=8)).counts.tolist()
+    [[3.0], [2.0], [1.0]]
+    """
     period = 2 * schedule.stages
-    shown = min(schedule.microbatches, 2 * period + schedule.microbatches % period)
-    live = _live_in_full(replace(schedule, microbatches=shown))
+    examined = min(schedule.microbatches, 2 * period + schedule.microbatches % period)
+    in_flight = _in_flight_of_whole_step(replace(schedule, microbatches=examined))
     if schedule.holds_every_microbatch:
-        return InFlight(live.stage, live.counts * (schedule.microbatches / shown))
-    return live
+        return InFlight(in_flight.stage, in_flight.counts * (schedule.microbatches / examined))
+    return in_flight
 
 
 @lru_cache(maxsize=8192)
-def _live_in_full(schedule: Schedule) -> InFlight:
+def _in_flight_of_whole_step(schedule: Schedule) -> InFlight:
     orders = [schedule.operations(stage) for stage in range(schedule.stages)]
-    bounds = np.cumsum([0, *map(len, orders)])
+    stage_starts = np.cumsum([0, *map(len, orders)])
     keys = _chunk_keys(schedule.routes().size // schedule.stages)
-    return InFlight(*_corners(np.concatenate(orders, dtype=np.int32), bounds, keys))
+    return InFlight(*_peak_moments(np.concatenate(orders, dtype=np.int32), stage_starts, keys))
 
 
 @lru_cache
@@ -46,24 +55,27 @@ def _chunk_keys(chunks: int) -> Ints:
 
 
 @compiled
-def _corners(operations: Ints, bounds: Ints, keys: Ints) -> tuple[Ints, Floats]:
-    """Return the counts after each last forward of a run, less those that cannot be the only peak.
+def _peak_moments(operations: Ints, stage_starts: Ints, keys: Ints) -> tuple[Ints, Floats]:
+    """Return the two arrays of ``InFlight``.
 
-    Those are repeats, and points midway between their neighbours. Both are spotted on a linear hash
-    of the counts, which is their dot product with random 64-bit ``keys``.
+    ``operations`` holds all stages' orders end to end, and ``stage_starts`` [stage + 1] says where each
+    begins. Memory can peak only between a forward pass and the next pass that frees activations. Such a
+    moment is dropped if its counts repeat earlier ones or lie midway between its neighbours', since it then
+    cannot be the only peak. Both cases are spotted on a linear hash of the counts: their dot product with
+    the random 64-bit ``keys`` [chunk].
     """
     stages = []
     moments = [0][:0]  # typed, for numba and mypy
-    hashes, places = np.empty(len(operations), np.int64), np.empty(len(operations), np.int64)
-    for stage in range(len(bounds) - 1):
+    hashes, indices = np.empty(len(operations), np.int64), np.empty(len(operations), np.int64)
+    for stage in range(len(stage_starts) - 1):
         peaks, state, rising = 0, 0, False
-        for place in range(bounds[stage], bounds[stage + 1]):
-            kind, key = operations[place] % KINDS, keys[operations[place] // KINDS]
+        for index in range(stage_starts[stage], stage_starts[stage + 1]):
+            kind, key = operations[index] % KINDS, keys[operations[index] // KINDS]
             if kind == FORWARD or kind == FUSED_FORWARD:  # noqa: SIM109
                 state, rising = state + key, True
             elif kind != INPUT_GRAD:
                 if rising:
-                    hashes[peaks], places[peaks] = state, place
+                    hashes[peaks], indices[peaks] = state, index
                     peaks += 1
                 state, rising = state - key, False
         first = len(moments)
@@ -75,7 +87,7 @@ def _corners(operations: Ints, bounds: Ints, keys: Ints) -> tuple[Ints, Floats]:
             if wanted:
                 seen[len(moments) - first] = hashes[peak]
                 stages.append(stage)
-                moments.append(places[peak])
+                moments.append(indices[peak])
     return np.array(stages), _counts_before(operations, np.array(moments), len(keys))
 
 
@@ -86,27 +98,34 @@ def _midway(before: int, here: int, after: int) -> bool:
 
 @compiled
 def _counts_before(operations: Ints, moments: Ints, chunks: int) -> Floats:
-    """Every stage ends with nothing live, so one running count serves them all."""
-    counts, now, place = np.empty((len(moments), chunks)), np.zeros(chunks), 0
-    for row in range(len(moments)):
-        while place < moments[row]:
-            kind = operations[place] % KINDS
+    """Return [moment, chunk]: the micro-batches in flight just before these indices of ``operations``.
+
+    Every stage ends its step with nothing in flight, so one running count serves all the stages.
+    """
+    counts, now, index = np.empty((len(moments), chunks)), np.zeros(chunks), 0
+    for moment in range(len(moments)):
+        while index < moments[moment]:
+            kind = operations[index] % KINDS
             if kind != INPUT_GRAD:
-                now[operations[place] // KINDS] += 1 if kind == FORWARD or kind == FUSED_FORWARD else -1  # noqa: SIM109
-            place += 1
+                now[operations[index] // KINDS] += 1 if kind == FORWARD or kind == FUSED_FORWARD else -1  # noqa: SIM109
+            index += 1
         for chunk in range(chunks):
-            counts[row, chunk] = now[chunk]
+            counts[moment, chunk] = now[chunk]
     return counts
 
 
 @compiled
-def peak_activations(stage: Ints, counts: Floats, position: Ints, saved: Floats) -> Floats:
-    """Return each stage's peak, where a micro-batch leaves ``saved[position[seat]]`` in a seat."""
-    stages = len(position) // counts.shape[1]
+def peak_activations(stage: Ints, counts: Floats, virtual_stage_of: Ints, saved: Floats) -> Floats:
+    """Return [stage]: the most activation memory that each stage holds at once.
+
+    ``stage`` and ``counts`` are the arrays of ``InFlight``, and ``virtual_stage_of`` is indexed by stage
+    chunk. ``saved`` [virtual stage] is the memory that one micro-batch keeps for its backward pass.
+    """
+    stages = len(virtual_stage_of) // counts.shape[1]
     peaks = np.zeros(stages)
-    for row in range(len(stage)):
+    for moment in range(len(stage)):
         held = 0.0
         for chunk in range(counts.shape[1]):
-            held += counts[row, chunk] * saved[position[chunk * stages + stage[row]]]
-        peaks[stage[row]] = max(peaks[stage[row]], held)
+            held += counts[moment, chunk] * saved[virtual_stage_of[chunk * stages + stage[moment]]]
+        peaks[stage[moment]] = max(peaks[stage[moment]], held)
     return peaks

@@ -1,43 +1,47 @@
-"""How a model's blocks are shared out among the cells."""
+"""How a model's layers are shared out among the virtual stages."""
 
 from functools import lru_cache
 from heapq import heappush, heapreplace
 
 
 @lru_cache(maxsize=4096)
-def even_counts(layers: int, cells: int) -> tuple[int, ...]:
-    """Share the layers evenly. Extra ones go to the middle, since the ends hold the embedding and head.
+def even_counts(layers: int, virtual_stages: int) -> tuple[int, ...]:
+    """Return the number of layers in each virtual stage, as nearly equal as they can be.
 
-    >>> even_counts(10, 4)
+    Extra layers go to the middle, since the two ends also hold the embedding and the head.
+
+    >>> even_counts(layers=10, virtual_stages=4)
     (2, 3, 3, 2)
     """
-    share, extra = divmod(layers, cells)
-    before = (cells - extra) // 2
-    return (share,) * before + (share + 1,) * extra + (share,) * (cells - extra - before)
+    share, extra = divmod(layers, virtual_stages)
+    before = (virtual_stages - extra) // 2
+    return (share,) * before + (share + 1,) * extra + (share,) * (virtual_stages - extra - before)
 
 
 @lru_cache(maxsize=16384)
-def balanced_counts(layers: int, path: tuple[int, ...], first: float, last: float) -> tuple[int, ...]:
-    """Level the stages' work, where the embedding and the head weigh ``first`` and ``last`` layers.
+def balanced_counts(layers: int, stage_of: tuple[int, ...], first: float, last: float) -> tuple[int, ...]:
+    """Return the number of layers in each virtual stage that levels the stages' work.
 
-    ``path`` is each cell's stage. Every inner cell gets a layer, and each further one goes to the lightest
-    cell of the lightest stage. Ties go to the later stage, which holds fewer micro-batches.
+    ``stage_of`` gives the stage of each virtual stage. The embedding weighs as much as ``first`` layers, and
+    the head as much as ``last``. Every virtual stage but the two ends gets one layer. Each further layer goes
+    to the lightest virtual stage of the lightest stage, and on a tie to the later one, which holds fewer
+    micro-batches in flight.
 
-    >>> balanced_counts(12, (0, 1, 2), first=0.1, last=2.6)
+    >>> balanced_counts(layers=12, stage_of=(0, 1, 2), first=0.1, last=2.6)
     (5, 5, 2)
     """
-    counts = [0, *[1] * (len(path) - 2), 0] if len(path) > 1 else [0]
+    counts = [0, *[1] * (len(stage_of) - 2), 0] if len(stage_of) > 1 else [0]
     loads = [float(count) for count in counts]
     loads[0] += first
     loads[-1] += last
-    cells_of: dict[int, list[tuple[float, int]]] = {}
-    for cell, stage in enumerate(path):
-        heappush(cells_of.setdefault(stage, []), (loads[cell], -cell))
-    stages = sorted((sum(load for load, _ in cells), -stage) for stage, cells in cells_of.items())
+    heap_of_stage: dict[int, list[tuple[float, int]]] = {}
+    for virtual_stage, stage in enumerate(stage_of):
+        heappush(heap_of_stage.setdefault(stage, []), (loads[virtual_stage], -virtual_stage))
+    stages = sorted((sum(load for load, _ in heap), -stage) for stage, heap in heap_of_stage.items())
     for _ in range(layers - sum(counts)):
         stage_load, stage = stages[0]
-        cell_load, cell = cells_of[-stage][0]
-        counts[-cell] += 1
+        own_load, virtual_stage = heap_of_stage[-stage][0]
+        counts[-virtual_stage] += 1
         heapreplace(stages, (stage_load + 1, stage))
-        heapreplace(cells_of[-stage], (cell_load + 1, cell))
+        heapreplace(heap_of_stage[-stage], (own_load + 1, virtual_stage))
     return tuple(counts)

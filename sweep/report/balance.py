@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from simlib.balance.problem import RECOMPUTE_KINDS, REDONE, SAVED, Problem
+from simlib.balance.problem import RECOMPUTE_KINDS, RECOMPUTED, SAVED, Problem
 from simlib.balance.solver import Balanced, even_split
 from simlib.formats.stages import mindformers
 from simlib.formats.stages.assignment import named
@@ -39,9 +39,11 @@ class BalanceReport(Report):
         }
 
     def _step(self, assignment: Ints) -> StepRecord:
-        problem, costs = self.problem, self.problem.cell_costs(assignment)
+        problem, costs = self.problem, self.problem.costs_of(assignment)
         times_ms, static_mb = problem.times_ms(costs), problem.static_mb(costs)
-        return record_step(problem.pipeline, times_ms, costs[REDONE].copy(), costs[SAVED].copy(), static_mb)
+        return record_step(
+            problem.pipeline, times_ms, costs[RECOMPUTED].copy(), costs[SAVED].copy(), static_mb
+        )
 
     def _score(self, assignment: Ints) -> dict[str, Any]:
         return {
@@ -78,7 +80,8 @@ class BalanceReport(Report):
                 f"it takes {problem.end_time_ms(held):.1f} ms and {problem.peak_memory_mb(held).max():.0f} MB"
             )
         warnings.warn(
-            f"MindFormers recomputes a cell's first layers, so mindformers.yaml recomputes more: {cost}",
+            "MindFormers recomputes the first layers of a virtual stage, "
+            f"so mindformers.yaml recomputes more: {cost}",
             stacklevel=1,
         )
 
@@ -110,8 +113,11 @@ class BalanceReport(Report):
         print_table("Bubble, as a share of the useful work", [bubbles])
         stages = [
             {"stage": stage, "peak MB": f"{record['peak_memory_mb'][stage]:,.0f}"}
-            | {f"chunk {chunk}": self._contents(cell) for chunk, cell in enumerate(cells)}
-            for stage, cells in enumerate(self.problem.by_seat().T)
+            | {
+                f"chunk {chunk}": self._contents(virtual_stage)
+                for chunk, virtual_stage in enumerate(virtual_stages)
+            }
+            for stage, virtual_stages in enumerate(self.problem.virtual_stages_by_chunk().T)
         ]
         print_table(
             f"Layers, and how they are recomputed, within {settings['memory_limit_mb']:,.0f} MB", stages
@@ -121,9 +127,9 @@ class BalanceReport(Report):
         change = end_ms / self.answer.end_time_ms - 1 if self.answer.end_time_ms else 0.0
         return {"": title, "end time ms": f"{end_ms:,.1f}", "against balanced": f"{change:+.1%}"}
 
-    def _contents(self, cell: int) -> str:
+    def _contents(self, virtual_stage: int) -> str:
         body, parts = self.problem.layers.body, []
-        for group, counts in zip(body, self.answer.assignment[..., cell], strict=True):
+        for group, counts in zip(body, self.answer.assignment[..., virtual_stage], strict=True):
             kinds = ", ".join(f"{n} {kind}" for kind, n in zip(RECOMPUTE_KINDS, counts, strict=True) if n)
             if kinds:
                 parts.append(f"{group.name}: {kinds}" if len(body) > 1 else kinds)

@@ -13,9 +13,9 @@ from simlib.spec.result import FORMAT_VERSION
 
 
 def named(problem: Problem, assignment: Ints) -> dict[str, dict[str, list[list[int]]]]:
-    seats = problem.by_seat()
+    by_chunk = problem.virtual_stages_by_chunk()
     return {
-        group.name: {kind: counts[RECOMPUTE_KINDS.index(kind)][seats].tolist() for kind in group.options}
+        group.name: {kind: counts[RECOMPUTE_KINDS.index(kind)][by_chunk].tolist() for kind in group.options}
         for group, counts in zip(problem.layers.body, assignment, strict=True)
     }
 
@@ -35,13 +35,13 @@ def from_named(tree: Any, problem: Problem, where: str) -> Ints:
     names = [group.name for group in problem.layers.body]
     for name in sorted(tree.keys() - names):
         raise InputError(f"{where}: the model has no group {name!r:.60}; {nearest_name(name, names)}")
-    assignment, reached = np.zeros((*problem.offered.shape, problem.cells), np.int64), 0
+    assignment, reached = np.zeros((*problem.offered.shape, problem.virtual_stages), np.int64), 0
     for group, counts in zip(problem.layers.body, assignment, strict=True):
         for kind, rows in tree.get(group.name, {}).items():
-            cells = cell_values(rows, problem, f"{where}: {group.name}.{kind:.40}")
+            layers = in_model_order(rows, problem, f"{where}: {group.name}.{kind:.40}")
             if kind in group.options:
-                counts[RECOMPUTE_KINDS.index(kind)] = cells
-            elif cells.any():
+                counts[RECOMPUTE_KINDS.index(kind)] = layers
+            elif layers.any():
                 raise InputError(
                     f"{where}: {group.name} has no kind {kind:.40}; {nearest_name(kind, group.options)}"
                 )
@@ -56,15 +56,15 @@ def from_named(tree: Any, problem: Problem, where: str) -> Ints:
     return assignment
 
 
-def cell_values(rows: Any, problem: Problem, where: str, least: int = 0) -> Ints:
-    """Return a matrix [chunk][stage] of whole numbers in the order of the cells."""
-    seats = problem.by_seat()
-    chunks, stages = seats.shape
+def in_model_order(rows: Any, problem: Problem, where: str, least: int = 0) -> Ints:
+    """Return a matrix [chunk][stage] of whole numbers as one number for each virtual stage."""
+    by_chunk = problem.virtual_stages_by_chunk()
+    chunks, stages = by_chunk.shape
     if (
         not isinstance(rows, list)
         or [isinstance(row, list) and len(row) for row in rows] != [stages] * chunks
     ):
         raise InputError(f"{where} should be {chunks} list(s) of {stages} numbers: chunks by stages")
-    values = np.empty(problem.cells, np.int64)
-    values[seats] = [[whole_number(value, f"{where}: an entry", least) for value in row] for row in rows]
+    values = np.empty(problem.virtual_stages, np.int64)
+    values[by_chunk] = [[whole_number(value, f"{where}: an entry", least) for value in row] for row in rows]
     return values

@@ -1,6 +1,6 @@
 """MindFormers' ``offset`` and recompute matrices, each [chunk][stage].
 
-A recompute matrix counts the *first* layers of a cell, so it cannot say every mix of kinds.
+A recompute matrix counts the *first* layers of a virtual stage, so it cannot say every mix of kinds.
 """
 
 from pathlib import Path
@@ -10,7 +10,7 @@ import numpy as np
 import yaml
 
 from simlib.balance.problem import RECOMPUTE_KINDS, Problem
-from simlib.formats.stages.assignment import cell_values
+from simlib.formats.stages.assignment import in_model_order
 from simlib.formats.text import fields_of, read_yaml
 from simlib.spec.arrays import Ints
 from simlib.spec.errors import InputError
@@ -26,16 +26,22 @@ COUNTED = {
 
 def config_of(problem: Problem, assignment: Ints) -> dict[str, Any]:
     """Return the sections of a MindFormers YAML. Each layer recomputes at least what it was assigned."""
-    seats, heaviest_first = problem.by_seat(), np.tile(RECOMPUTE_KINDS[::-1], len(assignment))
-    cells = [np.repeat(heaviest_first, assignment[:, ::-1, cell].ravel()) for cell in range(problem.cells)]
+    by_chunk = problem.virtual_stages_by_chunk()
+    heaviest_first = np.tile(RECOMPUTE_KINDS[::-1], len(assignment))
+    layer_kinds = [
+        np.repeat(heaviest_first, assignment[:, ::-1, virtual_stage].ravel())
+        for virtual_stage in range(problem.virtual_stages)
+    ]
     recompute = {
-        key: np.array([len(np.trim_zeros(np.isin(cell, kinds), "b")) for cell in cells])[seats].tolist()
+        key: np.array([len(np.trim_zeros(np.isin(own, kinds), "b")) for own in layer_kinds])[
+            by_chunk
+        ].tolist()
         for key, kinds in COUNTED.items()
     }
-    offset = assignment.sum(axis=(0, 1)) - len(problem.group_of) // problem.cells
+    offset = assignment.sum(axis=(0, 1)) - len(problem.group_of) // problem.virtual_stages
     return {
-        "model": {"model_config": {"offset": offset[seats].tolist(), "pp_interleave_num": len(seats)}},
-        "parallel": {"pipeline_config": {"pipeline_interleave": len(seats) > 1}},
+        "model": {"model_config": {"offset": offset[by_chunk].tolist(), "pp_interleave_num": len(by_chunk)}},
+        "parallel": {"pipeline_config": {"pipeline_interleave": len(by_chunk) > 1}},
         "parallel_config": {"pipeline_stage": problem.pipeline.stages},
         "recompute_config": recompute,
     }
@@ -56,8 +62,8 @@ def assignment_of(config: dict[str, Any], problem: Problem, where: str) -> Ints:
     given |= fields_of(given.get("recompute_config"))
     if not given.keys() & {"offset", *COUNTED}:
         raise InputError(f"{where} has no offset and no recompute: assignment= takes MindFormers' YAML")
-    layers, chunks = len(problem.group_of), len(problem.by_seat())
-    share, extra = divmod(layers, problem.cells)
+    layers, chunks = len(problem.group_of), len(problem.virtual_stages_by_chunk())
+    share, extra = divmod(layers, problem.virtual_stages)
 
     def matrix(key: str, least: int = 0) -> Ints:
         rows = given.get(key) or 0
@@ -65,7 +71,7 @@ def assignment_of(config: dict[str, Any], problem: Problem, where: str) -> Ints:
             rows = [layers if rows is True else rows] * problem.pipeline.stages
         if isinstance(rows, list) and not isinstance(rows[0], list):
             rows = [rows] * chunks
-        return cell_values(rows, problem, f"{where}: {key}", least)
+        return in_model_order(rows, problem, f"{where}: {key}", least)
 
     counts = share + matrix("offset", -share)
     if counts.sum() != layers:

@@ -8,7 +8,7 @@ from simlib.spec.arrays import Ints
 
 
 class DualPipe(Schedule):
-    """A stage has a seat for each copy. Its chunk 0 serves the micro-batches from the nearer end."""
+    """Each stage holds a chunk of each copy. Its chunk 0 serves the micro-batches from the nearer end."""
 
     splits_backward = True
 

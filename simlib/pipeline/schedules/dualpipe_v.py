@@ -16,7 +16,11 @@ class DualPipeV(VShape):
 
 
 def dual_order(depth: int, rank: int, microbatches: int) -> Ints:
-    """Return DualPipe's eight phases for the device ``rank`` steps into a half of ``depth`` devices."""
+    """Return one stage's operations in DualPipe's eight phases.
+
+    ``depth`` is the number of stages between an end of the pipeline and its turning point, and ``rank`` is
+    this stage's distance from that end. ``microbatches`` pass through each of its two chunks.
+    """
     inner, outer = depth - rank - 1, rank + 1
     closing = [(B1, B0)[turn % 2] if turn < outer else (I1, I0)[turn % 2] for turn in range(2 * outer)]
     pending = deque(W1 if code == I1 else W0 for code in closing[outer:])  # oldest first

@@ -16,9 +16,11 @@ class Interleaved(Schedule):
 
     @property
     def first_group(self) -> int:
+        """The number of micro-batches in the first group, which takes the remainder."""
         return min(self.microbatches, self.stages + self.microbatches % self.stages)
 
     def warm_up(self, stage: int) -> int:
+        """Return how many forward passes a stage runs before it alternates forward and backward."""
         return 2 * (self.stages - stage - 1) + (self.chunks - 1) * self.first_group
 
     def operations(self, stage: int) -> Ints:
@@ -44,6 +46,7 @@ class Interleaved(Schedule):
 
     @cached_property
     def _passes(self) -> tuple[Ints, Ints]:
+        """The forward passes in order and the backward passes in order, which every stage shares."""
         chunks = np.arange(self.chunks, dtype=np.int32)
         later_groups = (self.microbatches - self.first_group) // self.stages
         visits = np.concatenate(

@@ -5,6 +5,7 @@ import numpy as np
 from simlib.pipeline.order import FORWARD, INPUT_GRAD, KINDS, WEIGHT_GRAD, Schedule, phases
 from simlib.spec.arrays import Ints
 
+# The forward pass, the input gradient and the weight gradient, of chunk 0 and of chunk 1.
 F0, I0, W0 = FORWARD, INPUT_GRAD, WEIGHT_GRAD
 F1, I1, W1 = KINDS + F0, KINDS + I0, KINDS + W0
 
@@ -21,7 +22,7 @@ class VShape(Schedule):
 
 class ZeroBubbleV(VShape):
     def operations(self, stage: int) -> Ints:
-        """Write the order for at least 2p - 1 micro-batches, and then drop what there is too much of."""
+        """Write the order for at least ``2 * stages - 1`` micro-batches, then drop the surplus passes."""
         later, planned = self.stages - stage, max(self.microbatches, 2 * self.stages - 1)
         order = phases(
             ([F0], 2 * later - 1),

@@ -67,7 +67,7 @@ def tiny_layers(rng):
 def every_assignment(problem):
     layers = len(problem.group_of)
     kinds = [np.flatnonzero(problem.offered[group]) for group in problem.group_of]
-    for cuts in combinations_with_replacement(range(layers + 1), problem.cells - 1):
+    for cuts in combinations_with_replacement(range(layers + 1), problem.virtual_stages - 1):
         counts = np.diff([0, *cuts, layers])
         if counts[1:-1].all():
             yield from (problem.assign(counts, np.array(chosen)) for chosen in product(*kinds))

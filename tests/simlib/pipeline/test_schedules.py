@@ -38,15 +38,15 @@ def test_each_pass_runs_once_after_its_input_on_a_free_stage(name, blocking):
     for seed, (p, v, m) in enumerate(sizes(name)):
         pipeline = pipeline_named(name, p, v, m, blocking)
         times, record = random_step(pipeline, seed)
-        by_seat, by_stage = defaultdict(list), defaultdict(list)
+        by_stage_chunk, by_stage = defaultdict(list), defaultdict(list)
         for event in record.events():
-            by_seat[event.chunk * p + event.stage, event.microbatch].append(event)
+            by_stage_chunk[event.chunk * p + event.stage, event.microbatch].append(event)
             by_stage[event.stage].append(event)
-        assert len(by_seat) == pipeline.virtual_stages * m
-        assert all("".join(e.letter for e in events) in ("FB", "FIW") for events in by_seat.values())
+        assert len(by_stage_chunk) == pipeline.virtual_stages * m
+        assert all("".join(e.letter for e in events) in ("FB", "FIW") for events in by_stage_chunk.values())
         for route, microbatch in product(pipeline.routes, range(pipeline.microbatches_per_chunk)):
             for link, (one, other) in zip(times[LINK_TIME], pairwise(route), strict=False):
-                earlier, later = by_seat[one, microbatch], by_seat[other, microbatch]
+                earlier, later = by_stage_chunk[one, microbatch], by_stage_chunk[other, microbatch]
                 assert later[0].start >= earlier[0].end + link - 1e-9
                 assert earlier[1].start >= later[1].end + link - 1e-9
         for stage, events in by_stage.items():
@@ -67,7 +67,7 @@ def test_a_long_step_is_extrapolated_closely(name, monkeypatch):
 
 
 @every_schedule
-def test_the_bubbles_add_up_and_equal_cells_have_no_imbalance(name):
+def test_the_bubbles_add_up_and_equal_stages_have_no_imbalance(name):
     for size in sizes(name, stages=(4,), microbatches=(8, 12)):
         pipeline = pipeline_named(name, *size)
         bubbles = random_step(pipeline)[1].bubbles

@@ -8,8 +8,8 @@ from tests.jobs import job_of, run
 
 
 def test_even_stages_differ_by_one_layer_at_most():
-    for layers, cells in product(range(8, 40), range(1, 9)):
-        counts = even_counts(layers, cells)
+    for layers, virtual_stages in product(range(8, 40), range(1, 9)):
+        counts = even_counts(layers, virtual_stages)
         assert sum(counts) == layers and max(counts) - min(counts) <= 1 and counts[-1] == min(counts)
 
 

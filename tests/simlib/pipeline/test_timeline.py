@@ -4,14 +4,14 @@ import pytest
 from simlib.pipeline.timeline import pipeline_named
 
 
-def uniform(cells, forward=1.0, input_grad=1.0, weight_grad=1.0, link=0.0):
-    return np.outer([forward, input_grad, weight_grad, link], np.ones(cells))
+def uniform(virtual_stages, forward=1.0, input_grad=1.0, weight_grad=1.0, link=0.0):
+    return np.outer([forward, input_grad, weight_grad, link], np.ones(virtual_stages))
 
 
 @pytest.mark.parametrize(
     ("stages", "chunks", "microbatches"), [(1, 1, 5), (8, 1, 1), (4, 1, 9), (4, 3, 8), (8, 2, 2**22)]
 )
-def test_equal_cells_leave_the_textbook_bubble(stages, chunks, microbatches):
+def test_equal_stages_leave_the_textbook_bubble(stages, chunks, microbatches):
     pipeline = pipeline_named("interleaved" if chunks > 1 else "1f1b", stages, chunks, microbatches)
     end = pipeline.finish_times(uniform(stages * chunks)).max()
     assert end / (3 * chunks * microbatches) - 1 == pytest.approx((stages - 1) / (microbatches * chunks))

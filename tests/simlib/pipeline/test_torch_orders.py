@@ -20,7 +20,7 @@ TORCH = {
 
 
 def torch_orders(name, stages, microbatches):
-    """Build a schedule on stand-in stages, with no process group, and list (pass, cell, micro-batch)."""
+    """Build a schedule on stand-in stages, with no group, and list (pass, virtual stage, micro-batch)."""
     kind, chunks = TORCH[name]
     local = [
         SimpleNamespace(
@@ -64,5 +64,8 @@ def test_same_order(name, stages, rounds):
     if (
         name == "1f1b"
     ):  # torch numbers the last stage's forwards from 1 in this listing, and from 0 when it runs
-        theirs[-1] = [(letter, cell, microbatch - (letter == "F")) for letter, cell, microbatch in theirs[-1]]
+        theirs[-1] = [
+            (letter, virtual_stage, microbatch - (letter == "F"))
+            for letter, virtual_stage, microbatch in theirs[-1]
+        ]
     assert ours == theirs

@@ -24,7 +24,7 @@ def test_a_mix_that_the_matrices_cannot_say_is_rounded_to_less_memory():
     problem = problem_of(CASES["bal03"])
     assignment = problem.assign(
         np.full(48, 2), np.tile([1, 2], 48)
-    )  # one selective and one comm in each cell
+    )  # one selective and one comm in each virtual stage
     held = mindformers.assignment_of(mindformers.config_of(problem, assignment), problem, "")
     assert (problem.peak_memory_mb(held) < problem.peak_memory_mb(assignment)).all()
 
