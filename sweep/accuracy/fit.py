@@ -6,8 +6,9 @@ such as a factor that all frameworks share and one for each framework.
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, reduce
-from math import exp, inf
+from functools import cache, partial, reduce
+from itertools import compress, count
+from math import exp, inf, log, prod
 from typing import Any, Literal, NamedTuple, TypeVar, get_args, get_type_hints
 
 import numpy as np
@@ -26,7 +27,9 @@ OUTLIER = 0.3
 """A residual above this counts ever less, since some runs are slow for reasons of their own."""
 PROBE = -0.02
 """The step in a logarithm by which slopes are measured. It goes down: some constants are at their limit."""
-LONGEST_STEP = 0.7
+TOLERANCE = 1e-3
+"""A fit ends when a step lowers the cost, or adds to the move so far, by less than this share."""
+MAX_STEPS = 20
 
 
 class Parameter(NamedTuple):
@@ -39,6 +42,12 @@ class Parameter(NamedTuple):
     """The names of the presets that it applies to; None for all."""
     also: tuple[str, ...] = ()
     """More constants that take the same factor."""
+    bounds: tuple[float, float] = (0.0, inf)
+    """The least and the greatest value that the fit may give these constants, in their own unit."""
+
+    def applies_to(self, spec: Hardware | Framework) -> bool:
+        group = "hardware" if isinstance(spec, Hardware) else "framework"
+        return self.group == group and (self.owners is None or spec.name in self.owners)
 
 
 Factors = dict[Parameter, float]
@@ -61,24 +70,29 @@ def constant(spec: Hardware | Framework, key: str) -> float:
 
 
 def fitted(spec: Spec, factors: Factors) -> Spec:
-    """Return a preset with every factor that it owns applied, each constant within its field's range."""
-    group = "hardware" if isinstance(spec, Hardware) else "framework"
-    by_key: dict[str, float] = {}
+    """Return a preset with every factor that it owns applied.
+
+    Each constant stays within its field's range and its parameters' bounds, even where several factors
+    multiply it. A constant of 0 stays 0.
+    """
+    by_key: dict[str, list[Parameter]] = {}
     parameter: Parameter
-    for parameter, factor in factors.items():
-        if parameter.group == group and (parameter.owners is None or spec.name in parameter.owners):
+    for parameter in factors:
+        if parameter.applies_to(spec):
             for key in (parameter.key, *parameter.also):
-                by_key[key] = by_key.get(key, 1.0) * factor
-    return reduce(lambda each, item: _scaled(each, *item), by_key.items(), spec)
+                by_key.setdefault(key, []).append(parameter)
+    for key, parameters in by_key.items():
+        if value := constant(spec, key) * prod(factors[each] for each in parameters):
+            lows, highs = zip(*(each.bounds for each in parameters), strict=True)
+            spec = _with_constant(spec, key, min(max(value, *lows), *highs))
+    return spec
 
 
-def _scaled(spec: Any, key: str, factor: float) -> Any:
+def _with_constant(spec: Any, key: str, value: float) -> Any:
     name, _, rest = key.partition(".")
-    value = getattr(spec, name)
-    changed = (
-        _scaled(value, rest, factor) if rest else min(value * factor, _upper_limit(spec.__class__, name))
-    )
-    return replace(spec, **{name: changed})
+    if rest:
+        return replace(spec, **{name: _with_constant(getattr(spec, name), rest, value)})
+    return replace(spec, **{name: min(value, _upper_limit(spec.__class__, name))})
 
 
 @cache
@@ -88,82 +102,107 @@ def _upper_limit(section: type, name: str) -> float:
 
 
 class Problem:
-    """Observations and the parameters that may move. It keeps its slopes, to refit a part quickly."""
+    """Observations, and the parameters that may move to explain them.
+
+    The unknowns are the logarithms of the factors. SciPy's ``least_squares`` sees one row for each
+    observation, under a robust loss, and one for each parameter, which pulls its factor towards 1.
+    """
 
     def __init__(self, observations: Sequence[Observation], parameters: Iterable[Parameter]) -> None:
         self.observations, self.parameters = observations, list(parameters)
-        self._weights = np.array([observation.weight for observation in observations])
-        self._pull = np.array([parameter.spread**-2 for parameter in self.parameters])
         self._logs = np.zeros(len(self.parameters))
         self._slopes = np.zeros((len(observations), len(self.parameters)))
 
-    def solve(self, rounds: int = 6, on_round: Callable[[int, int], None] | None = None) -> Factors:
-        """Fit to every observation, by Gauss-Newton steps on slopes that are measured anew each round."""
-        everything = np.ones(len(self.observations), bool)
-        for done in range(rounds):
-            self._slopes = self._measure_slopes(self._logs)
-            before, self._logs = self._logs, self._descend(self._logs, everything, steps=3)
-            if on_round:
-                on_round(done + 1, rounds)
-            if np.abs(self._logs - before).max(initial=0) < 1e-3:
-                break
+    def solve(self, on_step: Callable[[int, int], None] | None = None) -> Factors:
+        """Fit to every observation. ``on_step`` is told the steps taken and the most that there can be."""
+        steps = count(1)
+
+        def slopes(logs: Floats) -> Floats:
+            self._slopes = self._measure_slopes(logs)
+            if on_step:
+                on_step(next(steps), MAX_STEPS)
+            return self._slopes
+
+        self._logs = self._minimise(self.observations, self._logs, slopes)
         return self._factors(self._logs)
 
     def without(self, held_out: NDArray[np.bool_]) -> Factors:
-        """After ``solve``, fit again as if some observations were not there, on the last slopes."""
-        unseen = ~self._slopes[~held_out].any(axis=0)
-        return self._factors(self._descend(np.where(unseen, 0.0, self._logs), ~held_out, steps=6))
+        """After ``solve``, fit again as if the observations marked in ``held_out`` were not there.
 
-    def _descend(self, logs: Floats, rows: NDArray[np.bool_], steps: int) -> Floats:
-        chosen = [observation for observation, keep in zip(self.observations, rows, strict=True) if keep]
-        slopes, weights = self._slopes[rows], self._weights[rows]
+        This keeps the last slopes, since measuring them is most of a fit's work. A parameter that only
+        the held-out observations depend on starts again from its preset.
+        """
+        slopes = self._slopes[~held_out]
+        start = np.where(slopes.any(axis=0), self._logs, 0.0)
+        kept = list(compress(self.observations, ~held_out))
+        return self._factors(self._minimise(kept, start, lambda _: slopes))
 
-        def cost(logs: Floats, residuals: Floats) -> float:
-            return float(
-                weights @ np.log1p(np.hypot(residuals, NOISE) / OUTLIER) * OUTLIER / NOISE
-                + self._pull @ logs**2 / 2
-            )
+    def _minimise(
+        self, observations: Sequence[Observation], start: Floats, slopes: Callable[[Floats], Floats]
+    ) -> Floats:
+        """Return the logarithms of least cost. ``slopes`` gives [observation, parameter] at any of them."""
+        from scipy.optimize import least_squares  # only a fit should pay for this slow import
 
-        residuals = residuals_of(chosen, self._factors(logs))
-        for _ in range(steps):
-            step = self._linear_step(logs, residuals, slopes, weights)
-            for share in (1, 0.4, 0.1):
-                moved = logs + share * step
-                trial = residuals_of(chosen, self._factors(moved))
-                if cost(moved, trial) < cost(logs, residuals) - 1e-3:
-                    logs, residuals = moved, trial
-                    break
-            else:
-                break
-        return logs
+        if not self.parameters:
+            return start
+        pull = np.diag([1 / parameter.spread for parameter in self.parameters])
+        low, high = np.array([self._log_bounds(parameter) for parameter in self.parameters]).T
+        start = start.clip(low, high)
+        # SciPy sizes its first step by the starting point, so it is given the moves from the start.
+        moves: Floats = least_squares(
+            lambda move: np.concatenate(
+                [residuals_of(observations, self._factors(start + move)), pull @ (start + move)]
+            ),
+            np.zeros_like(start),
+            jac=lambda move: np.vstack([slopes(start + move), pull]),
+            bounds=(low - start, high - start),
+            method="dogbox",
+            loss=partial(_loss, weights=np.array([each.weight for each in observations])),
+            ftol=TOLERANCE,
+            xtol=TOLERANCE,
+            max_nfev=MAX_STEPS,
+        ).x
+        return start + moves
 
-    def _linear_step(self, logs: Floats, residuals: Floats, slopes: Floats, weights: Floats) -> Floats:
-        """Minimise the cost of the linearised residuals, by iteratively reweighted least squares."""
-        step = np.zeros_like(logs)
-        for _ in range(30):
-            sizes = np.hypot(residuals + slopes @ step, NOISE)
-            trust = weights / (NOISE * sizes * (1 + sizes / OUTLIER))
-            normal = slopes.T @ (trust[:, np.newaxis] * slopes) + np.diag(self._pull)
-            step = np.linalg.solve(normal, -slopes.T @ (trust * residuals) - self._pull * logs)
-        return step * min(1.0, LONGEST_STEP / np.abs(step).max(initial=1e-12))
+    def _log_bounds(self, parameter: Parameter) -> tuple[float, float]:
+        """Return the logarithms of the factors beyond which all of a parameter's constants are at a bound."""
+        presets = {getattr(observation, parameter.group) for observation in self.observations}
+        keys, (low, high) = (parameter.key, *parameter.also), parameter.bounds
+        values = {constant(spec, key) for spec in presets if parameter.applies_to(spec) for key in keys} - {0}
+        if not values:
+            return -inf, inf
+        return log(low / max(values)) if low else -inf, log(high / min(values))
 
     def _measure_slopes(self, logs: Floats) -> Floats:
         """Probe each constant once: all parameters on it have the same slope, for the rows that they own."""
         factors, slopes = self._factors(logs), np.zeros_like(self._slopes)
         base, probed = residuals_of(self.observations, factors), {}
-        for column, (group, key, _, owners, also) in enumerate(self.parameters):
+        for column, parameter in enumerate(self.parameters):
+            group, key, also = parameter.group, parameter.key, parameter.also
             if (group, key, also) not in probed:
                 probe = {Parameter(group, key, spread=0.0, also=also): exp(PROBE)}
                 probed[group, key, also] = (residuals_of(self.observations, factors, probe) - base) / PROBE
-            owned = [
-                owners is None or getattr(observation, group).name in owners
-                for observation in self.observations
-            ]
+            owned = [parameter.applies_to(getattr(each, group)) for each in self.observations]
             slopes[:, column] = probed[group, key, also] * owned
         return slopes
 
     def _factors(self, logs: Floats) -> Factors:
         return dict(zip(self.parameters, np.exp(logs).tolist(), strict=True))
+
+
+def _loss(squares: Floats, weights: Floats) -> Floats:
+    """Return [3, row]: each squared residual's cost and its two derivatives, as ``least_squares`` takes them.
+
+    The observations come first, and count by their square below ``NOISE``, by their size up to ``OUTLIER``
+    and by its logarithm beyond. The pulls follow, and count by their square. The second derivative is given
+    as 0: the true one leaves the larger residuals without curvature, and steps then overshoot.
+    """
+    rows = len(weights)
+    sizes = np.sqrt(squares[:rows] + NOISE**2)
+    loss = np.stack([squares, np.ones_like(squares), np.zeros_like(squares)])
+    loss[0, :rows] = 2 * weights * OUTLIER / NOISE * np.log((OUTLIER + sizes) / (OUTLIER + NOISE))
+    loss[1, :rows] = weights / (NOISE * sizes * (1 + sizes / OUTLIER))
+    return loss
 
 
 def residuals_of(observations: Iterable[Observation], *layers: Mapping[Parameter, float]) -> Floats:

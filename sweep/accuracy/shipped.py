@@ -25,7 +25,6 @@ SPREAD = 0.3
 WEIGHT = 0.1
 """Of a large call. Rows weigh alike here, so that a source counts for as many shapes as it covers."""
 HARNESS_BYTES = 2**26
-ROUNDS = 4
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ def chosen(samples: Iterable[Sample], keys: RefitKeys) -> list[Sample]:
     return kept
 
 
-def fit_kernels(kind: Kind, samples: Sequence[Sample], on_round: Callable[[int, int], None]) -> KernelFit:
+def fit_kernels(kind: Kind, samples: Sequence[Sample], on_step: Callable[[int, int], None]) -> KernelFit:
     """Fit one table. Presets that inherit a constant from one file fit it together."""
     chips = {sample.hardware.name: sample.hardware for sample in samples}
     if unknown := chips.keys() - preset_files("hardware").keys():
@@ -75,7 +74,7 @@ def fit_kernels(kind: Kind, samples: Sequence[Sample], on_round: Callable[[int, 
     }
     observations = [call_observations([sample])[0] for sample in samples]
     weighted = [replace(observation, weight=observation.weight * WEIGHT) for observation in observations]
-    factors = Problem(weighted, files).solve(ROUNDS, on_round) if samples else {}
+    factors = Problem(weighted, files).solve(on_step) if samples else {}
     constants: Constants = defaultdict(dict)
     for parameter, file in files.items():
         chip = fitted(

@@ -18,7 +18,6 @@ from sweep.accuracy.scores import Pair, score
 from sweep.config.presets import SHIPPED
 from sweep.config.yaml_file import read_yaml
 
-ROUNDS = 5
 MODEL_FOLDS = 5
 BAND_QUANTILE = 0.8
 LEAST_VALIDATING_RUNS = 8
@@ -32,7 +31,7 @@ class Refit:
     errors: list[dict[str, object]]
 
 
-def refit(samples: Sequence[Sample], on_round: Callable[[int, int], None] | None = None) -> Refit:
+def refit(samples: Sequence[Sample], on_step: Callable[[int, int], None] | None = None) -> Refit:
     """Start from conf/priors.yaml, so that the result does not depend on the constants now shipped."""
     priors = read_yaml(SHIPPED / "priors.yaml")
     samples = _at_priors(samples, priors)
@@ -43,7 +42,7 @@ def refit(samples: Sequence[Sample], on_round: Callable[[int, int], None] | None
         problems.append(
             (rows, Problem(observations, (p for p in parameters if p.key.startswith("memory.") == is_memory)))
         )
-    factors = {p: factor for _, problem in problems for p, factor in problem.solve(ROUNDS, on_round).items()}
+    factors = {p: factor for _, problem in problems for p, factor in problem.solve(on_step).items()}
     skew = _fit_skew(samples, factors)
     scored = [_with_skew(sample, skew) for sample in samples if sample.complete]
 
