@@ -44,7 +44,7 @@ def random_layout(space: Space, rng: random.Random) -> simlib.Parallelism:
         shape = rng.choice(space.shapes)
         variant = shape.but(**rng.choice(space.variants(shape)))
         if pipelines := space.pipelines(variant):
-            return variant.but(**rng.choice(pipelines)._asdict(), **rng.choice(space.states(shape)))
+            return variant.but(**rng.choice(pipelines), **rng.choice(space.techniques(shape)))
 
 
 def main(count: int) -> None:

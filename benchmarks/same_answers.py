@@ -29,7 +29,8 @@ JOBS = (
     "model=llama3_8b hardware=a100",
     "model=gpt3_175b hardware=h100 train.dtype=fp8 framework.tp_overlap=true",
     f"model=qwen25_72b hardware=ascend_910b framework.p2p_overlap=false {MODULES}",
-    "model=llama2_7b hardware=b200 model.sliding_window=512 model.full_attention_every=3 model.post_norms=true",
+    "model=llama2_7b hardware=b200 model.sliding_window=512 model.full_attention_every=3 "
+    "model.post_norms=true",
     "model=mixtral_8x7b hardware=ascend_910c framework.selective=[experts,expert_activation]",
     f"model=qwen3_30b_a3b hardware=h200 train.seq_len=1000 {MODULES}",
     "model=deepseek_v3 hardware=h800 model.mtp_layers=1 framework.deepep=true framework.ep_overlap=true",

@@ -6,10 +6,10 @@ from simlib.spec.job import Job
 from simlib.spec.launch import launch_obstacle
 from simlib.spec.result import Result
 from simlib.spec.rules import broken_rule, check_job
-from simlib.step.cells import mean_work_s
 from simlib.step.detail import StepDetail, breakdown_s, memory_gib
 from simlib.step.plan import Plan, usable_gib
 from simlib.step.routing import block_imbalance
+from simlib.step.sums import mean_work_s
 from simlib.workloads import totals_of
 
 MAX_STEP_S = 1e30
@@ -42,7 +42,7 @@ def simulate(job: Job) -> Result:
     return Result(
         status="oom" if reason else "ok",
         reason=reason,
-        parallelism=job.parallelism.but(stages=plan.counts),
+        parallelism=job.parallelism.but(stages=plan.layer_counts),
         dp=job.dp,
         microbatches=job.microbatches,
         step_time_s=step_time_s,

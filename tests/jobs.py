@@ -7,7 +7,8 @@ from functools import cache
 import simlib
 import sweep
 from simlib import Parallelism
-from simlib.floor import PipelineChoice, mean_floor, pipeline_floors_s, stage_floor, work_floor
+from simlib.floor import mean_floor, pipeline_floors_s, stage_floor, work_floor
+from simlib.spec.knobs import Settings, knob_names
 from sweep.study.space import Space
 
 
@@ -47,16 +48,19 @@ def random_layouts(job, count, seed=0):
         variant = shape.but(**rng.choice(space.variants(shape)))
         if pipelines := space.pipelines(variant):
             count -= 1
-            yield variant.but(**rng.choice(pipelines)._asdict(), **rng.choice(space.states(shape)))
+            yield variant.but(**rng.choice(pipelines), **rng.choice(space.techniques(shape)))
 
 
 def assert_floors_hold(base, count):
+    memory_knobs = knob_names(base.parallelism, "memory")
     for layout in random_layouts(base, count):
         job = base.with_layout(layout)
         result, mean, close = simlib.simulate(job), mean_floor(job), stage_floor(job)
-        plain = stage_floor(base.with_layout(layout.but(recompute="none", recompute_layers=None)))
-        choice = PipelineChoice(layout.schedule, layout.vpp, layout.stages)
-        (tight_s,) = pipeline_floors_s(job, (choice,), limit_gib=result.peak_memory_gib)
+        plain = stage_floor(
+            base.with_layout(layout.but(**{k: getattr(type(layout), k) for k in memory_knobs}))
+        )
+        own = Settings([{"schedule": layout.schedule, "vpp": layout.vpp, "stages": layout.stages}])
+        (tight_s,) = pipeline_floors_s(job, own, ("selective", "full"), result.peak_memory_gib).fitting_s
         floors_s = (
             work_floor(job).step_time_s,
             tight_s,
@@ -64,7 +68,7 @@ def assert_floors_hold(base, count):
             plain.step_time_s,
             close.step_time_s,
         )
-        if layout.recompute_layers:  # the mean sees one cell, so it redoes fewer layers
+        if layout.recompute_layers:  # the mean sees one virtual stage, so it recomputes fewer layers
             mean = mean_floor(base.with_layout(layout.but(recompute_layers=None)))
         assert max(floors_s) <= result.step_time_s * (1 + 1e-9), layout
         assert work_floor(job).peak_memory_gib <= result.peak_memory_gib, layout

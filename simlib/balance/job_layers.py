@@ -1,18 +1,19 @@
 """A job's layers as our own simulator prices them, for those who have no profile."""
 
-from typing import NamedTuple
+from itertools import groupby
+from typing import NamedTuple, get_args
 
 import numpy as np
 
 from simlib.balance.problem import Group, Layers, Option
 from simlib.pipeline.timeline import LINK_TIME
-from simlib.spec.arrays import Floats
 from simlib.spec.errors import InputError
 from simlib.spec.fields import GIB
 from simlib.spec.job import Job
+from simlib.spec.parallelism import Recompute
 from simlib.spec.rules import broken_rule, check_job
-from simlib.step import cells
-from simlib.step.plan import Plan, block_table, usable_gib
+from simlib.step.cost import BlockCost
+from simlib.step.plan import Plan, kind_costs, usable_gib
 from simlib.step.routing import block_imbalance
 
 MB = 2**20
@@ -29,39 +30,35 @@ class JobLayers(NamedTuple):
 
 
 def layers_of(job: Job) -> JobLayers:
-    """Price one block of each run under each kind, on one device, at the run's mean expert imbalance."""
+    """Price each run of like blocks under each mode of recomputation, at the run's mean expert imbalance."""
     check_job(job)
     if reason := broken_rule(job):
         raise InputError(reason)
-    plan = Plan(job)
-    runs, starts = plan.stack.runs, np.cumsum(plan.stack.runs) - plan.stack.runs
-    imbalance = np.add.reduceat(block_imbalance(job), starts) / runs
-    tables = {kind: block_table(job, plan.stack, kind, imbalance) for kind in cells.RECOMPUTE_MODES}
-    body = tuple(
-        _group(
-            "layers" if len(runs) == 3 else f"layers_{starts[run] - 1}",
-            runs[run],
-            {kind: rows[run] for kind, rows in tables.items()},
-        )
-        for run in range(1, len(runs) - 1)
-    )
-    head, *_, tail = tables["none"]
-    workspace = max(rows[:, cells.WORKSPACE_BYTES].max() for rows in tables.values())
+    plan, imbalance = Plan(job), block_imbalance(job)
+    runs = [(kind, len(list(blocks))) for kind, blocks in groupby(plan.blocks.pattern.kinds.tolist())]
+    groups, start, workspace_bytes = [], 0, 0.0
+    for kind, count in runs:
+        mean = np.full(len(plan.blocks.pattern.counts), imbalance[start : start + count].mean())
+        end = "head" if start == 0 else "tail" if start + count == len(imbalance) else None
+        costs = {
+            mode: BlockCost._make(float(column[kind]) for column in kind_costs(job, plan.blocks, mode, mean))
+            for mode in (("none",) if end else get_args(Recompute))
+        }
+        groups.append(_group(end or ("layers" if len(runs) == 3 else f"layers_{start - 1}"), count, costs))
+        workspace_bytes = max(workspace_bytes, *(cost.workspace_bytes for cost in costs.values()))
+        start += count
     return JobLayers(
-        Layers(_group("head", 1, {"none": head}), body, _group("tail", 1, {"none": tail})),
+        Layers(groups[0], tuple(groups[1:-1]), groups[-1]),
         usable_gib(job) * GIB / MB,
-        float(workspace) / MB,
+        workspace_bytes / MB,
         float(plan.times_s[LINK_TIME].max()) / MS,
     )
 
 
-def _group(name: str, count: int, rows: dict[str, Floats]) -> Group:
-    plain = rows["none"].tolist()
+def _group(name: str, count: int, costs: dict[str, BlockCost]) -> Group:
+    plain = costs["none"]
     options = {
-        kind: Option((row[cells.INPUT_GRAD_S] + row[cells.WEIGHT_GRAD_S]) / MS, row[cells.SAVED_BYTES] / MB)
-        for kind, row in rows.items()
+        mode: Option((cost.input_grad_s + cost.weight_grad_s) / MS, cost.saved_bytes / MB)
+        for mode, cost in costs.items()
     }
-    static_mb = (plain[cells.WEIGHT_BYTES] + plain[cells.GRADIENT_BYTES] + plain[cells.OPTIMIZER_BYTES]) / MB
-    return Group(
-        name, count, plain[cells.FORWARD_S] / MS, static_mb, options, plain[cells.WEIGHT_GRAD_S] / MS
-    )
+    return Group(name, count, plain.forward_s / MS, plain.state_bytes / MB, options, plain.weight_grad_s / MS)

@@ -1,14 +1,17 @@
-"""Lower bounds on the step time, from cheap and loose to close. They let a search skip most layouts."""
+"""Floors: lower bounds on the step time, from cheap and loose to close. They let a search skip most layouts.
 
-from simlib.floor.layout import largest_cell, mean_floor, stage_floor, work_floor
-from simlib.floor.pipelines import PipelineChoice, pipeline_floors_s
+They only add up the blocks' records, so they hold for any layer and any technique.
+"""
+
+from simlib.floor.layout import mean_floor, most_layers, recomputing_only_slows, stage_floor, work_floor
+from simlib.floor.pipelines import pipeline_floors_s
 from simlib.step.plan import usable_gib
 
 __all__ = [
-    "PipelineChoice",
-    "largest_cell",
     "mean_floor",
+    "most_layers",
     "pipeline_floors_s",
+    "recomputing_only_slows",
     "stage_floor",
     "usable_gib",
     "work_floor",

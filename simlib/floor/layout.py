@@ -7,26 +7,18 @@ import numpy as np
 from simlib.pipeline.bound import earliest_finish_times
 from simlib.spec.fields import GIB
 from simlib.spec.job import Job
-from simlib.step.cells import (
-    FORWARD_S,
-    OPTIMIZER_BYTES,
-    OPTIMIZER_S,
-    SAVED_BYTES,
-    STEP_GATHER_S,
-    STEP_REDUCE_S,
-    WEIGHT_BYTES,
-    WEIGHT_GRAD_S,
-    sum_stages,
-)
-from simlib.step.plan import Plan, cell_table, lay_out
-from simlib.step.price import layer_work_s, pricer_of
-from simlib.step.stack import SAVED, SCRATCH, block_sizes, stack_of
-from simlib.workloads import lower
+from simlib.step.blocks import blocks_of
+from simlib.step.cost import BlockCost
+from simlib.step.plan import Plan, lay_out, virtual_stage_costs
+from simlib.step.prices import activations_of
+from simlib.step.sums import sum_stages
 
-ONE_SEAT = np.zeros(1, np.int64)
+ONE_CHUNK = np.zeros(1, np.int64)
 
 
 class Floor(NamedTuple):
+    """The least time and memory of some layouts."""
+
     step_time_s: float
     peak_memory_gib: float
 
@@ -37,14 +29,9 @@ def work_floor(job: Job) -> Floor:
     W is the device time of one micro-batch through the whole model, at even expert load, with no
     recomputation or ZeRO traffic. The memory is what the largest block needs while it runs.
     """
-    layout, pricer, lowered = job.parallelism, pricer_of(job), lower(job, ends_together=True)
-    work_s = block_bytes = 0.0
-    for block, count in lowered.runs:
-        for layer in block:
-            work_s += count * layer_work_s(pricer, layer)
-        fixed, routed = block_sizes(pricer, block, lowered.boundary_bytes)
-        block_bytes = max(block_bytes, fixed[SAVED] + routed[SAVED] + fixed[SCRATCH])
-    return Floor(job.microbatches / layout.pp * work_s, block_bytes / GIB)
+    blocks = blocks_of(job, ends_together=True)
+    block_bytes = max(sum(activations_of(blocks.pricer, layers)) for layers in blocks.lowered.kinds)
+    return Floor(job.microbatches / job.parallelism.pp * blocks.work_s, block_bytes / GIB)
 
 
 def mean_floor(job: Job) -> Floor:
@@ -54,15 +41,14 @@ def mean_floor(job: Job) -> Floor:
     much cover as any schedule gives. It holds those, and at least one micro-batch's activations.
     """
     pp, microbatches = job.parallelism.pp, job.microbatches
-    stack = stack_of(job, ends_together=True)
-    whole = cell_table(job, stack, (job.model.layers,))
-    row = sum_stages(
-        whole, ONE_SEAT, 1, float(min(microbatches, pp)), stack.pricer.data_share, stack.pricer.gather_share
-    )[0].tolist()
-    work_s = microbatches * sum(row[FORWARD_S : WEIGHT_GRAD_S + 1])
-    update_s = row[STEP_REDUCE_S] + row[STEP_GATHER_S] + row[OPTIMIZER_S]
-    memory_bytes = sum(row[WEIGHT_BYTES : OPTIMIZER_BYTES + 1]) + row[SAVED_BYTES]
-    return Floor((work_s + update_s) / pp, memory_bytes / pp / GIB)
+    blocks = blocks_of(job, ends_together=True)
+    as_one_stage = virtual_stage_costs(job, blocks, (job.model.layers,))
+    window, shares = float(min(microbatches, pp)), (blocks.pricer.data_share, blocks.pricer.gather_share)
+    model = BlockCost._make(sum_stages(as_one_stage, ONE_CHUNK, 1, window, shares)[0].tolist())
+    update_s = model.step_reduce_s + model.step_gather_s + model.optimizer_s
+    return Floor(
+        (microbatches * model.passes_s + update_s) / pp, (model.state_bytes + model.saved_bytes) / pp / GIB
+    )
 
 
 def stage_floor(job: Job) -> Floor:
@@ -73,6 +59,25 @@ def stage_floor(job: Job) -> Floor:
     )
 
 
-def largest_cell(job: Job) -> int:
-    """Return the most layers in any cell: no ``recompute_layers`` beyond that changes anything."""
+def most_layers(job: Job) -> int:
+    """Return the most layers in any virtual stage: no ``recompute_layers`` beyond that changes anything."""
     return max(lay_out(job)[2])
+
+
+def recomputing_only_slows(job: Job) -> bool:
+    """Say whether each further layer under a layout's recomputation can only add time.
+
+    That need not be so beside another technique whose cost grows with the saved activations.
+    """
+    blocks, layout = blocks_of(job, ends_together=True), job.parallelism
+    each_alone = (0, *[1] * job.model.layers, 0)
+    plain, recomputed = (
+        BlockCost._make(virtual_stage_costs(job.with_layout(each), blocks, each_alone).T)
+        for each in (layout.but(recompute="none"), layout.but(recompute_layers=None))
+    )
+    slack = 1 - 1e-12  # for rounding
+    return bool(
+        (recomputed.forward_s >= slack * plain.forward_s).all()
+        and (recomputed.input_grad_s >= slack * plain.input_grad_s).all()
+        and (recomputed.passes_s >= slack * plain.passes_s).all()
+    )

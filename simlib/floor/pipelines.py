@@ -1,9 +1,10 @@
 """Floors for all the pipelines of a layout at once, which also charge for the memory that they lack.
 
 A stage's work and memory are dot products: of how many blocks of each kind it holds, with one block's
-figures. The counts do not depend on any price, so they are kept, and each layout costs a few products.
+record. The counts do not depend on any price, so they are kept, and each layout costs a few products.
 """
 
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -11,107 +12,111 @@ import numpy as np
 
 from simlib.pipeline.in_flight import InFlight
 from simlib.pipeline.timeline import Pipeline, pipeline_named
-from simlib.spec.arrays import Floats, Ints
+from simlib.spec.arrays import Floats
 from simlib.spec.fields import GIB
 from simlib.spec.job import Job
-from simlib.spec.parallelism import Stages
-from simlib.step.cells import (
-    FORWARD_S,
-    OPTIMIZER_BYTES,
-    SAVED_BYTES,
-    WEIGHT_BYTES,
-    WEIGHT_GRAD_S,
-    WORKSPACE_BYTES,
-)
-from simlib.step.plan import block_table, layer_counts
+from simlib.spec.knobs import Settings
+from simlib.step.blocks import Pattern, blocks_of
+from simlib.step.plan import kind_costs, layer_counts
 from simlib.step.routing import block_imbalance
-from simlib.step.stack import stack_of
 
 
-class PipelineChoice(NamedTuple):
-    schedule: str
-    vpp: int
-    stages: Stages
+class PipelineFloors(NamedTuple):
+    """Each field is [setting]."""
+
+    unlimited_s: Floats
+    """With memory to spare."""
+    fitting_s: Floats
+    """With the least recomputation that makes the layout fit; inf if none does."""
 
 
-class Census(NamedTuple):
-    """Arrays of [stage, kind of block], or of [stage]."""
+class BlockCounts(NamedTuple):
+    """How many blocks a stage has to do with. Each field but the last is [stage, kind of block]."""
 
     held: Floats
     worked: Floats
-    """Passes in a step."""
+    """Their passes in a step."""
     before: Floats
     """The blocks whose forward the stage must wait for."""
     after: Floats
     """The blocks whose backward must follow the stage's last pass."""
-    live: Floats
+    in_flight: Floats
     """The blocks' activations at the stage's fullest moment."""
-    redo_cost: Floats
-    """The fewest passes redone in a step, for each block's activations that are freed at that moment."""
+    recomputed_per_freed: Floats
+    """[stage]: the fewest passes recomputed in a step, for each block's activations freed at that moment."""
 
 
-def pipeline_floors_s(job: Job, choices: tuple[PipelineChoice, ...], limit_gib: float) -> Floats:
-    """Bound the pipeline's end under each choice, with any recomputation that fits; inf if none does."""
-    stack, layout = stack_of(job, ends_together=True), job.parallelism
-    census, starts = _census_of_all(choices, layout.pp, job.microbatches, stack.runs, stack.end_weights)
-    least = np.minimum.reduceat(block_imbalance(job), np.cumsum(stack.runs) - stack.runs)
-    plain = block_table(job, stack, "none", least)
-    forward_s, passes_s = plain[:, FORWARD_S], plain[:, FORWARD_S : WEIGHT_GRAD_S + 1].sum(axis=1)
-    end_s = census.worked @ passes_s + census.before @ forward_s + census.after @ (passes_s - forward_s)
-    state_bytes = census.held @ plain[:, WEIGHT_BYTES : OPTIMIZER_BYTES + 1].sum(axis=1)
-    workspace_bytes = ((census.held > 0) * plain[:, WORKSPACE_BYTES]).max(axis=1)
-    free_bytes = limit_gib * GIB * (1 + 1e-9) - state_bytes - workspace_bytes
-    lacking_bytes = census.live @ plain[:, SAVED_BYTES] - free_bytes
-    redo_s = np.where(lacking_bytes > 0, np.inf, 0.0)
-    for mode in ("selective", "full") if redo_s.any() else ():
-        lean = block_table(job, stack, mode, least)
-        freed_bytes = plain[:, SAVED_BYTES] - lean[:, SAVED_BYTES]
-        added_s = lean[:, FORWARD_S : WEIGHT_GRAD_S + 1].sum(axis=1) - passes_s
+def pipeline_floors_s(
+    job: Job, pipelines: Settings, modes: Iterable[str], limit_gib: float
+) -> PipelineFloors:
+    """Bound the step time under each of ``pipelines``, and any of the ``modes`` of recomputation.
+
+    A stage waits for its first input, works, and ends with the optimizer. Each block takes the least time of
+    its options. A stage that lacks memory also pays for that, at the best rate that any block offers.
+    """
+    blocks, pp = blocks_of(job, ends_together=True), job.parallelism.pp
+    counts = _counts_of_all(pipelines, pp, job.microbatches, blocks.pattern, blocks.end_weights)
+    imbalance = blocks.pattern.least_of_each_kind(block_imbalance(job))
+    plain = kind_costs(job, blocks, "none", imbalance)
+    options = [kind_costs(job, blocks, mode, imbalance) for mode in modes if mode != "none"]
+    forward_s, backward_s = plain.forward_s, plain.input_grad_s + plain.weight_grad_s
+    for option in options:
+        forward_s = np.minimum(forward_s, option.forward_s)
+        backward_s = np.minimum(backward_s, option.input_grad_s + option.weight_grad_s)
+    passes_s = forward_s + backward_s
+    end_s = counts.worked @ passes_s + counts.before @ forward_s + counts.after @ backward_s
+
+    workspace_bytes = ((counts.held > 0) * plain.workspace_bytes).max(axis=1)
+    free_bytes = limit_gib * GIB * (1 + 1e-9) - counts.held @ plain.state_bytes - workspace_bytes
+    lacking_bytes = counts.in_flight @ plain.saved_bytes - free_bytes
+    recompute_s = np.where(lacking_bytes > 0, np.inf, 0.0)
+    for option in options if recompute_s.any() else ():
+        freed_bytes = plain.saved_bytes - option.saved_bytes
         if (frees := freed_bytes > 0).any():
-            cost_s = lacking_bytes.clip(0) * census.redo_cost * (added_s[frees] / freed_bytes[frees]).min()
-            redo_s = np.where(census.live @ freed_bytes >= lacking_bytes, np.minimum(redo_s, cost_s), redo_s)
-    return np.maximum.reduceat(end_s + redo_s, starts)
+            s_per_byte = ((option.passes_s - passes_s)[frees] / freed_bytes[frees]).min()
+            cost_s = lacking_bytes.clip(0) * counts.recomputed_per_freed * s_per_byte
+            is_enough = counts.in_flight @ freed_bytes >= lacking_bytes
+            recompute_s = np.where(is_enough, np.minimum(recompute_s, cost_s), recompute_s)
+
+    by_stage = np.array([end_s, end_s + recompute_s, counts.held @ plain.optimizer_s])
+    unlimited_s, fitting_s, optimizer_s = by_stage.reshape(3, -1, pp).max(axis=2)
+    return PipelineFloors(unlimited_s + optimizer_s, fitting_s + optimizer_s)
 
 
 @lru_cache(maxsize=512)
-def _census_of_all(
-    choices: tuple[PipelineChoice, ...],
-    pp: int,
-    microbatches: int,
-    runs: tuple[int, ...],
-    end_weights: tuple[float, float],
-) -> tuple[Census, Ints]:
-    """Return the stages of every choice in one census, and where each choice begins."""
+def _counts_of_all(
+    pipelines: Settings, pp: int, microbatches: int, pattern: Pattern, end_weights: tuple[float, float]
+) -> BlockCounts:
+    """Return the counts of every pipeline's stages, one pipeline after another."""
     parts = []
-    for schedule, vpp, stages in choices:
-        pipeline = pipeline_named(schedule, pp, vpp, microbatches)
-        parts.append(
-            _census(pipeline, layer_counts(stages, sum(runs) - 2, pipeline.stage_of, end_weights), runs)
-        )
-    return Census(*map(np.concatenate, zip(*parts, strict=True))), np.arange(len(choices)) * pp
+    for knobs in pipelines:
+        pipeline = pipeline_named(knobs["schedule"], pp, knobs["vpp"], microbatches)
+        layers = layer_counts(knobs["stages"], len(pattern.kinds) - 2, pipeline.stage_of, end_weights)
+        parts.append(_counts(pipeline, layers, pattern))
+    return BlockCounts(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 @lru_cache(maxsize=16384)
-def _census(pipeline: Pipeline, counts: tuple[int, ...], runs: tuple[int, ...]) -> Census:
-    """Count one pipeline's blocks, given the body blocks in each cell and the length of each kind's run."""
-    cell_ends = np.cumsum([0, counts[0] + 1, *counts[1:]])
-    cell_ends[-1] += 1
-    passed = np.clip(cell_ends[:, np.newaxis] - (np.cumsum(runs) - runs), 0, runs).astype(float)
-    position = pipeline.virtual_stages_by_stage
-    seats = np.diff(passed, axis=0)[position]
-    held, before = seats.sum(axis=1), passed[position.min(axis=1)]
-    in_flight = _fullest_moments(pipeline.in_flight, seats.sum(axis=2))
-    return Census(
-        held,
-        held * pipeline.microbatches_per_chunk,
-        before,
-        before * (not pipeline.schedule.splits_backward),
-        np.einsum("sc,sck->sk", in_flight, seats),
-        pipeline.microbatches_per_chunk / in_flight.max(axis=1),
+def _counts(pipeline: Pipeline, layers: tuple[int, ...], pattern: Pattern) -> BlockCounts:
+    """Count one pipeline's blocks, given the model's ``layers`` in each virtual stage."""
+    starts = np.cumsum([0, layers[0] + 1, *layers[1:]])
+    starts[-1] += 1
+    passed = pattern.counts_before(starts)
+    by_stage = pipeline.virtual_stages_by_stage
+    chunks = np.diff(passed, axis=0)[by_stage]  # [stage, chunk, kind]
+    held, before = chunks.sum(axis=1), passed[by_stage.min(axis=1)]
+    in_flight = _fullest_moments(pipeline.in_flight, chunks.sum(axis=2))
+    return BlockCounts(
+        held=held,
+        worked=held * pipeline.microbatches_per_chunk,
+        before=before,
+        after=before * (not pipeline.schedule.splits_backward),
+        in_flight=np.einsum("sc,sck->sk", in_flight, chunks),
+        recomputed_per_freed=pipeline.microbatches_per_chunk / in_flight.max(axis=1),
     )
 
 
-def _fullest_moments(live: InFlight, blocks: Floats) -> Floats:
+def _fullest_moments(moments: InFlight, blocks: Floats) -> Floats:
     """Return [stage, chunk]: the micro-batches in flight when each stage holds the most blocks."""
-    order = np.lexsort(((live.counts * blocks[live.stage]).sum(axis=1), live.stage))
-    return live.counts[order[np.searchsorted(live.stage, np.arange(len(blocks)), side="right") - 1]]
+    order = np.lexsort(((moments.counts * blocks[moments.stage]).sum(axis=1), moments.stage))
+    return moments.counts[order[np.searchsorted(moments.stage, np.arange(len(blocks)), side="right") - 1]]

@@ -18,7 +18,7 @@ Share = Annotated[float, Ge(0), Le(1)]
 Dtype = Literal["bf16", "fp16", "fp8"]
 
 GIB = 2**30
-DTYPE_BYTES = {"bf16": 2, "fp16": 2, "fp8": 1}
+DTYPE_BYTES = {"fp32": 4, "bf16": 2, "fp16": 2, "fp8": 1}
 
 
 class HashOnce:

@@ -82,6 +82,11 @@ class Job:
     """(knob, values) for each knob that a search may take only from a list."""
 
     @property
+    def given(self) -> dict[str, tuple[Any, ...]]:
+        """The values that a search may take, for each knob that is pinned or has a list."""
+        return {knob: (getattr(self.parallelism, knob),) for knob in sorted(self.pinned)} | dict(self.choices)
+
+    @property
     def dp(self) -> int:
         layout = self.parallelism
         return self.devices // (layout.kp1 * layout.kp2 * layout.pp)

@@ -11,21 +11,6 @@ MAX_LAYERS = 10_000
 MAX_EXPERTS = 2**14
 MAX_MTP_LAYERS = 16
 
-OPTIONAL_KNOBS = (
-    "split",
-    "kp1",
-    "kp2",
-    "cp_algo",
-    "pp",
-    "micro_batch",
-    "recompute",
-    "zero",
-    "embedding",
-    "lookahead",
-    "example_routing",
-)
-"""A model takes these only if it names them. The other knobs follow ``pp``, ``kp2`` or its experts."""
-
 
 class Fault(NamedTuple):
     """A broken rule with its numbers, and the knobs that could mend it."""
@@ -41,7 +26,7 @@ class Model(HashOnce):
     """
 
     knobs: ClassVar[tuple[str, ...]] = ("pp", "micro_batch", "recompute", "zero")
-    """Of ``OPTIONAL_KNOBS`` and ``sequence_parallel``. Without ``micro_batch``, a step is one pass."""
+    """The optional knobs that it takes, and ``sequence_parallel``. No ``micro_batch`` means one a step."""
     unit: ClassVar[str] = "tokens"
     """What its throughput counts."""
     has_own_batch: ClassVar[bool] = False

@@ -1,12 +1,15 @@
 """A layout: how one job lies on its devices."""
 
 from dataclasses import dataclass, fields
-from typing import Annotated, Any, Literal, get_args, get_origin
+from operator import attrgetter
+from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Le
 
+from simlib.spec import choices
 from simlib.spec.errors import InputError
 from simlib.spec.fields import Count, CountOrZero
+from simlib.spec.knobs import Knob, knobs_of
 from simlib.spec.schedules import SCHEDULES
 
 Split = Literal["RC", "CR"]
@@ -22,42 +25,63 @@ Stages = Literal["even", "balanced"] | tuple[CountOrZero, ...]
 
 @dataclass(frozen=True, kw_only=True)
 class Parallelism:
-    """Every knob of a layout. Data parallelism takes the devices that these leave."""
+    """Every knob of a layout. Data parallelism takes the devices that these leave.
 
-    split: Split = "RC"
+    Each field's ``Knob`` says when a search decides it, and among which values. Nothing else lists them.
+    """
+
+    split: Annotated[Split, Knob("shape", optional=True)] = "RC"
     """RC is context x tensor parallelism, and CR is 2-D tensor parallelism."""
-    kp1: Count = 1
+    kp1: Annotated[
+        Count, Knob("shape", choices.degrees, choices.distinct_kp1, after="kp2", optional=True)
+    ] = 1
     """Divides a GEMM's tokens (RC) or its inner dimension (CR)."""
-    kp2: Count = 1
+    kp2: Annotated[Count, Knob("shape", choices.degrees, optional=True)] = 1
     """Divides a GEMM's weight columns."""
-    pp: Count = 1
-    vpp: Count = 1
-    """Chunks of the model on each stage. One chunk on one stage is a cell."""
-    schedule: str = "1f1b"
+    pp: Annotated[Count, Knob("shape", choices.degrees, optional=True, changes_layers=lambda _: False)] = 1
+    vpp: Annotated[
+        Count, Knob("pipeline", choices.chunk_counts, choices.distinct_chunk_counts, "schedule")
+    ] = 1
+    """Chunks of the model on each stage. One chunk on one stage is a virtual stage."""
+    schedule: Annotated[str, Knob("pipeline", choices.schedules)] = "1f1b"
     """A key of ``SCHEDULES``."""
-    micro_batch: Count = 1
-    zero: ZeroStage = 0
+    micro_batch: Annotated[Count, Knob("batch", choices.micro_batches, choices.ascending, optional=True)] = 1
+    zero: Annotated[ZeroStage, Knob("state", optional=True)] = 0
     """Shard the optimizer (1), also the gradients (2), also the weights (3)."""
-    sequence_parallel: bool = False
-    cp_algo: CpAlgo = "ring"
-    recompute: Recompute = "none"
-    recompute_layers: Count | None = None
-    """Recompute only the first so many layers of each cell; None for all."""
-    stages: Stages = "even"
-    """A rule, or the layers in each cell in the model's order."""
-    ep: Count = 1
+    sequence_parallel: Annotated[
+        bool, Knob("batch", lambda _: (True, False), choices.distinct_sequence_parallel)
+    ] = False
+    cp_algo: Annotated[CpAlgo, Knob("batch", distinct=choices.distinct_cp_algos, optional=True)] = "ring"
+    recompute: Annotated[Recompute, Knob("memory", optional=True)] = "none"
+    recompute_layers: Annotated[Count | None, Knob("memory", choices.recomputed_layers)] = None
+    """Recompute only the first so many layers of each virtual stage; None for all."""
+    stages: Annotated[Stages, Knob("pipeline", choices.stage_rules)] = "even"
+    """A rule, or the layers in each virtual stage in the model's order."""
+    ep: Annotated[Count, Knob("experts", choices.expert_degrees)] = 1
     """Divides a layer's experts, among the devices of a stage."""
-    etp: Count = 1
+    etp: Annotated[Count, Knob("experts", choices.expert_degrees)] = 1
     """Divides each expert's width."""
-    placement: Placement = "contiguous"
+    placement: Annotated[
+        Placement,
+        Knob(
+            "experts",
+            choices.placements,
+            after="redundant_experts",
+            changes_layers=attrgetter("framework.deepep"),
+        ),
+    ] = "contiguous"
     """``node_local`` and ``global`` balance the load; the first keeps groups of experts on their nodes."""
-    redundant_experts: CountOrZero = 0
+    redundant_experts: Annotated[CountOrZero, Knob("experts", choices.redundant_experts)] = 0
     """Spare slots in each layer, for copies of busy experts."""
-    embedding: Embedding = "sharded"
+    embedding: Annotated[Embedding, Knob("experts", optional=True)] = "sharded"
     """A recommendation model's tables are sharded over the devices, or cached from servers."""
-    lookahead: Annotated[int, Ge(1), Le(MAX_LOOKAHEAD)] = 1
+    lookahead: Annotated[
+        int, Ge(1), Le(MAX_LOOKAHEAD), Knob("experts", choices.lookaheads, optional=True)
+    ] = 1
     """Batches in the cache's window, the current one included."""
-    example_routing: ExampleRouting = "contiguous"
+    example_routing: Annotated[ExampleRouting, Knob("experts", choices.example_routings, optional=True)] = (
+        "contiguous"
+    )
 
     @classmethod
     def filled(cls, **knobs: Any) -> "Parallelism":
@@ -67,13 +91,14 @@ class Parallelism:
         >>> layout.sequence_parallel, layout.schedule
         (True, 'interleaved')
         """
+        known = knobs_of(cls())
         for knob, value in knobs.items():
-            if knob not in KNOBS:
+            if knob not in known:
                 raise InputError(
                     f"a layout has no knob {knob}; tp is kp2 and cp is kp1; choose from {', '.join(KNOBS)}"
                 )
-            if knob in _OPTIONS and value not in _OPTIONS[knob]:
-                raise InputError(f"{knob}={value}: choose from {', '.join(map(str, _OPTIONS[knob]))}")
+            if (options := known[knob].options) and value not in options:
+                raise InputError(f"{knob}={value}: choose from {', '.join(map(str, options))}")
         knobs.setdefault("sequence_parallel", True)
         if knobs.get("kp2", 1) == 1 or knobs.get("split") == "CR":
             knobs["sequence_parallel"] = False
@@ -84,14 +109,9 @@ class Parallelism:
 
     def but(self, **knobs: Any) -> "Parallelism":
         """Return this layout with some knobs changed, unchecked, and much faster than ``replace`` does."""
-        layout = object.__new__(Parallelism)
+        layout = object.__new__(type(self))
         object.__setattr__(layout, "__dict__", self.__dict__ | knobs)
         return layout
 
 
 KNOBS = tuple(field.name for field in fields(Parallelism))
-_OPTIONS = {
-    field.name: get_args(field.type) for field in fields(Parallelism) if get_origin(field.type) is Literal
-}
-STAGE_KNOBS = ("pp", "vpp", "schedule", "stages", "zero", "recompute", "recompute_layers")
-"""These act on whole blocks, so no layer reads them."""

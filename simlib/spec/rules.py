@@ -4,20 +4,23 @@ The rules come in groups that read different knobs, so that a search can check e
 adds its own to the groups. What a framework can launch is narrower, and is in ``launch``.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from functools import cache
+from operator import attrgetter
 
 from simlib.spec.backends import check_backend
 from simlib.spec.counts import divisors, either_side
 from simlib.spec.errors import InputError, nearest_name
 from simlib.spec.job import Job
-from simlib.spec.model import OPTIONAL_KNOBS, Fault, Model
+from simlib.spec.knobs import knobs_of
+from simlib.spec.model import Fault, Model
 from simlib.spec.parallelism import Parallelism
 from simlib.spec.schedules import SCHEDULES
 
-MAX_CELLS = 2048
-MAX_STAGES_BY_CELLS = 2**16
-"""The timeline runs some micro-batches for each stage through every cell, so its work grows with this."""
+MAX_VIRTUAL_STAGES = 2048
+MAX_STAGES_BY_VIRTUAL_STAGES = 2**16
+"""The timeline runs some micro-batches for each stage through every virtual stage, so
+its work grows with this."""
 
 
 def check_job(job: Job) -> None:
@@ -39,7 +42,8 @@ def check_job(job: Job) -> None:
 @cache
 def idle_knobs(taken: tuple[str, ...]) -> dict[str, object]:
     """Return the knobs that a model does not take, each with the default at which it must stay."""
-    return {knob: getattr(Parallelism, knob) for knob in OPTIONAL_KNOBS if knob not in taken}
+    optional = (name for name, knob in knobs_of(Parallelism()).items() if knob.optional)
+    return {name: getattr(Parallelism, name) for name in optional if name not in taken}
 
 
 def idle_fault(model: Model, knob: str) -> Fault:
@@ -92,10 +96,10 @@ def schedule_fault(schedule: str, pp: int, vpp: int, microbatches: int) -> str |
     spec = SCHEDULES.get(schedule)
     if spec is None:
         return f"schedule={schedule} is unknown; {nearest_name(schedule, SCHEDULES)}"
-    if not 1 <= pp * vpp <= MAX_CELLS or pp * pp * vpp > MAX_STAGES_BY_CELLS:
+    if not 1 <= pp * vpp <= MAX_VIRTUAL_STAGES or pp * pp * vpp > MAX_STAGES_BY_VIRTUAL_STAGES:
         return (
-            f"{pp} stages of {vpp} chunks: the limits are 1 to {MAX_CELLS} cells, "
-            f"and {MAX_STAGES_BY_CELLS} for stages × cells"
+            f"{pp} stages of {vpp} chunks: the limits are 1 to {MAX_VIRTUAL_STAGES} virtual stages, "
+            f"and {MAX_STAGES_BY_VIRTUAL_STAGES} for stages × virtual stages"
         )
     if vpp > 1 and pp == 1:
         return f"{vpp} chunks a stage (vpp) need more than one stage (pp)"
@@ -116,7 +120,7 @@ def pipeline_fault(job: Job) -> Fault | None:
     """Check schedule, vpp and stages, for the layout's pp and number of micro-batches."""
     layout, layers = job.parallelism, job.model.layers
     pp, vpp, stages = layout.pp, layout.vpp, layout.stages
-    cells = pp * vpp
+    virtual_stages = pp * vpp
     if text := schedule_fault(layout.schedule, pp, vpp, job.microbatches):
         return Fault(text, ("vpp", "pp"))
     if SCHEDULES[layout.schedule].whole_rounds and job.microbatches % pp:
@@ -125,21 +129,24 @@ def pipeline_fault(job: Job) -> Fault | None:
             ("micro_batch", "pp"),
         )
     if isinstance(stages, str):
-        if cells > layers + 2 * (stages == "balanced"):  # the embedding and the head may each have a cell
+        if virtual_stages > layers + 2 * (
+            stages == "balanced"
+        ):  # the embedding and the head may have one each
             return Fault(f"pp·vpp = {pp}·{vpp} exceeds the {layers} layers", ("vpp", "pp"))
-    elif len(stages) != cells:
+    elif len(stages) != virtual_stages:
         return Fault(
-            f"stages lists {len(stages)} cells, and pp·vpp = {pp}·{vpp} = {cells}; or set stages=even"
+            f"stages lists {len(stages)} virtual stages, and pp·vpp = {pp}·{vpp} = {virtual_stages}; "
+            "or set stages=even"
         )
     elif sum(stages) != layers:
         return Fault(f"stages adds up to {sum(stages)} layers, and the model has {layers}")
     elif 0 in stages[1:-1] or min(stages) < 0:
-        return Fault("stages leaves a cell empty; only the embedding's and the head's may have 0 layers")
+        return Fault("stages leaves a virtual stage empty; only the first and the last may have 0 layers")
     return None
 
 
 def state_fault(job: Job) -> Fault | None:
-    """Check zero, recompute and recompute_layers."""
+    """Check the techniques: the knobs of the state and memory levels."""
     layout = job.parallelism
     if layout.recompute_layers is not None and layout.recompute == "none":
         return Fault(f"recompute_layers={layout.recompute_layers} needs recompute=full or selective")
@@ -154,6 +161,17 @@ RULES: dict[str, Rule] = {
     "pipeline": pipeline_fault,
     "state": state_fault,
 }
+READ_FROM_EARLIER_LEVELS: dict[str, Callable[[Job], Hashable]] = {
+    "shape": lambda _: None,
+    "experts": attrgetter("parallelism.pp"),
+    "batch": attrgetter("parallelism.split", "parallelism.kp1", "parallelism.kp2", "parallelism.pp"),
+    "pipeline": lambda job: (job.parallelism.pp, job.parallelism.kp1 > 1, job.microbatches),
+    "state": lambda job: job.parallelism.pp > 1,
+}
+"""All that a level's choices, rules and launch rules may read of the knobs that other levels decide.
+
+A search lists a level once for each value of this.
+"""
 
 
 def broken_rule(job: Job) -> str | None:
@@ -175,7 +193,7 @@ def _nearest_valid(job: Job, knob: str, rules: list[Rule]) -> str | None:
     """Return the closest value of one knob on either side under which the layout passes the rules."""
     now = getattr(job.parallelism, knob)
     if knob == "vpp":
-        values: Iterable[int] = range(1, min(job.model.layers, MAX_CELLS) + 1)
+        values: Iterable[int] = range(1, min(job.model.layers, MAX_VIRTUAL_STAGES) + 1)
     elif knob == "redundant_experts":
         values = range(-job.model.experts % job.parallelism.ep, job.model.experts + 1, job.parallelism.ep)
     else:

@@ -1,10 +1,12 @@
 """The slots that a layer's experts are placed in, and the counts that a placement needs."""
 
 from math import gcd
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from simlib.spec.counts import divisors, either_side
-from simlib.spec.job import Job
+
+if TYPE_CHECKING:
+    from simlib.spec.job import Job
 
 
 class Slots(NamedTuple):
@@ -85,14 +87,14 @@ def _divisors(number: int, multiple_of: int = 1) -> list[int]:
     return [divisor for divisor in divisors(number) if divisor % multiple_of == 0]
 
 
-def expert_nodes(job: Job) -> int:
+def expert_nodes(job: "Job") -> int:
     """Return the nodes, or supernodes, over which one expert-parallel group lies in equal parts."""
     hardware, layout = job.hardware, job.parallelism
     in_node = max(1, hardware.devices_per_supernode // layout.etp)
     return 1 if layout.ep <= in_node else layout.ep // gcd(layout.ep, in_node)
 
 
-def placement_domains(job: Job) -> tuple[int, int]:
+def placement_domains(job: "Job") -> tuple[int, int]:
     """Return into how many parts a placement cuts the devices, and how many groups of experts they share."""
     model = job.model
     groups = model.expert_groups if model.expert_groups > 1 else model.experts

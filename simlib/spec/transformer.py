@@ -1,23 +1,34 @@
 """A transformer's shape, and what its layouts must divide."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from functools import lru_cache
+from typing import Annotated, Literal, NamedTuple
 
-from annotated_types import Ge, Le
+from annotated_types import Ge, Le, MaxLen
 
 from simlib.spec.errors import InputError
 from simlib.spec.fields import Count, CountOrZero, HashOnce
 from simlib.spec.job import Job
+from simlib.spec.mixers import Mixer, mixer_named
 from simlib.spec.model import MAX_EXPERTS, MAX_LAYERS, MAX_MTP_LAYERS, Fault, Model
 from simlib.spec.slots import placement_domains
 
 MAX_SLOTS = 2**18
 """Experts and their copies, over all layers."""
 
+FeedForward = Literal["dense", "experts", "none"]
+
+
+class LayerKind(NamedTuple):
+    """One layer of a transformer: a mixer, which lets tokens see each other, and then a feed-forward part."""
+
+    mixer: str
+    feed_forward: FeedForward
+
 
 @dataclass(frozen=True, kw_only=True)
 class Transformer(Model):
-    """A decoder-only transformer. The defaults are Llama's."""
+    """A decoder-only transformer: a pattern of (mixer, feed-forward) pairs. The defaults are Llama's."""
 
     kind: Literal["transformer"] = "transformer"
     name: str = "custom"
@@ -53,6 +64,11 @@ class Transformer(Model):
     """Despite the window, every so-manyth layer sees everything; 0 for none."""
     full_attention_first: CountOrZero = 0
     """So do this many leading layers."""
+
+    mixers: Annotated[tuple[str, ...], MaxLen(MAX_LAYERS)] = ()
+    """Each layer's mixer, repeated to the model's depth. By default attention, with the windows above."""
+    feed_forwards: Annotated[tuple[FeedForward, ...], MaxLen(MAX_LAYERS)] = ()
+    """The same for the feed-forward parts. By default ``dense_layers`` dense ones, and then the experts."""
 
     latent_kv_rank: Count | None = None
     """Multi-head latent attention: the width through which keys and values pass."""
@@ -91,10 +107,21 @@ class Transformer(Model):
     def v_dim(self) -> int:
         return self.v_head_dim or self.qk_dim
 
-    def window_of(self, layer: int) -> int | None:
+    def pattern(self) -> tuple[LayerKind, ...]:
+        """Return each layer's kind, first to last."""
+        return tuple(LayerKind(self._mixer(index), self._feed_forward(index)) for index in range(self.layers))
+
+    def _mixer(self, index: int) -> str:
+        if self.mixers:
+            return self.mixers[index % len(self.mixers)]
         every = self.full_attention_every
-        is_full = layer < self.full_attention_first or (every and (layer + 1) % every == 0)
-        return None if is_full else self.sliding_window
+        is_full = index < self.full_attention_first or (every and (index + 1) % every == 0)
+        return "sliding_attention" if self.sliding_window and not is_full else "attention"
+
+    def _feed_forward(self, index: int) -> FeedForward:
+        if self.feed_forwards:
+            return self.feed_forwards[index % len(self.feed_forwards)]
+        return "experts" if self.experts and index >= self.dense_layers else "dense"
 
     @property
     def mlp_inputs(self) -> int:
@@ -103,7 +130,12 @@ class Transformer(Model):
 
     @property
     def moe_layers(self) -> int:
-        return self.layers - self.dense_layers if self.experts else 0
+        return len(self.moe_positions)
+
+    @property
+    def moe_positions(self) -> tuple[int, ...]:
+        """The index of each layer that has experts."""
+        return _parts(self).moe_positions
 
     @property
     def expert_width(self) -> int:
@@ -114,18 +146,14 @@ class Transformer(Model):
         return self.shared_experts * self.expert_width
 
     def check(self, job: Job) -> None:
-        if self.heads % self.query_groups:
-            raise InputError(f"model.kv_heads={self.kv_heads} must divide model.heads={self.heads}")
-        if self.head_dim is None and self.hidden % self.heads:
-            raise InputError(
-                f"model.heads={self.heads} must divide model.hidden={self.hidden}, or set model.head_dim"
-            )
-        if self.latent_kv_rank and self.latent_rope_dim >= self.qk_dim:
-            raise InputError(
-                f"model.latent_rope_dim={self.latent_rope_dim} must be under head_dim={self.qk_dim}"
-            )
+        for mixer in _parts(self).mixers:
+            mixer.check(self)
+        if _parts(self).has_empty_layer:
+            raise InputError("model.mixers and model.feed_forwards are both none in one layer: give it one")
         if self.experts:
             self._check_experts(job)
+        elif "experts" in self.feed_forwards:
+            raise InputError("model.feed_forwards lists experts, and the model has none: set model.experts")
 
     def _check_experts(self, job: Job) -> None:
         loads = job.routing.loads
@@ -137,6 +165,8 @@ class Transformer(Model):
             )
         if self.dense_layers >= self.layers:
             raise InputError(f"model.dense_layers={self.dense_layers} leaves no MoE layer of {self.layers}")
+        if not self.moe_layers:
+            raise InputError(f"model.feed_forwards gives no layer the {self.experts} experts: list experts")
         if self.experts % self.expert_groups or (self.groups_per_token or 1) > self.expert_groups:
             raise InputError(
                 f"model.expert_groups={self.expert_groups} must divide the {self.experts} experts, "
@@ -151,13 +181,12 @@ class Transformer(Model):
             )
 
     def shape_fault(self, job: Job) -> Fault | None:
-        layout = job.parallelism
+        layout, parts = job.parallelism, _parts(self)
         kp1, kp2 = layout.kp1, layout.kp2
-        if self.heads % kp2:
-            return Fault(f"kp2={kp2} does not divide the {self.heads} attention heads", ("kp2",))
-        if self.query_groups % kp2 and kp2 % self.query_groups:
-            return Fault(f"kp2={kp2} is no divisor or multiple of the {self.query_groups} kv_heads", ("kp2",))
-        if self.ffn_hidden % kp2 and self.moe_layers < self.layers:
+        for mixer in parts.mixers:
+            if fault := mixer.shape_fault(self, job):
+                return fault
+        if self.ffn_hidden % kp2 and parts.has_dense:
             return Fault(f"kp2={kp2} does not divide ffn_hidden={self.ffn_hidden}", ("kp2",))
         if self.experts and self.shared_ffn_hidden % kp2:
             return Fault(
@@ -197,17 +226,30 @@ class Transformer(Model):
         return None
 
     def batch_fault(self, job: Job) -> Fault | None:
-        layout, train = job.parallelism, job.train
-        kp1, kp2 = layout.kp1, layout.kp2
+        layout, train, kp2 = job.parallelism, job.train, job.parallelism.kp2
         if layout.split == "CR" and train.seq_len % kp2:
             return Fault(f"kp2={kp2} does not divide seq_len={train.seq_len}, as split=CR needs", ("kp2",))
-        if kp1 > 1 and layout.cp_algo == "ring" and train.seq_len % (2 * kp1):
-            return Fault(
-                f"2·kp1 = {2 * kp1} does not divide seq_len={train.seq_len}, as a ring needs", ("kp1",)
-            )
-        if layout.cp_algo == "ulysses" and self.heads % (kp1 * kp2):
-            return Fault(
-                f"kp1·kp2 = {kp1}·{kp2} does not divide the {self.heads} heads, as ulysses needs",
-                ("kp1", "kp2"),
-            )
+        for mixer in _parts(self).mixers:
+            if fault := mixer.batch_fault(self, job):
+                return fault
         return None
+
+
+class _Parts(NamedTuple):
+    """What the rules ask of a pattern. They ask for every layout, so it is worked out once."""
+
+    mixers: tuple[Mixer, ...]
+    moe_positions: tuple[int, ...]
+    has_dense: bool
+    has_empty_layer: bool
+
+
+@lru_cache(maxsize=256)
+def _parts(model: Transformer) -> _Parts:
+    pattern = model.pattern()
+    return _Parts(
+        tuple(mixer_named(name) for name in dict.fromkeys(kind.mixer for kind in pattern) if name != "none"),
+        tuple(index for index, kind in enumerate(pattern) if kind.feed_forward == "experts"),
+        any(kind.feed_forward == "dense" for kind in pattern),
+        LayerKind("none", "none") in pattern,
+    )

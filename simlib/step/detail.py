@@ -9,7 +9,7 @@ from simlib.spec.fields import GIB
 from simlib.spec.job import Job
 from simlib.spec.result import Placed, StageReport
 from simlib.spec.step_record import StepRecord
-from simlib.step.cells import MEMORY_PARTS, RECOMPUTE_S, SAVED_BYTES, TIME_PARTS
+from simlib.step.cost import MEMORY_PARTS, TIME_PARTS, BlockCost
 from simlib.step.gemm_table import gemm_rows
 from simlib.step.plan import Plan
 from simlib.step.routing import placed_experts
@@ -48,14 +48,16 @@ class StepDetail:
     def pipeline(self) -> StepRecord:
         plan = Plan(self.job)
         static_bytes = np.delete(plan.memory_bytes, MEMORY_PARTS.index("activations"), axis=1).sum(axis=1)
-        recompute_s, saved_bytes = plan.cells[:, RECOMPUTE_S], plan.cells[:, SAVED_BYTES]
-        return record_step(plan.pipeline, plan.times_s, recompute_s, saved_bytes / GIB, static_bytes / GIB)
+        costs = BlockCost._make(plan.virtual_stages.T)
+        return record_step(
+            plan.pipeline, plan.times_s, costs.recompute_s, costs.saved_bytes / GIB, static_bytes / GIB
+        )
 
     def stages(self) -> list[StageReport]:
         plan = Plan(self.job)
         pipeline = plan.pipeline
         closing_s = plan.closing_s(pipeline.finish_times(plan.times_s))
-        layers = np.array(plan.counts)[pipeline.virtual_stages_by_stage].sum(axis=1)
+        layers = np.array(plan.layer_counts)[pipeline.virtual_stages_by_stage].sum(axis=1)
         return [
             StageReport(
                 layers=int(layers[stage]),

@@ -7,7 +7,7 @@ import numpy as np
 
 from simlib.spec.arrays import Floats, Ints
 from simlib.spec.operations import Collective, Group
-from simlib.step.price import Pricer
+from simlib.step.pricer import Pricer
 
 
 def stage_pairs(one: int, other: int, stage_devices: int) -> Group:
@@ -17,24 +17,24 @@ def stage_pairs(one: int, other: int, stage_devices: int) -> Group:
 
 
 @lru_cache(maxsize=8192)
-def link_times_s(pricer: Pricer, path: tuple[int, ...], stage_devices: int, size_bytes: float) -> Floats:
-    """Return the time of each cell's send to the next, given each cell's stage; 0 where none is needed."""
-    groups, kinds = _links(path, stage_devices, pricer.hardware.devices_per_supernode)
+def link_times_s(pricer: Pricer, stage_of: tuple[int, ...], stage_devices: int, size_bytes: float) -> Floats:
+    """Return the time of each virtual stage's send to the next; 0 where both are on one stage."""
+    groups, kinds = _links(stage_of, stage_devices, pricer.hardware.devices_per_supernode)
     send = Collective("send_recv", size_bytes)
     return np.array([0.0, *(pricer.backend.time_s(send, group) for group in groups)])[kinds]
 
 
 @lru_cache(maxsize=1024)
-def _links(path: tuple[int, ...], stage_devices: int, domain_size: int) -> tuple[list[Group], Ints]:
+def _links(stage_of: tuple[int, ...], stage_devices: int, domain_size: int) -> tuple[list[Group], Ints]:
     """Sort the links into kinds that lie alike on the nodes. Kind 0 is no link."""
     groups: list[Group] = []
     kind_of: dict[tuple[int, int], int] = {}
-    kinds = np.zeros(len(path), np.int64)
-    for cell, (one, other) in enumerate(pairwise(path)):
+    kinds = np.zeros(len(stage_of), np.int64)
+    for sender, (one, other) in enumerate(pairwise(stage_of)):
         if one != other:
             place = min(one, other) * stage_devices % domain_size, abs(one - other)
             if place not in kind_of:
                 groups.append(stage_pairs(one, other, stage_devices))
                 kind_of[place] = len(groups)
-            kinds[cell] = kind_of[place]
+            kinds[sender] = kind_of[place]
     return groups, kinds

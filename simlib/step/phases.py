@@ -1,9 +1,10 @@
-"""What one device does in each pass of a cell and at the end of a step, one phase after another.
+"""What one device does in each pass of a virtual stage and at the end of a step, one phase after another.
 
 A trace has only kernels and bare collectives. What the prediction adds to those (the host, slower collectives
 than in a benchmark, contention) is kept as time on the host, so that a replay loses none of it.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,18 +12,21 @@ from itertools import chain, islice
 from math import ceil
 from typing import NamedTuple
 
-import numpy as np
-
 from simlib.pipeline.order import BACKWARD, FORWARD, INPUT_GRAD, WEIGHT_GRAD
-from simlib.pipeline.timeline import FORWARD_TIME, INPUT_GRAD_TIME
 from simlib.spec.operations import Collective, Exchange, Operation, Overlap
-from simlib.step.cells import FORWARD_COVER_S, FORWARD_S, HOST_S, INPUT_GRAD_S, PASS_GATHER
-from simlib.step.plan import Plan, cell_table
-from simlib.step.price import ISSUE, Pricer
+from simlib.step.cost import BlockCost
+from simlib.step.plan import Plan, virtual_stage_costs
+from simlib.step.pricer import PART, Pricer
 from simlib.step.routing import block_imbalance
-from simlib.step.stack import replica_groups, state_of
-from simlib.step.state import Traffic, state_traffic
-from simlib.workloads.layer import Block
+from simlib.techniques.block import Block, Buckets, ModelState
+
+OPERATIONS_OF_PASS = {
+    FORWARD: ("forward",),
+    BACKWARD: ("recompute", "input_grad", "weight_grad"),
+    INPUT_GRAD: ("recompute", "input_grad"),
+    WEIGHT_GRAD: ("weight_grad",),
+}
+"""The fields of a layer that each of the schedule's passes runs."""
 
 
 class Phase(NamedTuple):
@@ -61,7 +65,7 @@ class Work:
     def _priced_s(self, operation: Operation) -> float:
         if isinstance(operation, Exchange):
             return self.pricer.exchange_s(operation)
-        return sum(self.pricer.pass_s((operation,))[:ISSUE])
+        return sum(self.pricer.pass_s((operation,))[: PART.issue_s])
 
     def _scaled(self, exchange: Exchange, load: float) -> Exchange:
         (kind, size_bytes), group = exchange
@@ -83,122 +87,112 @@ def _as_overlap(operation: Operation) -> Overlap:
 
 
 class _Placed(NamedTuple):
-    """One block in its cell."""
+    """One block in its virtual stage."""
 
     name: str
-    kind: int
-    layers: Block
+    block: Block
     imbalance: float
-    recompute: str
 
 
 class Phases:
     """The work of a plan whose framework hides no gradient, weight or expert traffic."""
 
     def __init__(self, plan: Plan, grain_bytes: int = 1) -> None:
-        self.plan, job = plan, plan.job
-        self._new_work = partial(Work, plan.stack.pricer, grain_bytes)
-        self.replicas = replica_groups(job, plan.stack)
-        self.traffic = state_traffic(job.framework, job.parallelism.zero)
-        self.blocks = list(self._cells())
-        self._unlinked = cell_table(job, plan.stack, plan.counts)
+        self.plan = plan
+        self._new_work = partial(Work, plan.pricer, grain_bytes)
+        self._virtual_stages = list(self._place_blocks())
+        self._without_sends = virtual_stage_costs(plan.job, plan.blocks, plan.layer_counts)
 
-    def _cells(self) -> Iterator[list[_Placed]]:
-        plan, layout = self.plan, self.plan.job.parallelism
-        runs, last = plan.stack.lowered.runs, len(plan.counts) - 1
-        blocks = enumerate(zip(plan.stack.kinds.tolist(), block_imbalance(plan.job).tolist(), strict=True))
-        for cell, count in enumerate(plan.counts):
-            own = islice(blocks, count + (cell == 0) + (cell == last))
+    def _place_blocks(self) -> Iterator[list[_Placed]]:
+        """Yield the blocks of each virtual stage."""
+        plan, job, layout = self.plan, self.plan.job, self.plan.job.parallelism
+        plain, recomputed = (plan.blocks.priced(job, mode).blocks for mode in ("none", layout.recompute))
+        blocks = enumerate(
+            zip(plan.blocks.pattern.kinds.tolist(), block_imbalance(job).tolist(), strict=True)
+        )
+        for virtual_stage, count in enumerate(plan.layer_counts):
+            is_first, is_last = virtual_stage == 0, virtual_stage == len(plan.layer_counts) - 1
             placed = []
-            for place, (index, (kind, imbalance)) in enumerate(own, start=-(cell == 0)):
+            for place, (index, (kind, load)) in enumerate(
+                islice(blocks, is_first + count + is_last), -is_first
+            ):
                 name = "first" if place < 0 else "last" if place == count else f"layer{index - 1}"
-                redone = 0 <= place < min(count, layout.recompute_layers or count)
-                recompute = layout.recompute if redone else "none"
-                placed.append(_Placed(name, kind, runs[kind][0], imbalance, recompute))
+                options = recomputed if place < (layout.recompute_layers or count) else plain
+                placed.append(_Placed(name, options[kind], load))
             yield placed
 
-    def of_pass(self, cell: int, kind: int) -> Work:
+    def of_pass(self, virtual_stage: int, kind: int) -> Work:
         """Return one micro-batch's FORWARD, BACKWARD, INPUT_GRAD or WEIGHT_GRAD."""
-        work = self._new_work()
-        for block in self.blocks[cell] if kind == FORWARD else reversed(self.blocks[cell]):
-            self._add_block(work, block, kind)
+        work, blocks = self._new_work(), self._virtual_stages[virtual_stage]
+        for placed in blocks if kind == FORWARD else reversed(blocks):
+            _add_pass(work, placed, kind)
             if kind in (BACKWARD, INPUT_GRAD):
-                self._add_state(work, f"{block.name}.gradients", self.traffic.pass_reduce, block)
+                for state in placed.block.states:
+                    work.add(f"{placed.name}.gradients", state.pass_reduce)
         if kind != WEIGHT_GRAD:
-            work.host_s += self._host_s(cell, kind == FORWARD)
+            work.host_s += self._host_s(virtual_stage, kind == FORWARD)
         return work
 
     def by_block(self) -> Iterator[tuple[str, list[Work]]]:
         """Yield each block's name and its three passes. The last ends with the block's own gradient sync."""
-        for block in chain.from_iterable(self.blocks):
+        for placed in chain.from_iterable(self._virtual_stages):
             passes = [self._new_work() for _ in range(3)]
             for work, kind in zip(passes, (FORWARD, INPUT_GRAD, WEIGHT_GRAD), strict=True):
-                self._add_block(work, block, kind)
-            for traffic in (self.traffic.pass_reduce, self.traffic.step_reduce, self.traffic.step_gather):
-                self._add_state(passes[-1], block.name, traffic, block)
-            yield block.name, passes
+                _add_pass(work, placed, kind)
+            for traffic in ("pass_reduce", "step_reduce", "step_gather"):
+                for each in chain.from_iterable(getattr(state, traffic) for state in placed.block.states):
+                    passes[-1].add(
+                        placed.name, [each.bucket(each.params) if isinstance(each, Buckets) else each]
+                    )
+            yield placed.name, passes
 
-    def _add_block(self, work: Work, block: _Placed, kind: int) -> None:
-        if kind != WEIGHT_GRAD:
-            self._add_state(work, f"{block.name}.weights", self.traffic.pass_gather, block)
-        for name, way in _ways(kind, block.recompute):
-            for layer in block.layers if way in ("forward", "selective") else reversed(block.layers):
-                work.add(
-                    f"{block.name}.{name}", getattr(layer, way), block.imbalance if layer.routed else 1.0
-                )
-
-    def _add_state(self, work: Work, name: str, traffic: Traffic | None, block: _Placed) -> None:
-        weights = self.plan.stack.weights[block.kind]
-        for params, replicas in zip((weights.params, weights.expert_params), self.replicas, strict=True):
-            if traffic and params:
-                work.add(name, [traffic.of(params, replicas)])
-
-    def _host_s(self, cell: int, forward: bool) -> float:
+    def _host_s(self, virtual_stage: int, forward: bool) -> float:
         """Return how long a pass waits for the host to issue its kernels, and to post its send."""
-        plan, row = self.plan, self._unlinked[cell]
-        gather_s = state_of(plan.job, plan.stack)[[block.kind for block in self.blocks[cell]], PASS_GATHER]
-        forward_wait_s = row[FORWARD_S] - row[FORWARD_COVER_S] - gather_s.sum()
+        alone = BlockCost._make(self._without_sends[virtual_stage].tolist())
+        linked = BlockCost._make(self.plan.virtual_stages[virtual_stage].tolist())
         if forward:
-            return float(forward_wait_s + plan.times_s[FORWARD_TIME, cell] - row[FORWARD_S])
-        return float(row[HOST_S] - forward_wait_s + plan.times_s[INPUT_GRAD_TIME, cell] - row[INPUT_GRAD_S])
+            return float(alone.forward_host_s + linked.forward_s - alone.forward_s)
+        return float(alone.host_s - alone.forward_host_s + linked.input_grad_s - alone.input_grad_s)
 
     def of_reduce(self, stage: int) -> Work:
         """Return a stage's gradient sync."""
-        work = self._in_buckets("gradients", self.traffic.step_reduce, stage)
-        for kind in self._kinds(stage):
-            work.add("update", self.plan.stack.weights[kind].update)
-        return work
+        return self._in_buckets(
+            "gradients", (each for state in self._states(stage) for each in state.step_reduce)
+        )
 
     def of_gather(self, stage: int) -> Work:
         """Return a stage's gather of the updated weights."""
-        return self._in_buckets("weights", self.traffic.step_gather, stage)
+        return self._in_buckets(
+            "weights", (each for state in self._states(stage) for each in state.step_gather)
+        )
 
-    def _in_buckets(self, name: str, traffic: Traffic | None, stage: int) -> Work:
-        stack, work = self.plan.stack, self._new_work()
-        held = np.sum([stack.weights[kind][:2] for kind in self._kinds(stage)], axis=0).tolist()
-        for params, replicas in zip(held, self.replicas, strict=True):
-            if traffic and params:
-                buckets = max(1, round(params / stack.pricer.framework.bucket_params))
-                grain = work.grain_bytes * replicas.size  # a framework pads its buckets too
-                work.add(name, [traffic.of(ceil(params / buckets / grain) * grain, replicas)] * buckets)
+    def _in_buckets(self, name: str, traffic: Iterable[Buckets | Exchange]) -> Work:
+        """Join the blocks' shares of each collective, and cut the whole into the framework's buckets."""
+        work, others = self._new_work(), []
+        totals: dict[Buckets, float] = defaultdict(float)
+        for each in traffic:
+            if isinstance(each, Buckets):
+                totals[each._replace(params=0)] += each.params
+            else:
+                others.append(each)
+        for each, params in totals.items():
+            buckets = max(1, round(params / self.plan.job.framework.bucket_params))
+            grain = work.grain_bytes * each.group.size  # a framework pads its buckets too
+            work.add(name, [each.bucket(ceil(params / buckets / grain) * grain)] * buckets)
+        work.add("update", others)
         return work
 
-    def _kinds(self, stage: int) -> list[int]:
-        return [
-            block.kind
-            for cell in self.plan.pipeline.virtual_stages_by_stage[stage]
-            for block in self.blocks[cell]
-        ]
+    def _states(self, stage: int) -> Iterator[ModelState]:
+        for virtual_stage in self.plan.pipeline.virtual_stages_by_stage[stage]:
+            for placed in self._virtual_stages[virtual_stage]:
+                yield from placed.block.states
 
 
-def _ways(kind: int, recompute: str) -> Iterator[tuple[str, str]]:
-    """Yield (name, field of a layer) for each part of a pass. A redone block puts off no weight gradient."""
-    if kind == FORWARD:
-        yield "forward", "forward"
-        return
+def _add_pass(work: Work, placed: _Placed, kind: int) -> None:
+    name, block, imbalance = placed
     if kind != WEIGHT_GRAD:
-        if recompute != "none":
-            yield "recompute", "forward" if recompute == "full" else "selective"
-        yield "input_grad", "input_grad"
-    if kind in (BACKWARD, INPUT_GRAD if recompute == "full" else WEIGHT_GRAD):
-        yield "weight_grad", "weight_grad"
+        for state in block.states:
+            work.add(f"{name}.weights", state.pass_gather)
+    for operations in OPERATIONS_OF_PASS[kind]:
+        for layer in block.layers if operations in ("forward", "recompute") else reversed(block.layers):
+            work.add(f"{name}.{operations}", getattr(layer, operations), imbalance if layer.routed else 1.0)

@@ -11,119 +11,103 @@ from simlib.spec.fields import GIB
 from simlib.spec.job import Job
 from simlib.spec.operations import Collective, Exchange
 from simlib.spec.parallelism import Stages
-from simlib.step.cells import (
-    OPTIMIZER_BYTES,
-    RECOMPUTE_MODES,
-    SAVED_BYTES,
-    closing_s,
-    link_cells,
-    stage_memory_bytes,
-    sum_cells,
-    sum_stages,
-)
+from simlib.step.block_cost import block_costs, overlaps_of
+from simlib.step.blocks import Blocks, blocks_of
+from simlib.step.cost import COLUMN, BlockCost
 from simlib.step.links import link_times_s, stage_pairs
 from simlib.step.routing import block_imbalance
-from simlib.step.stack import Stack, stack_of, state_of
+from simlib.step.sums import add_sends, closing_s, stage_memory_bytes, sum_stages, sum_virtual_stages
 
 
 class Plan:
-    """The cells, stages and memory of a valid layout."""
+    """The records of a valid layout's virtual stages and stages, and their memory."""
 
     def __init__(self, job: Job) -> None:
-        layout, framework = job.parallelism, job.framework
-        self.job = job
-        self.pipeline, self.stack, self.counts = pipeline, stack, _ = lay_out(job)
-        self.cells = cell_table(job, stack, self.counts)
+        layout, self.job = job.parallelism, job
+        self.pipeline, self.blocks, self.layer_counts = pipeline, blocks, _ = lay_out(job)
+        self.pricer = pricer = blocks.pricer
+        self.virtual_stages = virtual_stage_costs(job, blocks, self.layer_counts)
+        """[virtual stage, COLUMN]"""
         links_s = link_times_s(
-            stack.pricer, pipeline.stage_of, job.devices // layout.pp, stack.lowered.boundary_bytes
+            pricer, pipeline.stage_of, job.devices // layout.pp, blocks.lowered.boundary_bytes
         )
-        costs = stack.pricer.costs
-        self.times_s = link_cells(self.cells, links_s, costs.handoff_us * 1e-6, costs.overlap_exposed_share)
-        window = (
-            0.0 if layout.schedule in framework.launch.bare_schedules else pipeline.schedule.sync_window()
+        costs = pricer.costs
+        self.times_s = add_sends(
+            self.virtual_stages, links_s, costs.handoff_us * 1e-6, costs.overlap_exposed_share
         )
-        self.stages = sum_stages(
-            self.cells,
-            pipeline.virtual_stage_of,
-            layout.pp,
-            window,
-            stack.pricer.data_share,
-            stack.pricer.gather_share,
+        """The timeline's ``times``."""
+        is_bare = layout.schedule in job.framework.launch.bare_schedules
+        window, shares = (
+            0.0 if is_bare else pipeline.schedule.sync_window(),
+            (pricer.data_share, pricer.gather_share),
         )
-        activation_bytes = pipeline.peak_activations(self.cells[:, SAVED_BYTES].copy())
+        self.stages = sum_stages(self.virtual_stages, pipeline.virtual_stage_of, layout.pp, window, shares)
+        """[stage, COLUMN]"""
+        activation_bytes = pipeline.peak_activations(self.virtual_stages[:, COLUMN.saved_bytes].copy())
         self.memory_bytes, self.fullest, peak_bytes = stage_memory_bytes(self.stages, activation_bytes)
         self.peak_memory_gib = peak_bytes / GIB
 
     def closing_s(self, finish_s: Floats) -> tuple[float, float, float, float]:
-        """Return the step's shares: the pipeline, the gradient sync, the optimizer and the fixed cost."""
+        """Return the step's shares: the pipeline, the gradient sync, the optimizer and the fixed cost.
+
+        ``finish_s`` is [stage]: when each one ends its last pass.
+        """
         pipeline_s, sync_s, optimizer_s = closing_s(
             self.stages, finish_s, self.pipeline.microbatches_per_chunk
         )
         if twins := self.twin_sync():
-            sync_s += self.stack.pricer.exchange_s(twins)
-        return pipeline_s, sync_s, optimizer_s, self.stack.pricer.costs.step_ms * 1e-3
+            sync_s += self.pricer.exchange_s(twins)
+        return pipeline_s, sync_s, optimizer_s, self.pricer.costs.step_ms * 1e-3
 
     def twin_sync(self) -> Exchange | None:
         """Stages that hold the same weights all-reduce their gradients: tied ends, and two model copies."""
-        params, job = float(self.stack.lowered.tied_params), self.job
+        params, job = float(self.blocks.lowered.tied_params), self.job
         if len(self.pipeline.routes) > 1:
-            owned_params = self.stages[:, OPTIMIZER_BYTES].max() / self.stack.pricer.optimizer_bytes
-            params += float(owned_params)
+            params += float(self.stages[:, COLUMN.owned_params].max())
         if not params:
             return None
         ends = stage_pairs(0, self.pipeline.stage_of[-1], job.devices // job.parallelism.pp)
         return Exchange(Collective("all_reduce", params * job.framework.reduce_bytes), ends)
 
 
-def lay_out(job: Job) -> tuple[Pipeline, Stack, tuple[int, ...]]:
-    """Return a layout's pipeline, its priced blocks, and the layers in each cell."""
+def lay_out(job: Job) -> tuple[Pipeline, Blocks, tuple[int, ...]]:
+    """Return a layout's pipeline, its blocks, and the layers in each virtual stage."""
     layout, layers = job.parallelism, job.model.layers
     pipeline = pipeline_named(
         layout.schedule, layout.pp, layout.vpp, job.microbatches, not job.framework.p2p_overlap
     )
-    stack = stack_of(job, ends_together=pipeline.stage_of[0] == pipeline.stage_of[-1])
-    return pipeline, stack, layer_counts(layout.stages, layers, pipeline.stage_of, stack.end_weights)
+    blocks = blocks_of(job, ends_together=pipeline.stage_of[0] == pipeline.stage_of[-1])
+    return pipeline, blocks, layer_counts(layout.stages, layers, pipeline.stage_of, blocks.end_weights)
 
 
 def layer_counts(
-    stages: Stages, layers: int, path: tuple[int, ...], end_weights: tuple[float, float]
+    stages: Stages, layers: int, stage_of: tuple[int, ...], end_weights: tuple[float, float]
 ) -> tuple[int, ...]:
+    """Return the layers in each virtual stage, by the rule or the list in ``stages``."""
     if stages == "even":
-        return even_counts(layers, len(path))
-    return balanced_counts(layers, path, *end_weights) if stages == "balanced" else stages
+        return even_counts(layers, len(stage_of))
+    return balanced_counts(layers, stage_of, *end_weights) if stages == "balanced" else stages
 
 
-def block_table(job: Job, stack: Stack, recompute: str, imbalance: Floats) -> Floats:
-    """Return [kind, column]: one block of each kind, at that kind's ``imbalance``, as a cell of its own."""
-    counts = (0, *[1] * (len(stack.runs) - 2), 0)
-    return _sum_cells(job, stack, np.arange(len(counts)), imbalance, counts, recompute, 1)
+def kind_costs(job: Job, blocks: Blocks, recompute: str, imbalance: Floats) -> BlockCost:
+    """Return the record of one block of each kind, at that kind's ``imbalance``. Each field is [kind]."""
+    prices = blocks.priced(job, recompute).prices
+    return BlockCost._make(block_costs(*prices, imbalance, overlaps_of(job, blocks.pricer)).T)
 
 
-def cell_table(job: Job, stack: Stack, counts: tuple[int, ...]) -> Floats:
-    layout = job.parallelism
-    recomputed = layout.recompute_layers or len(stack.kinds)
-    return _sum_cells(job, stack, stack.kinds, block_imbalance(job), counts, layout.recompute, recomputed)
-
-
-def _sum_cells(
-    job: Job,
-    stack: Stack,
-    kinds: Ints,
-    imbalance: Floats,
-    counts: tuple[int, ...],
-    recompute: str,
-    recomputed: int,
-) -> Floats:
-    blocks = kinds, imbalance, stack.prices_s, stack.sizes, state_of(job, stack)
-    shares = stack.pricer.zero_share, stack.pricer.expert_share
-    return sum_cells(*blocks, _as_array(counts), RECOMPUTE_MODES[recompute], recomputed, *shares, _stall(job))
-
-
-def _stall(job: Job) -> float:
-    """Return the factor on the host's time. Only nanotron has one, and its cause is not known."""
-    layout, costs = job.parallelism, job.framework.time
-    stalls = layout.pp > 1 and job.devices > job.hardware.devices_per_node
-    return 1 + stalls * layout.kp2 * costs.stall_us / costs.host_kernel_us
+def virtual_stage_costs(job: Job, blocks: Blocks, layer_counts: tuple[int, ...]) -> Floats:
+    """Return [virtual stage, COLUMN], without the sends between them."""
+    layout, kinds = job.parallelism, blocks.pattern.kinds
+    recomputed = blocks.priced(job, layout.recompute).prices
+    return sum_virtual_stages(
+        kinds,
+        block_imbalance(job),
+        _as_array(layer_counts),
+        layout.recompute_layers or len(kinds),
+        blocks.priced(job, "none").prices if layout.recompute_layers else recomputed,
+        recomputed,
+        overlaps_of(job, blocks.pricer),
+    )
 
 
 def usable_gib(job: Job) -> float:

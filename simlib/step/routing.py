@@ -37,13 +37,14 @@ def _even(layers: int) -> Floats:
 
 @lru_cache(maxsize=1024)
 def _by_block(model: Transformer, routing: Routing, policy: str, slots: Slots) -> Floats:
-    by_layer = _placed(model, routing, policy, slots).imbalance
-    return np.concatenate([np.ones(1 + model.dense_layers), by_layer, [by_layer.mean()]])
+    by_layer, by_block = _placed(model, routing, policy, slots).imbalance, np.ones(model.layers + 2)
+    by_block[np.add(model.moe_positions, 1)], by_block[-1] = by_layer, by_layer.mean()
+    return by_block
 
 
 @lru_cache(maxsize=128)
 def _placed(model: Transformer, routing: Routing, policy: str, slots: Slots) -> Placed:
-    loads = _loads(routing, model.moe_layers, model.experts)
+    loads = _loads(routing, model)
     contiguous = contiguous_device_loads(loads, slots.devices)
     placement = place(loads[np.newaxis], slots, policy, seed=routing.seed, quick=True)
     placed = device_loads(loads, placement, slots.devices)
@@ -51,8 +52,10 @@ def _placed(model: Transformer, routing: Routing, policy: str, slots: Slots) -> 
 
 
 @lru_cache(maxsize=16)
-def _loads(routing: Routing, layers: int, experts: int) -> Floats:
+def _loads(routing: Routing, model: Transformer) -> Floats:
     """Return [layer, expert]: the recorded loads, or else seeded lognormal weights."""
     if routing.loads is not None:
-        return np.array(routing.loads[-layers:], float)
-    return np.exp(routing.skew * np.random.default_rng(routing.seed).standard_normal((layers, experts)))
+        loads = np.array(routing.loads, float)
+        return loads[list(model.moe_positions)] if len(loads) == model.layers else loads
+    draws = np.random.default_rng(routing.seed).standard_normal((model.moe_layers, model.experts))
+    return np.exp(routing.skew * draws)

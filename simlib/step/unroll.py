@@ -26,7 +26,7 @@ from simlib.pipeline.order import (
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job
 from simlib.spec.operations import Collective, Exchange, Group
-from simlib.step.cells import OPTIMIZER_S
+from simlib.step.cost import COLUMN
 from simlib.step.phases import Phases, Work
 from simlib.step.plan import Plan
 
@@ -34,18 +34,18 @@ MAX_PHASES = 2**20
 """In a step, over one rank of each stage."""
 SIGNAL_BYTES = 8
 HIDING_SWITCHES = ("dp_overlap", "zero_prefetch", "ep_overlap")
-"""What these hide runs in the open in a graph: ASTRA-sim runs one collective at a time on a rank."""
+"""What these hide runs without overlap in a graph: ASTRA-sim runs one collective at a time on a rank."""
 _UNFUSED = {FUSED_FORWARD: FORWARD, FUSED_BACKWARD: BACKWARD}
 
 
-def in_the_open(job: Job) -> Job:
+def without_overlap(job: Job) -> Job:
     """Return the job whose step the graph holds."""
     return replace(job, framework=replace(job.framework, **dict.fromkeys(HIDING_SWITCHES, False)))  # type: ignore[arg-type]
 
 
 def unroll(job: Job, grain_bytes: int = 1) -> Graph:
     """Return one step of a valid layout. A rank's input to a collective is a multiple of ``grain_bytes``."""
-    step = _Step(Plan(in_the_open(job)), grain_bytes)
+    step = _Step(Plan(without_overlap(job)), grain_bytes)
     programs = (
         Program(tuple(ranks), step.nodes_of(ranks[0]))
         for stage in range(job.parallelism.pp)
@@ -115,15 +115,15 @@ class _Step:
         self.plan, self.pipeline, self.phases = plan, plan.pipeline, Phases(plan, grain_bytes)
         self.stages = plan.pipeline.stages
         self.stage_devices = plan.job.devices // self.stages
-        self.boundary_bytes = ceil(plan.stack.lowered.boundary_bytes)
+        self.boundary_bytes = ceil(plan.blocks.lowered.boundary_bytes)
         self.work = cache(self.phases.of_pass)
         self.tags: dict[Hashable, int] = {}
         links = [pair for route in self.pipeline.routes.tolist() for pair in pairwise(route)]
-        self.next_seat, self.previous_seat = dict(links), {after: before for before, after in links}
+        self.next_chunk, self.previous_chunk = dict(links), {after: before for before, after in links}
 
         passes = [
-            self.work(cell, kind)
-            for cell in range(self.pipeline.virtual_stages)
+            self.work(virtual_stage, kind)
+            for virtual_stage in range(self.pipeline.virtual_stages)
             for kind in (FORWARD, BACKWARD)
         ]
         count = plan.job.microbatches * sum(len(work.phases) + 1 for work in passes)
@@ -153,54 +153,58 @@ class _Step:
         chain.run("step", self.phases.of_reduce(stage))
         self._barrier(chain, stage)
         self._twin_sync(chain, stage)
-        chain.compute("step.optimizer", float(self.plan.stages[stage, OPTIMIZER_S]))
+        chain.compute("step.optimizer", float(self.plan.stages[stage, COLUMN.optimizer_s]))
         chain.run("step", self.phases.of_gather(stage))
-        chain.compute("step.host", self.plan.stack.pricer.costs.step_ms * 1e-3, on_cpu=True)
+        chain.compute("step.host", self.plan.pricer.costs.step_ms * 1e-3, on_cpu=True)
         return tuple(chain.nodes)
 
-    def _run_pass(self, chain: _Chain, seat: int, kind: int, microbatch: int) -> None:
-        cell = int(self.pipeline.virtual_stage_of[seat])
-        chain.run(f"{LETTERS[kind]}{microbatch}", self.work(cell, _UNFUSED.get(kind, kind)))
+    def _run_pass(self, chain: _Chain, stage_chunk: int, kind: int, microbatch: int) -> None:
+        virtual_stage = int(self.pipeline.virtual_stage_of[stage_chunk])
+        chain.run(f"{LETTERS[kind]}{microbatch}", self.work(virtual_stage, _UNFUSED.get(kind, kind)))
 
     def _passes(self, chain: _Chain, stage: int) -> None:
         """Nothing waits for a send. A fused pair takes both its inputs first, and sends both results last."""
         for together in self._operations(stage):
-            for seat, kind, microbatch in together:
-                if (source := self._neighbour(seat, kind, ahead=False)) is not None:
-                    tag = chain.tag((source, seat, microbatch))
+            for stage_chunk, kind, microbatch in together:
+                if (source := self._neighbour(stage_chunk, kind, ahead=False)) is not None:
+                    tag = chain.tag((source, stage_chunk, microbatch))
                     chain.then(
                         "pipeline.receive", Receive(self._offset(stage, source), self.boundary_bytes, tag)
                     )
             for operation in together:
                 self._run_pass(chain, *operation)
-            for seat, kind, microbatch in together:
-                if (target := self._neighbour(seat, kind, ahead=True)) is not None:
-                    tag = chain.tag((seat, target, microbatch))
+            for stage_chunk, kind, microbatch in together:
+                if (target := self._neighbour(stage_chunk, kind, ahead=True)) is not None:
+                    tag = chain.tag((stage_chunk, target, microbatch))
                     send = Send(self._offset(stage, target), self.boundary_bytes, tag)
                     chain.beside("pipeline.send", send, chain.ends)
 
     def _operations(self, stage: int) -> Iterator[list[tuple[int, int, int]]]:
-        """Yield (seat, kind, micro-batch), alone or as a fused pair."""
+        """Yield (stage chunk, kind, micro-batch), alone or as a fused pair."""
         done: Counter[tuple[int, bool, bool]] = Counter()
         together = []
         for code in self.pipeline.schedule.operations(stage).tolist():
             chunk, kind = divmod(code, KINDS)
-            way = chunk, kind in (FORWARD, FUSED_FORWARD), kind == WEIGHT_GRAD
-            together.append((chunk * self.stages + stage, kind, done[way]))
-            done[way] += 1
+            sort = chunk, kind in (FORWARD, FUSED_FORWARD), kind == WEIGHT_GRAD
+            together.append((chunk * self.stages + stage, kind, done[sort]))
+            done[sort] += 1
             if kind != FUSED_FORWARD:
                 yield together
                 together = []
 
-    def _neighbour(self, seat: int, kind: int, ahead: bool) -> int | None:
-        """Return the seat that takes a pass's result, or else gives its input, if on another stage."""
-        other = (self.next_seat if ahead == (kind in (FORWARD, FUSED_FORWARD)) else self.previous_seat).get(
-            seat
+    def _neighbour(self, stage_chunk: int, kind: int, ahead: bool) -> int | None:
+        """Return the stage chunk that takes a pass's result, or else gives its input, if on another stage."""
+        other = (self.next_chunk if ahead == (kind in (FORWARD, FUSED_FORWARD)) else self.previous_chunk).get(
+            stage_chunk
         )
-        return None if other is None or kind == WEIGHT_GRAD or (other - seat) % self.stages == 0 else other
+        return (
+            None
+            if other is None or kind == WEIGHT_GRAD or (other - stage_chunk) % self.stages == 0
+            else other
+        )
 
-    def _offset(self, stage: int, seat: int) -> int:
-        return (seat % self.stages - stage) * self.stage_devices
+    def _offset(self, stage: int, stage_chunk: int) -> int:
+        return (stage_chunk % self.stages - stage) * self.stage_devices
 
     def _blocking_passes(self, chain: _Chain, stage: int, order: list[Transfer | int]) -> None:
         """A trace's sends wait for no receiver, so the receiver first signals that it is ready."""
@@ -221,7 +225,7 @@ class _Step:
     def _barrier(self, chain: _Chain, stage: int) -> None:
         """The gradient norm reaches every stage in log2(stages) rounds, each twice as far as the last."""
         for distance in (2**power for power in range((self.stages - 1).bit_length())):
-            to, source = (self._offset(stage, stage + way * distance) for way in (1, -1))
+            to, source = (self._offset(stage, stage + sign * distance) for sign in (1, -1))
             chain.swap("step.gradient_norm", to, source, SIGNAL_BYTES, ("norm", distance))
 
     def _twin_sync(self, chain: _Chain, stage: int) -> None:
@@ -229,7 +233,7 @@ class _Step:
         twins, last = self.plan.twin_sync(), self.stages - 1
         if twins is None or 2 * stage == last or (len(self.pipeline.routes) == 1 and 0 < stage < last):
             return
-        pricer, offset = self.plan.stack.pricer, self._offset(stage, last - stage)
+        pricer, offset = self.plan.pricer, self._offset(stage, last - stage)
         half = Collective("send_recv", twins.collective.size_bytes / 2)
         for part in ("scatter", "gather"):
             chain.swap(f"step.twin_{part}", offset, offset, half.size_bytes, part)

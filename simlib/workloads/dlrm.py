@@ -16,8 +16,9 @@ from simlib.spec.framework import Framework
 from simlib.spec.job import Job
 from simlib.spec.model import Model
 from simlib.spec.operations import Gemm, Group, Kernel, Overlap, Stream
-from simlib.workloads.layer import ACTIVATION_BYTES, Layer, Lowered, Totals
-from simlib.workloads.split import ALONE, Split, exchange, plain_linear, pointwise
+from simlib.workloads.layer import ACTIVATION_BYTES, Layer, Lowered, ParameterGroup, Saved, Totals
+from simlib.workloads.linear import plain_linear
+from simlib.workloads.split import Split, exchange, pointwise
 
 WEIGHT_BYTES = 4  # tables stay in fp32, and take plain SGD
 INDEX_BYTES = 8
@@ -61,15 +62,15 @@ def lower(model: Dlrm, job: Job, ends_together: bool) -> Lowered:
     bottom, rest = _dense(model, split, examples)
     tables = _cached if job.parallelism.embedding == "cache" else _sharded
     loss = pointwise(8 * examples, launches=2)
-    return Lowered((Layer(),), (((tables(job, model, bottom, rest),), 1),), (loss,), 0.0, copies=ALONE)
+    return Lowered((Layer(),), ((tables(job, model, bottom, rest),),), (0,), (loss,), boundary_bytes=0.0)
 
 
 def totals(model: Dlrm, seq_len: int, framework: Framework) -> Totals:
     dense = add(*_dense(model, Split(framework, "bf16", seq_len=1), examples=1))
     width, flops = model.bottom_mlp[-1], sum(kernel_flops(op) for op in dense.forward if isinstance(op, Gemm))
     return Totals(
-        dense.params + sum(model.table_sizes) * width,
-        dense.params + len(model.table_sizes) * width,
+        int(dense.params) + sum(model.table_sizes) * width,
+        int(dense.params) + len(model.table_sizes) * width,
         3 * flops,
     )
 
@@ -93,7 +94,7 @@ def _dense(model: Dlrm, split: Split, examples: int) -> tuple[Layer, Layer]:
         Gemm(vectors, width, vectors, batch=examples),
     )
     vector_bytes = examples * vectors * width * ACTIVATION_BYTES
-    interaction = pointwise(2 * vector_bytes, launches=3, saved_bytes=vector_bytes) + Layer(
+    interaction = pointwise(2 * vector_bytes, launches=3, saves=Saved("vectors", vector_bytes)) + Layer(
         (dots,), (spread, spread)
     )
     top = mlp(vectors * (vectors - 1) // 2 + width, *model.top_mlp)
@@ -105,7 +106,8 @@ def _lookups(model: Dlrm, examples: int, updated_rows: float, table_rows: float)
     width, lookups = model.bottom_mlp[-1], examples * len(model.table_sizes)
     read = Stream(lookups * (INDEX_BYTES + width * (WEIGHT_BYTES + ACTIVATION_BYTES)))
     update = Stream(width * (lookups * ACTIVATION_BYTES + 2 * updated_rows * WEIGHT_BYTES), launches=3)
-    return Layer((read,), weight_grad=(update,), table_bytes=table_rows * width * WEIGHT_BYTES)
+    table = ParameterGroup(table_rows * width, replicas="none", dtype="fp32", trained=False)
+    return Layer((read,), weight_grad=(update,), parameters=(table,))
 
 
 def _sharded(job: Job, model: Dlrm, bottom: Layer, rest: Layer) -> Layer:

@@ -10,8 +10,9 @@ from simlib.spec.framework import Framework
 from simlib.spec.job import Job
 from simlib.spec.model import Fault, Model
 from simlib.spec.operations import Group, Stream
-from simlib.workloads.layer import Layer, Lowered, Totals
-from simlib.workloads.split import ALONE, Split, exchange, gathered_linear, linear_gemms
+from simlib.workloads.layer import Layer, Lowered, ParameterGroup, Saved, Totals
+from simlib.workloads.linear import gathered_linear, linear_gemms
+from simlib.workloads.split import Split, exchange
 
 NOTHING = (Layer(),)
 
@@ -55,8 +56,8 @@ MODEL = GemmList
 
 def lower(model: GemmList, job: Job, ends_together: bool) -> Lowered:
     split = Split.of(job)
-    body = tuple(((_layer(split, m // job.dp, n, k),), 1) for m, n, k in model.shapes)
-    return Lowered(NOTHING, body, NOTHING, boundary_bytes=0.0, copies=ALONE if split.two_d else split.context)
+    body = tuple((_layer(split, m // job.dp, n, k),) for m, n, k in model.shapes)
+    return Lowered(NOTHING, body, tuple(range(len(body))), NOTHING, boundary_bytes=0.0)
 
 
 def totals(model: GemmList, seq_len: int, framework: Framework) -> Totals:
@@ -82,8 +83,7 @@ def _layer(split: Split, m: int, n: int, k: int) -> Layer:
         (forward, *exchange("all_gather", rows * n, split.tensor)),
         (input_grad, *exchange("all_reduce", rows * k, split.tensor)),
         (weight_grad,),
-        params=k * columns,
-        largest_weight=k * columns,
-        saved_bytes=2.0 * rows * k,
+        saved=(Saved("linear input", 2.0 * rows * k),),
+        parameters=(ParameterGroup(k * columns, largest=k * columns),),
         scratch_bytes=2.0 * rows * n,
     )

@@ -1,16 +1,59 @@
-"""The form that every workload is lowered to: blocks of layers, each made of operations."""
+"""The form that every workload is lowered to.
 
-from dataclasses import dataclass
-from typing import NamedTuple
+A *layer* is one device's share of a piece of the model: its operations, the tensors that it saves for the
+backward pass, and its parameters. A *block* is the layers that stay together on a pipeline stage, such as
+attention and its MLP.
+"""
 
-from simlib.spec.operations import Exchange, Group, Operation
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+from simlib.spec.framework import Module
+from simlib.spec.operations import Exchange, Operation
 
 ACTIVATION_BYTES = 2
+
+Replicas = Literal["dense", "expert", "none"]
+
+
+class Saved(NamedTuple):
+    """A tensor that the forward pass keeps for the backward pass."""
+
+    name: str
+    size_bytes: float
+    freed_by: tuple[Module, ...] = ()
+    """The modules whose selective recomputation makes it unnecessary."""
+    fitted: bool = True
+    """Whether the framework's ``saved_factor`` scales it."""
+
+
+class Recomputable(NamedTuple):
+    """A part of a layer's forward pass that selective recomputation can repeat."""
+
+    module: Module
+    forward: tuple[Operation, ...]
+    within: Module | None = None
+    """A larger module that contains this one, and so repeats it already."""
+
+
+class ParameterGroup(NamedTuple):
+    """Parameters on one device that are stored, replicated and trained alike."""
+
+    params: float
+    largest: int = 0
+    """The elements of the largest weight that the layer reads, which sizes a temporary gradient."""
+    replicas: Replicas = "dense"
+    """Which ranks hold the same values: the data-parallel ones, those with the same experts, or no other."""
+    dtype: str = "bf16"
+    trained: bool = True
+    """Whether it has a dense gradient and optimizer state."""
+    sync: tuple[Exchange, ...] = ()
+    """Collectives that it needs once a step, besides the gradient sync of its replicas."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Layer:
-    """One device's share of a piece of the model, on one micro-batch. Layers add up with ``+``.
+    """One device's share of a piece of the model, on one micro-batch. ``a + b`` runs a and then b.
 
     A layer is equal only to itself. The functions that make layers are cached, so the same
     object comes back for the same knobs, and is priced once.
@@ -19,68 +62,85 @@ class Layer:
     forward: tuple[Operation, ...] = ()
     input_grad: tuple[Operation, ...] = ()
     weight_grad: tuple[Operation, ...] = ()
-    selective: tuple[Operation, ...] = ()
-    """The part of ``forward`` that selective recomputation redoes."""
-    update: tuple[Exchange, ...] = ()
-    """Once a step, besides the gradient sync and the optimizer."""
-    routed: bool = False
-    """Whether its times and activations grow with the busiest device's share of the tokens."""
-    params: int = 0
-    expert_params: int = 0
-    """These are not among ``params``, since other ranks replicate them."""
-    table_bytes: float = 0.0
-    """Embedding rows, which have no dense gradient or optimizer state."""
-    largest_weight: int = 0
-    saved_bytes: float = 0.0
-    """Kept from the forward pass for the backward pass."""
-    selective_freed_bytes: float = 0.0
+    """The part of the backward pass that a zero-bubble schedule may put off."""
+    recompute: tuple[Operation, ...] = ()
+    """What runs again before the backward pass. Lowering leaves it empty, for a technique to fill."""
+    saved: tuple[Saved, ...] = ()
+    parameters: tuple[ParameterGroup, ...] = ()
+    recomputable: tuple[Recomputable, ...] = ()
     scratch_bytes: float = 0.0
     """Held only while the layer runs."""
+    routed: bool = False
+    """Whether its times and activations grow with the busiest device's share of the tokens."""
 
     def __add__(self, other: "Layer") -> "Layer":
         return Layer(
             self.forward + other.forward,
             other.input_grad + self.input_grad,
             other.weight_grad + self.weight_grad,
-            self.selective + other.selective,
-            self.update + other.update,
-            self.routed or other.routed,
-            self.params + other.params,
-            self.expert_params + other.expert_params,
-            self.table_bytes + other.table_bytes,
-            max(self.largest_weight, other.largest_weight),
-            self.saved_bytes + other.saved_bytes,
-            self.selective_freed_bytes + other.selective_freed_bytes,
+            self.recompute + other.recompute,
+            self.saved + other.saved,
+            self.parameters + other.parameters,
+            self.recomputable + other.recomputable,
             max(self.scratch_bytes, other.scratch_bytes),
+            self.routed or other.routed,
         )
 
-    def redone(self, freed_bytes: float, when: bool) -> "Layer":
-        """Return the layer as one that selective recomputation redoes, if ``when``."""
-        return self + Layer(selective=self.forward, selective_freed_bytes=freed_bytes) if when else self
+    @property
+    def params(self) -> float:
+        return sum(group.params for group in self.parameters)
+
+    @property
+    def saved_bytes(self) -> float:
+        return sum(tensor.size_bytes for tensor in self.saved)
+
+    def as_module(self, module: Module) -> "Layer":
+        """Return the layer as a module that ``framework.selective`` can name, to have it recomputed."""
+        inner = tuple(each._replace(within=module) for each in self.recomputable)
+        return replace(self, recomputable=(*inner, Recomputable(module, self.forward)))
+
+    def freed_by(self, module: Module) -> "Layer":
+        """Return the layer as one whose saved tensors need not be kept if that module is recomputed."""
+        saved = tuple(tensor._replace(freed_by=(*tensor.freed_by, module)) for tensor in self.saved)
+        return replace(self, saved=saved)
+
+    def borrowing_weights(self) -> "Layer":
+        """Return the layer as one that reads another layer's weights, and owns none."""
+        return replace(self, parameters=tuple(group._replace(params=0) for group in self.parameters))
 
 
-Block = tuple[Layer, ...]
-"""The layers that stay together on a stage: in a transformer, attention and its MLP."""
+def weights(count: int) -> Layer:
+    """Return small parameters, such as a norm's scale, whose work other kernels include."""
+    return Layer(parameters=(ParameterGroup(count),))
+
+
+Layers = tuple[Layer, ...]
 
 
 class Lowered(NamedTuple):
-    """A workload on one device. ``first`` and ``last`` sit in the first and the last cell."""
+    """A workload on one device, as the layers of each of its blocks."""
 
-    first: Block
-    body: tuple[tuple[Block, int], ...]
-    """Runs of (block, count), which the stages share out."""
-    last: Block
+    first: Layers
+    """The block that stays in the first virtual stage, such as the embedding."""
+    body: tuple[Layers, ...]
+    """Each different block of those that the stages share out."""
+    pattern: tuple[int, ...]
+    """For each of the model's ``layers`` in turn, its index in ``body``."""
+    last: Layers
     boundary_bytes: float
     """What one block hands to the next: a pipeline send, and all that full recomputation keeps."""
-    copies: Group
-    """The ranks within one replica of the model that hold the same weights."""
     tied_params: int = 0
     """Parameters of ``first`` of which ``last`` holds a copy."""
 
     @property
-    def runs(self) -> tuple[tuple[Block, int], ...]:
-        """Every block in order, as (block, count)."""
-        return ((self.first, 1), *self.body, (self.last, 1))
+    def kinds(self) -> tuple[Layers, ...]:
+        """Each kind of block once: the first, those of the body, and the last."""
+        return (self.first, *self.body, self.last)
+
+    def layers(self) -> list[Layer]:
+        """Return every layer of the model in order, with repeats."""
+        blocks = (self.first, *(self.body[kind] for kind in self.pattern), self.last)
+        return [layer for block in blocks for layer in block]
 
 
 class Totals(NamedTuple):

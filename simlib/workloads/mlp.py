@@ -3,30 +3,35 @@
 from functools import lru_cache
 
 from simlib.spec.transformer import Transformer
-from simlib.workloads.layer import ACTIVATION_BYTES, Layer
+from simlib.workloads.layer import ACTIVATION_BYTES, Layer, Saved
+from simlib.workloads.linear import column_parallel_linear, row_parallel_linear
 from simlib.workloads.residual import norm, residual_add
-from simlib.workloads.split import Split, first_linear, pointwise, second_linear
+from simlib.workloads.split import Split, pointwise
 
 
 @lru_cache(maxsize=4096)
 def mlp_layer(model: Transformer, split: Split) -> Layer:
+    """Return the norm, the MLP and the residual add."""
     return norm(model, split) + feed_forward(model, split, model.ffn_hidden) + residual_add(model, split)
 
 
 def feed_forward(model: Transformer, split: Split, ffn_hidden: int) -> Layer:
-    """Return the two or three matrices, with the activation between them."""
-    width, selective = ffn_hidden // split.kp2, split.framework.selective
-    widen = first_linear(split, model.hidden, model.mlp_inputs * width, model.linear_bias)
+    """Return the two or three matrices, with the activation function between them.
+
+    Recomputing a module frees its output, which the next one would have saved as its input.
+    """
+    width = ffn_hidden // split.kp2
+    up = column_parallel_linear(split, model.hidden, model.mlp_inputs * width, model.linear_bias)
     return (
-        widen.redone(split.tokens * model.mlp_inputs * width * ACTIVATION_BYTES, "first_linear" in selective)
-        + activation(model, split.tokens * width, redo="activation" in selective)
-        + second_linear(split, width, model.hidden, model.linear_bias)
+        up.as_module("first_linear")
+        + activation(model, split.tokens * width).as_module("activation").freed_by("first_linear")
+        + row_parallel_linear(split, width, model.hidden, model.linear_bias).freed_by("activation")
     )
 
 
-def activation(model: Transformer, outputs: float, redo: bool) -> Layer:
-    """Return the activation function. Redoing it frees its output, which the next matrix would have saved."""
+def activation(model: Transformer, outputs: float) -> Layer:
+    """Return the activation function, such as SwiGLU, for so many output elements."""
     output_bytes = outputs * ACTIVATION_BYTES
     input_bytes = model.mlp_inputs * output_bytes
-    work = pointwise(input_bytes + output_bytes, saved_bytes=input_bytes) + Layer(scratch_bytes=input_bytes)
-    return work.redone(output_bytes, redo)
+    work = pointwise(input_bytes + output_bytes, saves=Saved("activation input", input_bytes))
+    return work + Layer(scratch_bytes=input_bytes)

@@ -14,36 +14,37 @@ from simlib.spec.job import Job
 from simlib.spec.operations import Collective, Exchange, Group, Operation, Overlap, Stream
 from simlib.spec.slots import expert_nodes
 from simlib.spec.transformer import Transformer
-from simlib.workloads.layer import Block, Layer
+from simlib.workloads.layer import ACTIVATION_BYTES, Layer, Layers, ParameterGroup, Saved
+from simlib.workloads.linear import plain_linear
 from simlib.workloads.mlp import activation, feed_forward
 from simlib.workloads.residual import norm, residual_add
-from simlib.workloads.split import Split, exchange, plain_linear, pointwise
+from simlib.workloads.split import Split, exchange, pointwise
 
 ROUTER_LAUNCHES = 12  # softmax, top-k, the balance loss, and counting each expert's tokens
 
 
-class Spread(NamedTuple):
-    """How the experts lie."""
+class ExpertLayout(NamedTuple):
+    """All that a layer of experts reads of how they lie on the devices."""
 
     ep: int = 1
     etp: int = 1
     redundant: int = 0
     nodes: int = 1
-    """That one expert-parallel group spans."""
+    """The number of nodes that one expert-parallel group spans."""
     groups_together: bool = True
     """Whether each group of experts stays on its own nodes, so that node-limited routing saves traffic."""
 
     @classmethod
-    def of(cls, job: Job) -> "Spread":
+    def of(cls, job: Job) -> "ExpertLayout":
         layout, nodes = job.parallelism, expert_nodes(job)
         scattered = layout.placement == "global" and job.framework.deepep and job.model.expert_groups > 1
         return cls(layout.ep, layout.etp, layout.redundant_experts, nodes, not scattered)
 
 
-def moe_layers(model: Transformer, split: Split, spread: Spread) -> Block:
+def moe_layers(model: Transformer, split: Split, layout: ExpertLayout) -> Layers:
     """Return the work on a device's own tokens, that on its experts' weights, and that on routed tokens."""
     return _own_tokens(model, split), *_experts(
-        model, split.framework, split.dtype, split.residual_tokens, spread
+        model, split.framework, split.dtype, split.residual_tokens, layout
     )
 
 
@@ -54,67 +55,66 @@ def _own_tokens(model: Transformer, split: Split) -> Layer:
     router = plain_linear(
         split._replace(dtype="bf16"), tokens, model.hidden, model.experts, model.linear_bias
     )
-    scores = pointwise(
-        ROUTER_LAUNCHES * 4 * tokens * model.experts, ROUTER_LAUNCHES, 4 * tokens * model.experts
-    )
+    score_bytes = 4 * tokens * model.experts
+    scores = pointwise(ROUTER_LAUNCHES * score_bytes, ROUTER_LAUNCHES, Saved("router scores", score_bytes))
     sort = (Stream(tokens * model.top_k * model.hidden * split.framework.time.shuffle_bytes, launches=2),)
     layer = norm(model, split) + router + scores + Layer(sort, sort) + residual_add(model, split)
     return layer + feed_forward(model, split, model.shared_ffn_hidden) if model.shared_experts else layer
 
 
 @lru_cache(maxsize=16384)
-def _experts(model: Transformer, framework: Framework, dtype: Dtype, tokens: int, spread: Spread) -> Block:
+def _experts(
+    model: Transformer, framework: Framework, dtype: Dtype, tokens: int, layout: ExpertLayout
+) -> Layers:
     """Return the experts at even load: dispatch, two grouped GEMMs, and combine.
 
     The etp ranks that share an expert gather their tokens, and reduce-scatter the results.
     """
-    split, slots = Split(framework, dtype, seq_len=1), (model.experts + spread.redundant) // spread.ep
-    rows, width = tokens * model.top_k * spread.etp, model.expert_width // spread.etp
+    split, slots = Split(framework, dtype, seq_len=1), (model.experts + layout.redundant) // layout.ep
+    rows, width = tokens * model.top_k * layout.etp, model.expert_width // layout.etp
     rows_each, bias = ceil(rows / slots), model.linear_bias
-    widen = plain_linear(split, rows_each, model.hidden, model.mlp_inputs * width, bias, batch=slots)
-    narrow = plain_linear(split, rows_each, width, model.hidden, bias, batch=slots)
-    mlp = widen + activation(model, rows * width, "expert_activation" in framework.selective) + narrow
+    up = plain_linear(split, rows_each, model.hidden, model.mlp_inputs * width, bias, batch=slots)
+    down = plain_linear(split, rows_each, width, model.hidden, bias, batch=slots)
+    output = Saved("linear input", rows * width * ACTIVATION_BYTES, freed_by=("expert_activation",))
+    down = replace(down, saved=(output, Saved("padding", down.saved_bytes - output.size_bytes)))
+    mlp = up + activation(model, rows * width).as_module("expert_activation") + down
 
-    sharing, travel = Group("expert", spread.etp), _all_to_all(model, framework, tokens, spread)
+    sharing, travel = Group("expert", layout.etp), _all_to_all(model, framework, tokens, layout)
     regroup = (
         (Stream(rows * model.hidden * framework.time.shuffle_bytes / 2),)
-        if spread.ep * spread.etp > 1 < slots
+        if layout.ep * layout.etp > 1 < slots
         else ()
     )
     inward = (*travel, *exchange("all_gather", rows * model.hidden, sharing), *regroup)
     outward = (*regroup, *exchange("reduce_scatter", rows * model.hidden, sharing), *travel)
-    routed = Layer(inward, outward) + mlp + Layer(outward, inward)
-    if "experts" in framework.selective:
-        routed = replace(routed, selective=routed.forward, selective_freed_bytes=routed.saved_bytes)
+    routed = (Layer(inward, outward) + mlp + Layer(outward, inward)).as_module("experts").freed_by("experts")
 
     # Adding up gradients costs the same at any load. Copies swap theirs in pairs, once a step.
     accumulate = tuple(operation for operation in mlp.weight_grad if isinstance(operation, Stream))
-    copied_bytes = min(slots, 2 * spread.redundant / spread.ep) * mlp.params / slots * framework.reduce_bytes
-    copy_sync = Exchange(Collective("all_to_all", copied_bytes), Group("data", spread.ep, spread.etp))
+    copied_bytes = min(slots, 2 * layout.redundant / layout.ep) * mlp.params / slots * framework.reduce_bytes
+    copy_sync = Exchange(Collective("all_to_all", copied_bytes), Group("data", layout.ep, layout.etp))
+    sync, largest = (copy_sync,) if copied_bytes else (), max(group.largest for group in mlp.parameters)
     weights = Layer(
-        weight_grad=accumulate,
-        update=(copy_sync,) if copied_bytes else (),
-        expert_params=mlp.params,
-        largest_weight=mlp.largest_weight,
+        weight_grad=accumulate, parameters=(ParameterGroup(mlp.params, largest, "expert", sync=sync),)
     )
     products = tuple(operation for operation in mlp.weight_grad if operation not in accumulate)
-    return weights, replace(routed, weight_grad=products, params=0, largest_weight=0, routed=True)
+    return weights, replace(routed, weight_grad=products, parameters=(), routed=True)
 
 
 def _all_to_all(
-    model: Transformer, framework: Framework, tokens: int, spread: Spread
+    model: Transformer, framework: Framework, tokens: int, layout: ExpertLayout
 ) -> tuple[Operation, ...]:
     """Send a token once for each of its experts; or, with DeepEP, once to each node and on from there."""
-    ep, nodes, elements = spread.ep, spread.nodes, tokens * model.hidden
+    ep, nodes, elements = layout.ep, layout.nodes, tokens * model.hidden
     if not framework.deepep or ep == 1:
-        return exchange("all_to_all", elements * model.top_k, Group("expert", ep, spread.etp))
-    reach = _nodes_in_reach(model, nodes) if spread.groups_together else nodes
+        return exchange("all_to_all", elements * model.top_k, Group("expert", ep, layout.etp))
+    reach = _nodes_in_reach(model, nodes) if layout.groups_together else nodes
     in_node = ep // nodes
     between = exchange(
-        "all_to_all", elements * _distinct(model.top_k, reach), Group("expert", nodes, in_node * spread.etp)
+        "all_to_all", elements * _distinct(model.top_k, reach), Group("expert", nodes, in_node * layout.etp)
     )
     within = exchange(
-        "all_to_all", elements * _distinct(model.top_k, reach * in_node), Group("expert", in_node, spread.etp)
+        "all_to_all", elements * _distinct(model.top_k, reach * in_node), Group("expert", in_node, layout.etp)
     )
     return (Overlap((), between + within, abreast=True),)
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
 from simlib.compute import kernel_flops
@@ -11,8 +10,7 @@ from simlib.spec.framework import Framework
 from simlib.spec.job import Job
 from simlib.spec.model import Model
 from simlib.spec.operations import Attention, Gemm, Kernel
-from simlib.workloads.layer import Layer, Lowered, Totals
-from simlib.workloads.split import ALONE
+from simlib.workloads.layer import Layer, Lowered, ParameterGroup, Saved, Totals
 
 TRACED_BATCHES = (2, 3)
 """Sizes are linear in the micro-batch, so two traces give them all. A batch of 1 takes short cuts."""
@@ -69,12 +67,13 @@ def totals(model: TracedModel, seq_len: int, framework: Framework) -> Totals:
 def _lower(model: TracedModel, micro_batch: int, dtype: Dtype, ends_together: bool) -> Lowered:
     first, *body, last = (_at_batch(*pair, micro_batch) for pair in model.blocks)
     copied = 0 if ends_together else last.tied_params
+    index = {block: place for place, block in enumerate(dict.fromkeys(body))}
     return Lowered(
         first=(_layer(first, "bf16"),),
-        body=tuple(((_layer(block, dtype),), len(list(run))) for block, run in groupby(body)),
+        body=tuple((_layer(block, dtype),) for block in index),
+        pattern=tuple(index[block] for block in body),
         last=(_layer(last._replace(params=last.params + copied), "bf16"),),
         boundary_bytes=max(block.output_bytes for block in body),
-        copies=ALONE,
         tied_params=copied,
     )
 
@@ -92,9 +91,8 @@ def _layer(block: TracedBlock, dtype: Dtype) -> Layer:
         typed(block.forward),
         typed(block.input_grad),
         typed(block.weight_grad),
-        params=block.params,
-        largest_weight=block.largest_weight,
-        saved_bytes=block.saved_bytes,
+        saved=(Saved("traced tensors", block.saved_bytes),),
+        parameters=(ParameterGroup(block.params, block.largest_weight),),
         scratch_bytes=max(moved_bytes, default=0) / 2,
     )
 

@@ -10,7 +10,8 @@ from math import ceil
 import numpy as np
 
 from simlib import Parallelism, Result
-from sweep.study.space import SHAPE_KNOBS, Shape, shape_of
+from simlib.spec.knobs import knob_names
+from sweep.study.space import SHAPE_LEVELS, Shape, shape_of
 from sweep.study.tuner import Tuner
 
 COVERED_SHARE = 0.5
@@ -26,7 +27,7 @@ class Neighbours:
         self._hopeless = np.zeros(len(self._shapes), bool)
         ranks = {
             knob: np.unique([getattr(shape, knob) for shape in self._shapes], return_inverse=True)[1]
-            for knob in SHAPE_KNOBS
+            for knob in knob_names(tuner.space.default, *SHAPE_LEVELS)
         }
         self.axes = {knob: int(rank.max()) for knob, rank in ranks.items() if rank.any()}
         """The last index on each axis. An index stands for one of the knob's values, in their order."""

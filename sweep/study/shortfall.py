@@ -7,7 +7,7 @@ from operator import itemgetter
 from simlib import InputError, Job, NothingFitsError, Parallelism
 from simlib.floor import mean_floor, stage_floor
 from simlib.spec.job import MAX_DEVICES, BackendSpec
-from sweep.study.space import Knobs, Space, leanest
+from sweep.study.space import Saver, Space
 
 MOST_DOUBLINGS = 8
 
@@ -41,21 +41,22 @@ def _fits(job: Job, limit_gib: float) -> bool:
 
 def _leanest_layout(space: Space, enough_gib: float | None = None) -> tuple[float, Parallelism]:
     """Return the layout with the lowest peak; or, given ``enough_gib``, any within that if there is one."""
-    candidates: list[tuple[float, Parallelism, list[Knobs]]] = []
+    candidates: list[tuple[float, Parallelism, Saver]] = []
     for shape in space.shapes:
         variants = space.variants(shape)
         for variant in (knobs for knobs in variants if knobs["micro_batch"] == variants[0]["micro_batch"]):
-            for zero, states in space.states_by_zero(shape).items():
-                layout = shape.but(zero=zero, **variant)
-                floor = mean_floor(space.job.with_layout(leanest(layout, states)))
-                candidates.append((floor.peak_memory_gib, layout, states))
+            for state in space.states(shape):
+                for saver in state.savers:
+                    layout = shape.but(**variant, **state.knobs, **saver.knobs)
+                    floor = mean_floor(space.job.with_layout(saver.leanest(layout)))
+                    candidates.append((floor.peak_memory_gib, layout, saver))
     least_gib, closest = inf, space.shapes[0]
-    for floor_gib, layout, states in sorted(candidates, key=itemgetter(0)):
+    for floor_gib, layout, saver in sorted(candidates, key=itemgetter(0)):
         if floor_gib >= least_gib or (enough_gib is not None and not floor_gib <= enough_gib < least_gib):
             break
         for pipeline in space.pipelines(layout):
-            for state in (state for state in states if not space.is_ladder(state)):
-                whole = layout.but(**pipeline._asdict(), **state)
+            for setting in (each for each in saver.recomputations if not space.is_any_count(each)):
+                whole = layout.but(**pipeline, **setting)
                 peak_gib = stage_floor(space.job.with_layout(whole)).peak_memory_gib
                 if peak_gib < least_gib:
                     least_gib, closest = peak_gib, whole

@@ -134,8 +134,7 @@ def _description(job: Job, settings: SearchSettings) -> dict[str, str]:
     """Return all that a trial's result depends on, by key."""
     parts = ("model", "train", "hardware", "framework", "backend", "routing")
     tree = {"devices": job.devices} | {part: asdict(getattr(job, part)) for part in parts}
-    held = {knob: (getattr(job.parallelism, knob),) for knob in job.pinned} | dict(job.choices)
-    tree["parallelism"] = {knob: " or ".join(map(str, values)) for knob, values in held.items()}
+    tree["parallelism"] = {knob: " or ".join(map(str, values)) for knob, values in job.given.items()}
     tree["search"] = {"headroom_gib": settings.headroom_gib}
     values = flatten(tree) | {
         "search": "nsga2" if settings.sampler == "nsga2" else "a sampler of one objective"

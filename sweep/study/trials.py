@@ -80,7 +80,7 @@ class Trials:
 
     def history(self) -> list[Result]:
         """Return every worker's finished trials in order, a layout only once."""
-        finished = {_layout(trial): trial for trial in self._all() if trial.state == TrialState.COMPLETE}
+        finished = {self._layout(trial): trial for trial in self._all() if trial.state == TrialState.COMPLETE}
         job = self._tuner.space.job
         for layout, trial in finished.items():
             if trial.number not in self._results:
@@ -127,7 +127,7 @@ class Trials:
         point = {knob: trial.suggest_int(knob, 0, last) for knob, last in self._neighbours.axes.items()}
         cap_share = trial.suggest_float(CAP, LEAST_CAP_SHARE, 1.0) if self._has_cap else 1.0
         retry = trial.user_attrs.get("retry")
-        layout = _from_json(retry) if retry else None
+        layout = self._from_json(retry) if retry else None
         while not (layout and self._claim(trial, layout)):
             if len(self._claims()) >= self._settings.trials:
                 raise _NothingToClaimError
@@ -165,20 +165,23 @@ class Trials:
         return [trial for trial in self._live() if "from_proof" not in trial.user_attrs]
 
     def _taken(self, own: optuna.Trial) -> set[Shape]:
-        return {shape_of(_layout(trial)) for trial in self._live() if trial.number != own.number}
+        return {shape_of(self._layout(trial)) for trial in self._live() if trial.number != own.number}
 
     def _orphan(self) -> FrozenTrial | None:
-        taken = {shape_of(_layout(trial)) for trial in self._live()}
+        taken = {shape_of(self._layout(trial)) for trial in self._live()}
         failed = (
             trial
             for trial in self._all()
             if trial.state == TrialState.FAIL and trial.user_attrs.get("layout")
         )
-        return next((trial for trial in failed if shape_of(_layout(trial)) not in taken), None)
+        return next((trial for trial in failed if shape_of(self._layout(trial)) not in taken), None)
 
+    def _layout(self, trial: FrozenTrial) -> Parallelism:
+        return self._from_json(trial.user_attrs["layout"])
 
-def _layout(trial: FrozenTrial) -> Parallelism:
-    return _from_json(trial.user_attrs["layout"])
+    def _from_json(self, knobs: dict[str, Any]) -> Parallelism:
+        """Knobs that a later version added keep their defaults."""
+        return self._tuner.space.default.but(**knobs | {"stages": tuple(knobs["stages"])})
 
 
 def _restored(fields: dict[str, Any], job: Job) -> Result:
@@ -188,7 +191,3 @@ def _restored(fields: dict[str, Any], job: Job) -> Result:
         "detail": StepDetail(job),
     }
     return Result(**fields | rebuilt)
-
-
-def _from_json(knobs: dict[str, Any]) -> Parallelism:
-    return Parallelism().but(**knobs | {"stages": tuple(knobs["stages"])})

@@ -8,34 +8,33 @@ from functools import lru_cache, partial
 from heapq import heapify, heappop, heappush
 from itertools import count
 from math import inf
-from operator import attrgetter, itemgetter
+from operator import itemgetter
 from typing import Any
 
 from simlib import InputError, Job, Parallelism, Result, simulate
 from simlib.floor import (
-    PipelineChoice,
-    largest_cell,
     mean_floor,
+    most_layers,
     pipeline_floors_s,
+    recomputing_only_slows,
     stage_floor,
     usable_gib,
     work_floor,
 )
 from simlib.spec.confidence import default_headroom_gib
 from simlib.spec.job import BackendSpec
-from sweep.study.space import Knobs, Space, leanest
+from simlib.spec.knobs import layer_values
+from sweep.study.space import Knobs, Saver, Space, State
 
 Branch = tuple[float, "Result | Callable[[], Iterable[Branch]]"]
 """A floor in seconds, with the layouts under it: one result, or the way to open them."""
 
 MAX_FLOORS = 2**16
 
-layer_degrees_of = attrgetter(
-    "split", "kp1", "kp2", "ep", "etp", "redundant_experts", "embedding", "lookahead", "example_routing"
-)
-
 
 class Tuner:
+    """Finds a shape's best layout, down through its variants, states, savers, pipelines and recomputation."""
+
     def __init__(self, space: Space, headroom_gib: float | None) -> None:
         self.space = space
         self.is_exact = space.job.backend.name == "analytical"
@@ -55,8 +54,9 @@ class Tuner:
         self._mean_floor = remembered(lambda layout: mean_floor(self._job(layout)))
         self._stage_floor = remembered(lambda layout: stage_floor(self._job(layout)))
         self._pipeline_floors_s = remembered(
-            lambda layout, choices, limit_gib: pipeline_floors_s(self._job(layout), choices, limit_gib)
+            lambda layout, *others: pipeline_floors_s(self._job(layout), *others)
         )
+        self._only_slows = remembered(lambda layout: recomputing_only_slows(self._job(layout)))
 
     def capped(self, share: float) -> "Tuner":
         """Return a tuner for a share of the memory. It keeps this one's floors."""
@@ -97,79 +97,108 @@ class Tuner:
 
     def _variants(self, shape: Parallelism) -> Iterator[Branch]:
         for floor_s, knobs in self._variant_floors(shape):
-            yield floor_s, partial(self._zero_stages, shape, knobs)
+            yield floor_s, partial(self._states, shape.but(**knobs))
 
     def _variant_floors(self, shape: Parallelism) -> list[tuple[float, Knobs]]:
         """Return the variants by their floor, which shapes that differ in pp or placement mostly share.
 
         Once one block of a micro-batch overflows, larger micro-batches need not even be priced.
         """
-        layers_key = layer_degrees_of(shape), self.space.job.framework.deepep and shape.placement
+        layers_key = layer_values(self._job(shape))
         if (layers_key, shape.pp) not in self._variant_lists:
             floors, overflowing = [], set()
             for knobs in self.space.variants(shape):
-                kind = knobs["sequence_parallel"], knobs["cp_algo"]
-                if kind in overflowing:
+                others = tuple(value for name, value in knobs.items() if name != "micro_batch")
+                if others in overflowing:
                     continue
-                if (key := (layers_key, knobs["micro_batch"], kind)) not in self._work_floors:
+                if (key := (layers_key, knobs["micro_batch"], others)) not in self._work_floors:
                     self._work_floors[key] = work_floor(self._job(shape.but(**knobs)))
                 floor_s, block_gib = self._work_floors[key]
                 if block_gib > self._full_limit_gib:
-                    overflowing.add(kind)
+                    overflowing.add(others)
                 else:
                     floors.append((floor_s, knobs))
             self._variant_lists[layers_key, shape.pp] = sorted(floors, key=itemgetter(0))
         return self._variant_lists[layers_key, shape.pp]
 
-    def _zero_stages(self, shape: Parallelism, knobs: Knobs) -> Iterator[Branch]:
-        """Recomputation only adds time, so a floor without it holds for every mode."""
-        for zero, states in self.space.states_by_zero(shape).items():
-            sharded = shape.but(zero=zero, **knobs)
-            yield self._mean_floor(sharded).step_time_s, partial(self._pipelines, sharded, states)
+    def _states(self, variant: Parallelism) -> Iterator[Branch]:
+        """The memory level only adds time, so a floor without it holds for all of its settings."""
+        for state in self.space.states(variant):
+            layout = variant.but(**state.knobs)
+            yield self._mean_floor(layout).step_time_s, partial(self._savers, layout, state)
 
-    def _pipelines(self, sharded: Parallelism, states: list[Knobs]) -> Iterator[Branch]:
-        if not (self._may_fit(sharded) or self._may_fit(leanest(sharded, states))):
-            return
-        if choices := self.space.pipelines(sharded):
-            floors_s = self._pipeline_floors_s(sharded, choices, self.limit_gib).tolist()
-            for floor_s, choice in zip(floors_s, choices, strict=True):
-                yield floor_s, partial(self._without_recomputation, sharded, choice, states)
+    def _savers(self, layout: Parallelism, state: State) -> Iterator[Branch]:
+        """Open the first saver, which usually saves nothing, and leave the others until they could win."""
+        first, *others = state.savers
+        yield from self._pipelines(layout, first)
+        if others and (pipelines := self.space.pipelines(layout)):
+            floor_s = self._mean_floor(layout).step_time_s
+            if layout.but(**first.knobs) == layout and self._may_fit(layout, first):
+                floors = self._pipeline_floors_s(layout, pipelines, first.modes, self.limit_gib)
+                floor_s = max(floor_s, floors.unlimited_s.min())
+            for saver in others:
+                yield floor_s, partial(self._pipelines, layout, saver)
 
-    def _without_recomputation(
-        self, sharded: Parallelism, choice: PipelineChoice, states: list[Knobs]
-    ) -> Iterator[Branch]:
-        layout = sharded.but(**choice._asdict())
-        is_enough = self._fits(layout) and any(state["recompute"] == "none" for state in states)
-        child = (
-            partial(self._simulate, layout) if is_enough else partial(self._recomputations, layout, states)
-        )
-        yield self._stage_floor(layout).step_time_s, child
+    def _pipelines(self, layout: Parallelism, saver: Saver) -> Iterator[Branch]:
+        if self._may_fit(layout, saver) and (pipelines := self.space.pipelines(layout)):
+            saving = layout.but(**saver.knobs)
+            floors_s = self._pipeline_floors_s(saving, pipelines, saver.modes, self.limit_gib).fitting_s
+            for floor_s, knobs in zip(floors_s.tolist(), pipelines, strict=True):
+                yield floor_s, partial(self._pipeline, layout, saver, knobs)
 
-    def _recomputations(self, plain: Parallelism, states: list[Knobs]) -> Iterator[Branch]:
-        """A mode's ladder comes first, and where a rung fits, recomputing whole cells can only be slower."""
+    def _pipeline(self, layout: Parallelism, saver: Saver, pipeline: Knobs) -> Iterator[Branch]:
+        """Yield one pipeline's layouts, under the floor that it has without recomputation."""
+        plain, saving = layout.but(**pipeline, **saver.knobs), layout.but(**saver.knobs)
+        if saving != layout and not all(self._only_slows(saving.but(recompute=mode)) for mode in saver.modes):
+            yield from self._every_recomputation(plain, saver)
+        elif "none" in saver.modes and self._fits(plain):
+            yield self._simulation(plain)
+        else:
+            yield self._stage_floor(plain).step_time_s, partial(self._least_recomputations, plain, saver)
+
+    def _least_recomputations(self, plain: Parallelism, saver: Saver) -> Iterator[Branch]:
+        """Yield each mode of recomputation on the fewest layers that fit, since more would only add time."""
         settled = {"none"}
-        for state in states:
-            if state["recompute"] not in settled and (layout := self._fitting(plain, state)):
-                if self.space.is_ladder(state):
-                    settled.add(state["recompute"])
-                yield self._stage_floor(layout).step_time_s, partial(self._simulate, layout)
+        for setting in saver.recomputations:
+            layout = plain.but(**setting)
+            if layout.recompute in settled:
+                continue
+            if not self.space.is_any_count(setting):
+                if self._fits(layout):
+                    yield self._simulation(layout)
+            elif counts := self._fitting_counts(layout):
+                settled.add(layout.recompute)
+                yield self._simulation(layout.but(recompute_layers=counts[0]))
 
-    def _may_fit(self, layout: Parallelism) -> bool:
-        return self._mean_floor(layout).peak_memory_gib <= self.limit_gib
+    def _every_recomputation(self, plain: Parallelism, saver: Saver) -> Iterator[Branch]:
+        """Yield every recomputation that fits, for a saver under which recomputing more may be faster."""
+        for setting in saver.recomputations:
+            layout = plain.but(**setting)
+            if self.space.is_any_count(setting):
+                for layers in self._fitting_counts(layout):
+                    yield self._simulation(layout.but(recompute_layers=layers))
+            elif self._fits(layout):
+                yield self._simulation(layout)
+
+    def _fitting_counts(self, layout: Parallelism) -> range:
+        """Return the ``recompute_layers`` that fit, short of a whole virtual stage. More layers free more."""
+        if not self._fits(layout.but(recompute_layers=None)):
+            return range(0)
+        counts = range(1, most_layers(self._job(layout)))
+        return counts[bisect_left(counts, True, key=lambda n: self._fits(layout.but(recompute_layers=n))) :]
+
+    def _may_fit(self, layout: Parallelism, saver: Saver) -> bool:
+        """Say whether the mean stage fits, as it is or with the most recomputation."""
+        return (
+            self._mean_floor(layout.but(**saver.knobs)).peak_memory_gib <= self.limit_gib
+            or self._mean_floor(saver.leanest(layout)).peak_memory_gib <= self.limit_gib
+        )
 
     def _fits(self, layout: Parallelism) -> bool:
         return self._stage_floor(layout).peak_memory_gib <= self.limit_gib
 
-    def _fitting(self, plain: Parallelism, state: Knobs) -> Parallelism | None:
-        """Each further recomputed layer costs time and frees memory, so a ladder's lowest fit is its best."""
-        layout = plain.but(**state)
-        if not self.space.is_ladder(state):
-            return layout if self._fits(layout) else None
-        if not self._fits(layout.but(recompute_layers=None)):
-            return None
-        rungs = range(1, largest_cell(self._job(layout)))
-        lowest = bisect_left(rungs, True, key=lambda layers: self._fits(layout.but(recompute_layers=layers)))
-        return layout.but(recompute_layers=rungs[lowest]) if lowest < len(rungs) else None
+    def _simulation(self, layout: Parallelism) -> Branch:
+        return self._stage_floor(layout).step_time_s, partial(self._simulate, layout)
 
     def _simulate(self, layout: Parallelism) -> Iterator[Branch]:
         result = simulate(self._job(layout))

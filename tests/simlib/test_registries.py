@@ -1,4 +1,4 @@
-"""A workload, a backend and a schedule are each one file and one line. ``tests/toys`` has one of each."""
+"""Each kind of extension is one file and one line. ``tests/toys`` has one of each."""
 
 import json
 import subprocess
@@ -8,10 +8,13 @@ from pathlib import Path
 import pytest
 
 import sweep
-from simlib import InputError
+from simlib import InputError, techniques
 from simlib.spec.backends import BACKENDS
+from simlib.spec.mixers import MIXERS
 from simlib.spec.schedules import SCHEDULES, ScheduleSpec
-from tests.jobs import job_of, run, time_s
+from tests.brute_force import SMALL, assert_search_equals_brute_force
+from tests.jobs import assert_floors_hold, job_of, run, time_s
+from tests.toys import technique
 
 ROOT = Path(__file__).parents[2]
 EXHAUSTIVE = sweep.SearchSettings(sampler="exhaustive")
@@ -56,6 +59,30 @@ def test_a_new_schedule_is_simulated_and_searched(monkeypatch):
     assert serial.detail.stages()[0].memory_gib["activations"] < 0.6 * usual.memory_gib["activations"]
     only = job_of(choices=(("pp", (2,)), ("schedule", ("serial",))))
     assert sweep.search(only, EXHAUSTIVE).best.parallelism.schedule == "serial"
+
+
+def test_a_search_with_a_new_technique_equals_brute_force(monkeypatch):
+    monkeypatch.setattr(techniques, "TECHNIQUES", [*techniques.TECHNIQUES, technique.apply])
+    job = job_of(**SMALL, framework="megatron", parallelism=technique.Layout())
+    winners = assert_search_equals_brute_force(job, packed=(False, True))
+    assert any(winner.packed for winner in winners) and not winners[-1].packed
+    assert_floors_hold(job, 60)
+    pinned = job_of(**SMALL, parallelism=technique.Layout(packed=True), pinned=frozenset({"packed"}))
+    assert sweep.search(pinned, EXHAUSTIVE).best.parallelism.packed
+
+
+def test_a_search_with_a_new_mixer_equals_brute_force(monkeypatch):
+    monkeypatch.setitem(MIXERS, "mean", "tests.toys.mixer:RunningMean")
+    job = job_of(**SMALL, framework="megatron", model__mixers=("mean", "mean", "attention"))
+    assert all(winner.kp1 == 1 for winner in assert_search_equals_brute_force(job))
+    assert_floors_hold(job, 60)
+    attention, width = run(job_of(**SMALL)).params, job.model.hidden
+    assert attention - run(job).params == 4 * width * 2 * job.model.kv_heads * job.model.qk_dim
+
+
+def test_an_unknown_mixer_is_named():
+    with pytest.raises(InputError, match="did you mean attention"):
+        run(job_of(model__mixers=("atention",)))
 
 
 def test_an_unknown_backend_is_named():

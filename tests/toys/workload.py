@@ -6,7 +6,8 @@ from typing import Literal
 from simlib.spec.fields import Count
 from simlib.spec.model import Model
 from simlib.workloads.layer import ACTIVATION_BYTES, Layer, Lowered, Totals
-from simlib.workloads.split import ALONE, Split, plain_linear
+from simlib.workloads.linear import plain_linear
+from simlib.workloads.split import Split
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +27,7 @@ def lower(model, job, ends_together):
     split = Split.of(job)
     block = (plain_linear(split, split.tokens, model.width, model.width),)
     boundary_bytes = split.tokens * model.width * ACTIVATION_BYTES
-    return Lowered((Layer(),), ((block, model.layers),), (Layer(),), boundary_bytes, copies=ALONE)
+    return Lowered((Layer(),), (block,), (0,) * model.layers, (Layer(),), boundary_bytes)
 
 
 def totals(model, seq_len, framework):

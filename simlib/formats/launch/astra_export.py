@@ -69,12 +69,12 @@ def job_files(job: Job) -> AstraFiles:
     """Return one step of a valid layout. Sizes are whole chunks: a remainder costs ASTRA-sim one more."""
     from simlib.step.phases import Phases  # these load numba, which --help and replay do without
     from simlib.step.plan import Plan
-    from simlib.step.unroll import HIDING_SWITCHES, in_the_open, unroll
+    from simlib.step.unroll import HIDING_SWITCHES, unroll, without_overlap
 
     check_ranks(job.devices)
     splits = system_of(job.backend, network_of(job.backend, job.hardware, job.devices)).splits
     files = AstraFiles(unroll(job, splits), job.backend, job.hardware)
-    phases = Phases(Plan(in_the_open(job)))
+    phases = Phases(Plan(without_overlap(job)))
     files.texts = {TEXT_FILE: workload_text(_text_workload(phases)), **files.texts}
     open_s, predicted_s = map(_step_s, (phases.plan, Plan(job)))
     if open_s > predicted_s:

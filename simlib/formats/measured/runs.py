@@ -12,7 +12,7 @@ from simlib.pipeline.stages import even_counts
 from simlib.spec.fields import Dtype
 from simlib.spec.job import Job, Train
 from simlib.spec.parallelism import Parallelism, Recompute
-from simlib.spec.rules import MAX_CELLS
+from simlib.spec.rules import MAX_VIRTUAL_STAGES
 from simlib.spec.transformer import Transformer
 
 REQUIRED = ("devices", "layers", "hidden", "ffn_hidden", "heads", "vocab", "seq_len", "global_batch")
@@ -109,7 +109,7 @@ def _with_stages(cells: Cells, job: Job) -> Job:
         if not re.fullmatch(r"\d{1,5}([/,;\s]++\d{1,5})*", text):
             raise cells.refuse(f"layers_per_stage={text[:40]} should read like 7/9/9/7")
         counts = [int(count) for count in re.findall(r"\d+", text)]
-        if len(counts) == layout.pp and layout.pp * layout.vpp <= MAX_CELLS:  # by stage, not by cell
+        if len(counts) == layout.pp and layout.pp * layout.vpp <= MAX_VIRTUAL_STAGES:  # by stage, not by cell
             by_stage = [even_counts(count, layout.vpp) for count in counts]
             counts = [chunks[chunk] for chunk in range(layout.vpp) for chunks in by_stage]
     elif layout.pp * layout.vpp > layers + 2 or layout.pp == 1:

@@ -8,7 +8,7 @@ from tests.jobs import job_of, random_layouts
 
 
 def block(job, **knobs):
-    ((layers, _),) = lower(job.with_layout(Parallelism.filled(**knobs)), True).body
+    (layers,) = lower(job.with_layout(Parallelism.filled(**knobs)), True).body
     return layers
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from simlib.spec.parallelism import Parallelism
 from simlib.spec.result import Result
-from simlib.step.cells import TIME_PARTS
+from simlib.step.cost import TIME_PARTS
 from simlib.step.detail import breakdown_s
 from sweep.report.explanation import PARTS, compare, why_not_fastest
 from sweep.report.records import Entry

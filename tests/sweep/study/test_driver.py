@@ -1,21 +1,14 @@
 from dataclasses import replace
-from itertools import product
 
 import pytest
 
-import simlib
 import sweep
-from simlib import InputError, NothingFitsError, Parallelism
-from simlib.spec.counts import divisors
-from simlib.spec.launch import OBSTACLES
-from simlib.spec.rules import RULES
-from simlib.spec.schedules import SCHEDULES
+from simlib import InputError, NothingFitsError
 from sweep import SearchSettings
 from sweep.study.space import Space, shape_of
-from tests.jobs import changed, job_of
+from tests.brute_force import EXHAUSTIVE, SMALL, assert_search_equals_brute_force
+from tests.jobs import job_of
 
-EXHAUSTIVE = SearchSettings(sampler="exhaustive", headroom_gib=0)
-SMALL = {"devices": 4, "batch": 8, "model__layers": 6, "hardware__devices_per_node": 2}
 JOBS = {
     "generic": {"framework": "generic"},
     "megatron, slow network": {"framework": "megatron", "hardware__inter_node_gbit_per_device": 10.0},
@@ -31,63 +24,9 @@ JOBS = {
 }
 
 
-def brute_force(name):
-    """Simulate every launchable layout, listed without the search's help. Return (GiB, seconds) pairs."""
-    base = job_of(**SMALL | JOBS[name])
-    degrees, spreads = divisors(base.devices), divisors(base.devices if base.model.experts else 1)
-    levels = {
-        "shape": {"split": ("RC", "CR"), "kp1": degrees, "kp2": degrees, "pp": degrees},
-        "experts": {"ep": spreads, "etp": spreads, "placement": ("contiguous", "global")},
-        "batch": {
-            "micro_batch": divisors(8),
-            "sequence_parallel": (False, True),
-            "cp_algo": ("ring", "ulysses"),
-        },
-        "pipeline": {"schedule": SCHEDULES, "vpp": (1, 2, 3, 4), "stages": ("even", "balanced")},
-    }
-
-    def is_wanted(level, layout):
-        job = base.with_layout(layout)
-        has_no_effect = (
-            (layout.sequence_parallel and (layout.kp2 == 1 or layout.split == "CR"))
-            or (layout.kp1 == 1 and layout.cp_algo != "ring")
-            or (layout.pp == 1 and layout.stages != "even")
-        )
-        return not (has_no_effect or RULES[level](job) or OBSTACLES[level](job))
-
-    layouts = [Parallelism()]
-    for level, knobs in levels.items():
-        changes = [dict(zip(knobs, values, strict=True)) for values in product(*knobs.values())]
-        layouts = [
-            each for layout in layouts for change in changes if is_wanted(level, each := layout.but(**change))
-        ]
-    # Two rules for the stages often give the same cells, and redoing a whole cell's layers is redoing all.
-    distinct = {simlib.simulate(base.with_layout(layout)).parallelism: layout for layout in layouts}
-    results = (
-        simlib.simulate(base.with_layout(each))
-        for ran, layout in distinct.items()
-        for zero, mode, layers in product(
-            range(4), ("none", "selective", "full"), (*range(1, max(ran.stages)), None)
-        )
-        if is_wanted("state", each := layout.but(zero=zero, recompute=mode, recompute_layers=layers))
-    )
-    return {(result.peak_memory_gib, result.step_time_s) for result in results}
-
-
 @pytest.mark.parametrize("name", JOBS)
 def test_a_search_equals_brute_force_from_the_tightest_memory_to_the_loosest(name):
-    results = brute_force(name)
-    least_gib = min(results)[0]
-    job = job_of(
-        **SMALL | JOBS[name], framework__memory__fragmentation_share=0.0, framework__memory__runtime_gib=0.0
-    )
-    for limit_gib in (least_gib * factor for factor in (1.001, 1.05, 1.1, 1.2, 1.4, 1.8, 100)):
-        best_s = min(time_s for peak_gib, time_s in results if peak_gib <= limit_gib)
-        for settings in (EXHAUSTIVE, replace(EXHAUSTIVE, sampler="random", trials=2)):
-            found = sweep.search(changed(job, hardware__hbm_gib=limit_gib), settings)
-            assert found.proved and found.best.step_time_s == pytest.approx(best_s, rel=1e-9)
-    with pytest.raises(NothingFitsError, match=f"needs {least_gib:.1f} GiB"):
-        sweep.search(changed(job, hardware__hbm_gib=0.99 * least_gib), EXHAUSTIVE)
+    assert_search_equals_brute_force(job_of(**SMALL | JOBS[name]))
 
 
 @pytest.mark.parametrize("sampler", ["tpe", "gp", "nsga2", "random"])

@@ -6,7 +6,7 @@ from typing import Any
 from simlib.formats.launch.megatron.args import Flags
 from simlib.formats.launch.megatron.flag_names import layout_letters
 from simlib.spec.errors import InputError
-from simlib.spec.rules import MAX_CELLS
+from simlib.spec.rules import MAX_VIRTUAL_STAGES
 
 _LAYOUT, _BY_STAGE = "--pipeline-model-parallel-layout", "--pipeline-num-transformer-layers"
 _PER_VIRTUAL_STAGE = "--num-layers-per-virtual-pipeline-stage"
@@ -71,8 +71,10 @@ def _derived(flags: Flags, layers: int, pp: int, is_v: bool) -> list[int]:
             raise flags.error(
                 _PER_VIRTUAL_STAGE, f"{pp} stages of such chunks do not hold {slots} layers evenly"
             )
-    if not 0 < pp * vpp <= MAX_CELLS:
-        raise InputError(f"{flags.path}: {pp} stages of {vpp} chunks are not 1 to {MAX_CELLS} virtual stages")
+    if not 0 < pp * vpp <= MAX_VIRTUAL_STAGES:
+        raise InputError(
+            f"{flags.path}: {pp} stages of {vpp} chunks are not 1 to {MAX_VIRTUAL_STAGES} virtual stages"
+        )
     ends = {0: "--decoder-first-pipeline-num-layers", pp - 1: "--decoder-last-pipeline-num-layers"}
     set_apart = {stage: flags.count(name) for stage, name in ends.items() if flags.has(name)}
     share = (slots - sum(set_apart.values())) // max(1, pp - len(set_apart))

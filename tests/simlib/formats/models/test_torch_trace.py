@@ -60,13 +60,13 @@ def test_saved_activations_agree_with_a_real_backward_pass():
     with torch.autograd.graph.saved_tensors_hooks(save, lambda tensor: tensor):
         module(*inputs).backward()
     lowered = lower(job_from(build).with_layout(Parallelism(micro_batch=5)), ends_together=True)
-    ours = sum(count * layer.saved_bytes for block, count in lowered.runs for layer in block)
+    ours = sum(layer.saved_bytes for layer in lowered.layers())
     assert ours == pytest.approx(sum(saved.values()), rel=0.01)
 
 
 def test_like_blocks_form_one_run_with_their_own_passes():
     lowered = lower(job_from(build), ends_together=False)
-    (((block,), count),) = lowered.body
+    ((block,),), count = lowered.body, len(lowered.pattern)
     assert (count, len(block.weight_grad), lowered.tied_params) == (LAYERS, 4, 500 * HIDDEN)
     assert lowered.boundary_bytes == TOKENS * HIDDEN * 2
 

@@ -1,26 +1,42 @@
-"""Pricing: the compute model times a layer's kernels, and the backend its collectives."""
+"""The time of operations: the compute model times the kernels, and the backend the collectives."""
 
 from functools import lru_cache
 from math import log2
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from simlib.compute import kernel_time_s
 from simlib.network import backend_for
 from simlib.network.topology import span
-from simlib.spec.arrays import Floats
 from simlib.spec.compiling import compilable
-from simlib.spec.fields import DTYPE_BYTES, Dtype
 from simlib.spec.framework import Framework
 from simlib.spec.hardware import Hardware
 from simlib.spec.job import BackendSpec, Job
 from simlib.spec.operations import Attention, Exchange, Gemm, Kernel, Operation, Overlap
-from simlib.workloads.layer import Layer
 
-# A layer's price is [pass, part], in seconds. ISSUE is the host's time, which runs beside the others.
-FORWARD, INPUT_GRAD, WEIGHT_GRAD, SELECTIVE = range(4)
-KERNELS, TENSOR, CONTEXT, EMBEDDING, EXPERT, ISSUE = range(6)
-PART_OF_GROUP = {"tensor": TENSOR, "context": CONTEXT, "embedding": EMBEDDING, "expert": EXPERT}
+MAX_REMEMBERED = 2**14
+
+
+class PassTime(NamedTuple):
+    """One pass's time by cause. Traffic counts only as far as kernels do not hide it."""
+
+    compute_s: Any
+    tensor_comm_s: Any
+    context_comm_s: Any
+    embedding_comm_s: Any
+    expert_comm_s: Any
+    issue_s: Any
+    """The host's time to issue the operations. It runs beside the others, which add up to the device's."""
+
+
+PARTS = len(PassTime._fields)
+PART = PassTime(*range(PARTS))
+"""Each field's index in a row."""
+PART_OF_GROUP = {
+    "tensor": PART.tensor_comm_s,
+    "context": PART.context_comm_s,
+    "embedding": PART.embedding_comm_s,
+    "expert": PART.expert_comm_s,
+}
 
 
 @compilable
@@ -39,12 +55,8 @@ def exposed_s(traffic_s: float, cover_s: float, exposed_share: float) -> float:
 class Pricer:
     """Times operations on one cluster, under one framework."""
 
-    def __init__(
-        self, dtype: Dtype, hardware: Hardware, devices: int, framework: Framework, backend: BackendSpec
-    ) -> None:
+    def __init__(self, hardware: Hardware, devices: int, framework: Framework, backend: BackendSpec) -> None:
         self.hardware, self.framework, self.costs = hardware, framework, framework.time
-        shares_weights = framework.reuse_fp32_param and dtype != "fp16"
-        self.optimizer_bytes = max(1, framework.optimizer_bytes - shares_weights * DTYPE_BYTES["bf16"])
         self.backend = backend_for(backend, hardware, devices)
         fusion = self.costs.compiled_pointwise_share if framework.compiled else 1.0
         chip = hardware.training
@@ -57,8 +69,11 @@ class Pricer:
         self.zero_share = self.costs.overlap_exposed_share if framework.zero_prefetch else self.data_share
         self.gather_share = self.data_share if framework.gather_overlap else 1.0
         self.expert_share = self.costs.overlap_exposed_share if framework.ep_overlap else 1.0
+        # Kinds of kernel are tuples, and two kinds may hold equal numbers.
+        self.kernel_s = lru_cache(MAX_REMEMBERED, typed=True)(self._kernel_s)
+        self.exchange_s = lru_cache(MAX_REMEMBERED)(self._exchange_s)
 
-    def kernel_s(self, kernel: Kernel) -> float:
+    def _kernel_s(self, kernel: Kernel) -> float:
         time_s = kernel_time_s(kernel, self.hardware)
         if isinstance(kernel, Gemm):
             return (
@@ -68,7 +83,7 @@ class Pricer:
             )
         return time_s * (self.attention_slowdown if isinstance(kernel, Attention) else self.stream_slowdown)
 
-    def exchange_s(self, exchange: Exchange) -> float:
+    def _exchange_s(self, exchange: Exchange) -> float:
         """In training, a collective waits for its last member, and shares the links with other traffic."""
         collective, group = exchange
         costs = self.costs
@@ -79,8 +94,8 @@ class Pricer:
         return self.backend.time_s(collective, group) * (1 + overhead) + wait_us * 1e-6
 
     def pass_s(self, operations: tuple[Operation, ...]) -> list[float]:
-        """Return the time of operations that run in turn, by part."""
-        parts_s = [0.0] * (ISSUE + 1)
+        """Return the time of operations that run in turn, as the fields of ``PassTime``."""
+        parts_s = [0.0] * PARTS
         for operation in operations:
             if isinstance(operation, Overlap):
                 self._add(parts_s, *operation)
@@ -107,13 +122,13 @@ class Pricer:
             launches += (
                 1 if isinstance(kernel, Gemm | Attention) else kernel.launches * self.stream_launch_share
             )
-        parts_s[KERNELS] += repeats * kernels_s
+        parts_s[PART.compute_s] += repeats * kernels_s
         issue_us = launches * costs.host_kernel_us + len(exchanges) * costs.host_collective_us
-        parts_s[ISSUE] += repeats * issue_us * 1e-6
+        parts_s[PART.issue_s] += repeats * issue_us * 1e-6
         if exchanges or background_s:
             share = costs.pipelined_exposed_share if pipelined else costs.overlap_exposed_share
             traffic_s = max(background_s, (max if abreast else sum)(map(self.exchange_s, exchanges)))
-            part = PART_OF_GROUP[exchanges[0].group.name] if exchanges else EMBEDDING
+            part = PART_OF_GROUP[exchanges[0].group.name] if exchanges else PART.embedding_comm_s
             parts_s[part] += repeats * exposed_s(traffic_s, kernels_s, share)
 
 
@@ -121,17 +136,4 @@ _pricer = lru_cache(maxsize=256)(Pricer)
 
 
 def pricer_of(job: Job) -> Pricer:
-    return _pricer(job.train.dtype, job.hardware, job.devices, job.framework, job.backend)
-
-
-@lru_cache(maxsize=32768)
-def layer_price_s(pricer: Pricer, layer: Layer) -> Floats:
-    passes = (layer.forward, layer.input_grad, layer.weight_grad, layer.selective)
-    return np.array([pricer.pass_s(operations) for operations in passes])
-
-
-@lru_cache(maxsize=32768)
-def layer_work_s(pricer: Pricer, layer: Layer) -> float:
-    """Return the device time of a layer's three passes, at even load and with the most overlap allowed."""
-    parts_s = [sum(part) for part in zip(*layer_price_s(pricer, layer).tolist()[:SELECTIVE], strict=True)]
-    return float(sum(parts_s[:EXPERT]) + pricer.expert_share * parts_s[EXPERT])
+    return _pricer(job.hardware, job.devices, job.framework, job.backend)

@@ -1,0 +1,108 @@
+"""The values that a search tries for a knob. Each function gets a job with the earlier knobs decided.
+
+They may offer values that break a rule: the search checks each level's rules afterwards.
+"""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from simlib.spec.counts import divisors
+from simlib.spec.schedules import SCHEDULES
+from simlib.spec.slots import placement_domains
+
+if TYPE_CHECKING:
+    from simlib.spec.job import Job
+
+LOOKAHEADS = tuple(2**power for power in range(9))
+ANY_COUNT = 1
+"""As a choice of ``recompute_layers``, this stands for every count short of a whole virtual stage."""
+
+
+def degrees(job: "Job") -> tuple[int, ...]:
+    """Return the degrees that divide the devices which the earlier degrees have left."""
+    return divisors(max(1, job.dp))
+
+
+def distinct_kp1(job: "Job", values: Sequence[int]) -> Sequence[int]:
+    """Drop kp1=1 under the CR split, where that equals the RC split with sequence parallelism."""
+    layout = job.parallelism
+    is_like_rc = layout.split == "CR" and (layout.kp2 == 1 or "sequence_parallel" in job.model.knobs)
+    if is_like_rc and "RC" in job.given.get("split", ("RC",)):
+        return [kp1 for kp1 in values if kp1 != 1]
+    return values
+
+
+def expert_degrees(job: "Job") -> tuple[int, ...]:
+    return divisors(job.devices // job.parallelism.pp) if job.model.experts else (1,)
+
+
+def redundant_experts(job: "Job") -> tuple[int, ...]:
+    """Return no spare slot, or one on each device."""
+    return (0, job.parallelism.ep) if job.parallelism.ep > 1 else (0,)
+
+
+def placements(job: "Job") -> list[str]:
+    """Return the placements that can differ from each other."""
+    layout, model = job.parallelism, job.model
+    is_even = job.routing.loads is None and job.routing.skew == 0
+    if not layout.redundant_experts and (layout.ep in (1, model.experts) or is_even):
+        return ["contiguous"]
+    local = job.with_layout(layout.but(placement="node_local"))
+    has_local = model.expert_groups > 1 and placement_domains(local)[0] > 1
+    return ["contiguous"] * (not layout.redundant_experts) + ["node_local"] * has_local + ["global"]
+
+
+def lookaheads(job: "Job") -> tuple[int, ...]:
+    return LOOKAHEADS if job.parallelism.embedding == "cache" else (1,)
+
+
+def example_routings(job: "Job") -> tuple[str, ...]:
+    return ("contiguous", "optimized") if job.parallelism.embedding == "cache" else ("contiguous",)
+
+
+def micro_batches(job: "Job") -> tuple[int, ...]:
+    return divisors(max(1, job.train.global_batch // job.dp))
+
+
+def ascending(job: "Job", values: Sequence[int]) -> Sequence[int]:
+    return sorted(values)
+
+
+def distinct_sequence_parallel(job: "Job", values: Sequence[bool]) -> Sequence[bool]:
+    """Sequence parallelism is off unless the RC split has tensor-parallel ranks to share a sequence."""
+    layout = job.parallelism
+    applies = layout.kp2 > 1 and layout.split == "RC" and "sequence_parallel" in job.model.knobs
+    return values if applies else (False,)
+
+
+def distinct_cp_algos(job: "Job", values: Sequence[Any]) -> Sequence[Any]:
+    return values if job.parallelism.kp1 > 1 else values[:1]
+
+
+def schedules(job: "Job") -> tuple[str, ...]:
+    return tuple(SCHEDULES) if job.parallelism.pp > 1 else ("1f1b",)
+
+
+def chunk_counts(job: "Job") -> Sequence[int]:
+    """Return the schedule's own vpp, or each at which every virtual stage can hold a block."""
+    spec = SCHEDULES.get(job.parallelism.schedule)
+    if chunks := spec.chunks if spec else 1:
+        return (chunks,)
+    blocks = job.model.layers + 2  # the embedding and the head may each have a virtual stage
+    return range(2, max(2, blocks // job.parallelism.pp) + 1)
+
+
+def distinct_chunk_counts(job: "Job", values: Sequence[int]) -> Sequence[int]:
+    """Pair a vpp that the user gave only with the schedules that take it, so that no refusal misleads."""
+    if "schedule" in job.given or job.parallelism.pp == 1:
+        return values
+    chunks = SCHEDULES[job.parallelism.schedule].chunks
+    return [vpp for vpp in values if (vpp == chunks if chunks else vpp > 1)]
+
+
+def stage_rules(job: "Job") -> tuple[str, ...]:
+    return ("even", "balanced") if job.parallelism.pp > 1 else ("even",)
+
+
+def recomputed_layers(job: "Job") -> tuple[int | None, ...]:
+    return (None,) if job.parallelism.recompute == "none" else (ANY_COUNT, None)

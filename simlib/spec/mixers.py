@@ -1,0 +1,46 @@
+"""The kinds of mixer by name. A mixer is the part of a layer that lets tokens see each other."""
+
+from abc import ABC, abstractmethod
+from functools import cache
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
+
+from simlib.spec.errors import InputError, nearest_name
+from simlib.spec.job import Job
+from simlib.spec.model import Fault
+
+if TYPE_CHECKING:
+    from simlib.spec.transformer import Transformer
+
+MIXERS = {
+    "attention": "simlib.workloads.mixers.attention:FullAttention",
+    "sliding_attention": "simlib.workloads.mixers.attention:SlidingAttention",
+}
+"""Each is imported when a model first uses it. A layer whose mixer is ``none`` has only its feed-forward."""
+
+
+class Mixer(ABC):
+    """One kind of mixer, which checks and lowers itself."""
+
+    def check(self, model: "Transformer") -> None:  # noqa: B027 (a mixer may have nothing to check)
+        """Raise ``InputError`` if the model's sizes make no such mixer."""
+
+    def shape_fault(self, model: "Transformer", job: Job) -> Fault | None:
+        """Check that kp1 and kp2 divide what they split."""
+        return None
+
+    def batch_fault(self, model: "Transformer", job: Job) -> Fault | None:
+        """Check the knobs of the batch level, such as ``cp_algo``."""
+        return None
+
+    @abstractmethod
+    def layer(self, model: "Transformer", split: Any) -> Any:
+        """Return one device's ``Layer`` under a ``Split``, without the norm and the residual add."""
+
+
+@cache
+def mixer_named(name: str) -> Mixer:
+    if name not in MIXERS:
+        raise InputError(f"model.mixers: {name:.80} is unknown; {nearest_name(name, [*MIXERS, 'none'])}")
+    mixer: Mixer = resolve_name(MIXERS[name])()
+    return mixer

@@ -1,0 +1,103 @@
+"""A block's record on its busiest device: its prices, with the traffic that its passes cannot hide."""
+
+from math import sqrt
+
+import numpy as np
+
+from simlib.spec.arrays import Floats
+from simlib.spec.compiling import compilable, compiled
+from simlib.spec.job import Job
+from simlib.step.cost import COLUMN, COLUMNS
+from simlib.step.pricer import PART, PARTS, Pricer, exposed_s
+from simlib.step.prices import FIXED, PASS, PASSES, ROUTED
+
+Overlaps = tuple[float, float, float]
+"""The exposed shares of ZeRO's traffic and of the experts' all-to-alls, and the factor on the host's time."""
+
+
+def overlaps_of(job: Job, pricer: Pricer) -> Overlaps:
+    """Only nanotron has a factor on the host's time, and its cause is not known."""
+    layout, costs = job.parallelism, pricer.costs
+    stalls = layout.pp > 1 and job.devices > job.hardware.devices_per_node
+    return (
+        pricer.zero_share,
+        pricer.expert_share,
+        1 + stalls * layout.kp2 * costs.stall_us / costs.host_kernel_us,
+    )
+
+
+@compiled
+def block_costs(passes_s: Floats, records: Floats, imbalance: Floats, overlaps: Overlaps) -> Floats:
+    """Return [block, COLUMN], given the two arrays of ``Prices`` and each block's imbalance."""
+    table = np.empty((len(records), COLUMNS))
+    for block in range(len(table)):
+        write_block_cost(table[block], passes_s[block], records[block], imbalance[block], overlaps)
+    return table
+
+
+@compilable
+def write_block_cost(
+    row: Floats, passes_s: Floats, record: Floats, imbalance: float, overlaps: Overlaps
+) -> None:
+    """Write one block's ``BlockCost`` into ``row``.
+
+    ``passes_s`` is [load, PASS, PART] and ``record`` is [load, COLUMN]. The busiest device has ``imbalance``
+    times the routed load. Its all-to-alls can run beside another micro-batch's kernels, and ZeRO's traffic
+    beside the block's own passes. The host issues all of that, and the device may have to wait for it.
+    """
+    zero_share, expert_share, stall = overlaps
+    for column in range(COLUMNS):
+        row[column] = record[FIXED, column] + imbalance * record[ROUTED, column]
+    for part in range(PART.issue_s):
+        for which in (PASS.forward, PASS.input_grad, PASS.weight_grad):
+            row[part] += passes_s[FIXED, which, part] + imbalance * passes_s[ROUTED, which, part]
+    all_to_all_s = row[COLUMN.expert_comm_s]
+    row[COLUMN.expert_comm_s] = exposed_s(all_to_all_s, row[COLUMN.compute_s], expert_share)
+    shown = row[COLUMN.expert_comm_s] / all_to_all_s if all_to_all_s else 1.0
+
+    forward_s = _device_s(passes_s, PASS.forward, imbalance, shown)
+    input_grad_s = _device_s(passes_s, PASS.input_grad, imbalance, shown)
+    weight_grad_s = _device_s(passes_s, PASS.weight_grad, imbalance, shown)
+    recompute_s = _device_s(passes_s, PASS.recompute, imbalance, shown)
+    backward_s = recompute_s + input_grad_s + weight_grad_s
+
+    gather_s = row[COLUMN.pass_gather_s]
+    forward_zero_s = exposed_s(gather_s, forward_s, zero_share)
+    backward_zero_s = exposed_s(gather_s + row[COLUMN.pass_reduce_s], backward_s, zero_share)
+
+    forward_issue_s = backward_issue_s = 0.0
+    for which in range(PASSES):
+        issue_s = stall * (passes_s[FIXED, which, PART.issue_s] + passes_s[ROUTED, which, PART.issue_s])
+        if which == PASS.forward:
+            forward_issue_s += issue_s
+        else:
+            backward_issue_s += issue_s
+    forward_host_s = _host_wait_s(forward_s + forward_zero_s, forward_issue_s)
+    backward_host_s = _host_wait_s(backward_s + backward_zero_s, backward_issue_s)
+
+    row[COLUMN.recompute_s] = recompute_s
+    row[COLUMN.zero_comm_s] = forward_zero_s + backward_zero_s
+    row[COLUMN.host_s] = forward_host_s + backward_host_s
+    row[COLUMN.forward_host_s] = forward_host_s
+    row[COLUMN.forward_s] = forward_s + forward_zero_s + forward_host_s
+    row[COLUMN.input_grad_s] = recompute_s + input_grad_s + backward_zero_s + backward_host_s
+    row[COLUMN.weight_grad_s] = weight_grad_s
+    row[COLUMN.forward_cover_s] = forward_s
+    row[COLUMN.backward_cover_s] = input_grad_s + weight_grad_s
+
+
+@compilable
+def _device_s(passes_s: Floats, which: int, imbalance: float, all_to_all_share: float) -> float:
+    """Return the device's time in one pass, of whose all-to-alls only a share shows."""
+    time_s = 0.0
+    for part in range(PARTS):
+        if part != PART.issue_s:
+            share = all_to_all_share if part == PART.expert_comm_s else 1.0
+            time_s += share * (passes_s[FIXED, which, part] + imbalance * passes_s[ROUTED, which, part])
+    return time_s
+
+
+@compilable
+def _host_wait_s(device_s: float, issue_s: float) -> float:
+    """Return how long the device waits for the host: the slower one sets the pace, with a rounded corner."""
+    return sqrt(sqrt(device_s**4 + issue_s**4)) - device_s

@@ -1,0 +1,106 @@
+"""A job's blocks: lowered, changed by its techniques, and priced. Each kind of block is priced once.
+
+A search asks for millions of layouts, most of which share their blocks with an earlier one, so all is kept.
+"""
+
+from collections.abc import Hashable
+from functools import lru_cache
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from simlib.spec.arrays import Floats, Ints
+from simlib.spec.job import Job
+from simlib.spec.knobs import layer_values, values_at
+from simlib.step.pricer import Pricer, pricer_of
+from simlib.step.prices import Prices, prices_of, work_s
+from simlib.techniques import with_techniques
+from simlib.techniques.block import Block
+from simlib.workloads import lower
+from simlib.workloads.layer import Lowered
+
+MAX_KEPT = 32768
+Value = TypeVar("Value")
+
+
+class Pattern:
+    """The order of a model's blocks. There is one object for each order, so it is a cheap key for a cache."""
+
+    def __init__(self, body: tuple[int, ...]) -> None:
+        self.kinds: Ints = np.array([-1, *body, max(body) + 1]) + 1
+        """[block]: each block's index in ``Lowered.kinds``, from the first block to the last."""
+        self.counts: list[int] = np.bincount(self.kinds).tolist()
+        """[kind]: how many blocks there are of each."""
+
+    def counts_before(self, blocks: Ints) -> Floats:
+        """Return [index, kind]: how many blocks of each kind come before each of ``blocks``.
+
+        Those ascend, and the last is the number of blocks.
+        """
+        after = np.searchsorted(blocks, np.arange(len(self.kinds)), side="right")
+        counts = np.bincount(after * len(self.counts) + self.kinds, minlength=len(blocks) * len(self.counts))
+        return counts.reshape(len(blocks), -1).cumsum(axis=0, dtype=float)
+
+    def least_of_each_kind(self, by_block: Floats) -> Floats:
+        least = np.full(len(self.counts), np.inf)
+        np.minimum.at(least, self.kinds, by_block)
+        return least
+
+
+_pattern = lru_cache(maxsize=256)(Pattern)
+
+
+class Blocks:
+    """A lowered model on one cluster, and its prices under the techniques that have been asked for."""
+
+    def __init__(self, pricer: Pricer, lowered: Lowered) -> None:
+        self.pricer, self.lowered, self.pattern = pricer, lowered, _pattern(lowered.pattern)
+        kinds_s = [work_s(pricer, layers) for layers in lowered.kinds]
+        first_s, *body_s, last_s = (
+            count * each_s for count, each_s in zip(self.pattern.counts, kinds_s, strict=True)
+        )
+        self.work_s = first_s + sum(body_s) + last_s
+        """The least time of one micro-batch through the whole model."""
+        mean_s = sum(body_s) / len(lowered.pattern)
+        self.end_weights = round(4 * first_s / mean_s) / 4, round(4 * last_s / mean_s) / 4
+        """The first and the last block's time, in mean body blocks, to the nearest quarter."""
+
+    def priced(self, job: Job, recompute: str) -> "Priced":
+        """Return each kind of block under a job's techniques, but with this mode of recomputation."""
+        layout = job.parallelism.but(recompute=recompute, recompute_layers=None)
+        key = self, layout.pp, values_at(layout, "state", "memory")
+        priced = _priced.get(key)
+        if priced is None:
+            job, kinds, input_bytes = job.with_layout(layout), self.lowered.kinds, self.lowered.boundary_bytes
+            blocks = [
+                with_techniques(Block(layers, input_bytes, 0 < kind < len(kinds) - 1), job)
+                for kind, layers in enumerate(kinds)
+            ]
+            priced = _priced.keep(key, Priced(blocks, prices_of(self.pricer, blocks, kinds)))
+        return priced
+
+
+class Priced(NamedTuple):
+    blocks: list[Block]
+    prices: Prices
+
+
+class _Kept(dict[Hashable, Value]):
+    """A cache for what is made from a job, under a key that is cheaper to hash than the job."""
+
+    def keep(self, key: Hashable, value: Value) -> Value:
+        if len(self) == MAX_KEPT:
+            self.clear()
+        self[key] = value
+        return value
+
+
+_blocks: _Kept[Blocks] = _Kept()
+_priced: _Kept[Priced] = _Kept()
+
+
+def blocks_of(job: Job, ends_together: bool) -> Blocks:
+    """Return a job's blocks. ``ends_together`` says that the first and the last are on one stage."""
+    pricer = pricer_of(job)
+    key = pricer, job.model, job.train, ends_together, layer_values(job)
+    return _blocks.get(key) or _blocks.keep(key, Blocks(pricer, lower(job, ends_together)))

@@ -1,0 +1,138 @@
+"""Pricing: a block's operations and tensors become times and sizes, at even expert load.
+
+Each array here has two *loads*. The FIXED load is the same on every device. The ROUTED load is the experts'
+work on tokens, which grows with the busiest device's share of them.
+"""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simlib.spec.arrays import Floats
+from simlib.spec.operations import Exchange
+from simlib.step.cost import COLUMN, COLUMNS, BlockCost
+from simlib.step.pricer import PART, PARTS, Pricer
+from simlib.techniques.block import Block, Buckets, ModelState, held_bytes
+from simlib.workloads.layer import Layer, Layers
+
+FIXED, ROUTED = LOADS = range(2)
+
+
+class Passes(NamedTuple):
+    """A value for each of a layer's lists of operations."""
+
+    forward: Any
+    input_grad: Any
+    weight_grad: Any
+    recompute: Any
+
+
+PASSES = len(Passes._fields)
+PASS = Passes(*range(PASSES))
+"""Each pass's index in an array."""
+_operations_of = attrgetter(*Passes._fields)
+
+
+Prices = tuple[Floats, Floats]
+"""Some blocks' times, as [block, load, PASS, PART], and the rest of their records, as [block, load, COLUMN].
+
+It is a plain tuple since numba takes those fastest.
+"""
+
+
+def prices_of(pricer: Pricer, blocks: Iterable[Block], as_lowered: Iterable[Layers]) -> Prices:
+    """Price blocks, given the layers that each had before any technique changed it."""
+    passes_s, records = [], []
+    for block, layers in zip(blocks, as_lowered, strict=True):
+        passes_s.append(_passes_s(pricer, block.layers))
+        records.append(_activations(pricer, block.layers, layers) + _model_state(pricer, block.states))
+    return np.array(passes_s), np.array(records)
+
+
+@lru_cache(maxsize=32768)
+def layer_passes_s(pricer: Pricer, layer: Layer) -> Floats:
+    """Return [PASS, PART]."""
+    return np.array([pricer.pass_s(operations) for operations in _operations_of(layer)])
+
+
+@lru_cache(maxsize=32768)
+def work_s(pricer: Pricer, layers: Layers) -> float:
+    """Return the device time of some layers' passes, at even load and with the most overlap allowed."""
+    parts_s: list[float] = _passes_s(pricer, layers).reshape(-1, PARTS).sum(axis=0).tolist()
+    return float(sum(parts_s[: PART.issue_s]) - (1 - pricer.expert_share) * parts_s[PART.expert_comm_s])
+
+
+@lru_cache(maxsize=32768)
+def _passes_s(pricer: Pricer, layers: Layers) -> Floats:
+    """Return [load, PASS, PART]."""
+    passes_s = np.zeros((len(LOADS), PASSES, PARTS))
+    for layer in layers:
+        passes_s[ROUTED if layer.routed else FIXED] += layer_passes_s(pricer, layer)
+    return passes_s
+
+
+class Activations(NamedTuple):
+    """The memory of some layers for one micro-batch."""
+
+    fixed_bytes: float
+    routed_bytes: float
+    scratch_bytes: float
+    """The most that any one layer needs besides while it runs, taken at even load."""
+
+
+@lru_cache(maxsize=32768)
+def activations_of(pricer: Pricer, layers: Layers) -> Activations:
+    saved_bytes, scratch_bytes, framework = [0.0, 0.0], 0.0, pricer.framework
+    for layer in layers:
+        saved_bytes[ROUTED if layer.routed else FIXED] += held_bytes(layer.saved, framework)
+        largest = max([group.largest for group in layer.parameters], default=0)
+        scratch_bytes = max(
+            scratch_bytes, layer.scratch_bytes + framework.memory.weight_buffer_bytes * largest
+        )
+    return Activations(saved_bytes[FIXED], saved_bytes[ROUTED], scratch_bytes)
+
+
+@lru_cache(maxsize=32768)
+def _activations(pricer: Pricer, layers: Layers, as_lowered: Layers) -> Floats:
+    """Return [load, COLUMN]. What a technique does not keep comes back while the backward pass runs."""
+    kept, needed = activations_of(pricer, layers), activations_of(pricer, as_lowered)
+    record = np.zeros((len(LOADS), COLUMNS))
+    for load in LOADS:
+        record[load, COLUMN.saved_bytes] = kept[load]
+        record[load, COLUMN.workspace_bytes] = max(0.0, needed[load] - kept[load])
+    record[FIXED, COLUMN.workspace_bytes] += kept.scratch_bytes
+    return record
+
+
+@lru_cache(maxsize=32768)
+def _model_state(pricer: Pricer, states: tuple[ModelState, ...]) -> Floats:
+    """Return [load, COLUMN]."""
+    record = np.zeros((len(LOADS), COLUMNS))
+    for state in states:
+        record[FIXED] += BlockCost(
+            pass_gather_s=_traffic_s(pricer, state.pass_gather),
+            pass_reduce_s=_traffic_s(pricer, state.pass_reduce),
+            step_reduce_s=_traffic_s(pricer, state.step_reduce),
+            step_gather_s=_traffic_s(pricer, state.step_gather),
+            optimizer_s=sum(map(pricer.kernel_s, state.update)),
+            owned_params=state.owned_params,
+            weight_bytes=state.weight_bytes,
+            gradient_bytes=state.gradient_bytes,
+            optimizer_bytes=state.optimizer_bytes,
+            workspace_bytes=state.gathered_bytes,
+        )
+    return record
+
+
+def _traffic_s(pricer: Pricer, traffic: Iterable[Buckets | Exchange]) -> float:
+    """A block pays for its share of the framework's buckets."""
+    time_s, bucket_params = 0.0, pricer.framework.bucket_params
+    for each in traffic:
+        if isinstance(each, Buckets):
+            time_s += each.params / bucket_params * pricer.exchange_s(each.bucket(bucket_params))
+        else:
+            time_s += pricer.exchange_s(each)
+    return time_s

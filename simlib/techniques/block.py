@@ -1,0 +1,64 @@
+"""What a technique takes and returns: a block's layers, and the model state behind them."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from simlib.spec.framework import Framework
+from simlib.spec.operations import Collective, CollectiveKind, Exchange, Group, Kernel
+from simlib.workloads.layer import Layers, ParameterGroup, Saved
+
+
+class Buckets(NamedTuple):
+    """A collective over a value for each parameter, which travels in buckets that span several blocks."""
+
+    kind: CollectiveKind
+    params: float
+    element_bytes: float
+    group: Group
+
+    def bucket(self, params: float) -> Exchange:
+        return Exchange(Collective(self.kind, params * self.element_bytes), self.group)
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class ModelState:
+    """What one device holds of a group of parameters, and what it does to keep that up to date.
+
+    Like a layer, it is equal only to itself, and is priced once.
+    """
+
+    parameters: ParameterGroup
+    owned_params: float = 0.0
+    """Those whose optimizer state this device has."""
+    weight_bytes: float = 0.0
+    gradient_bytes: float = 0.0
+    optimizer_bytes: float = 0.0
+    gathered_bytes: float = 0.0
+    """Whole copies of sharded state, held only while the block runs."""
+    pass_gather: tuple[Exchange, ...] = ()
+    """Brings the weights, for the forward pass and again for the backward pass."""
+    pass_reduce: tuple[Exchange, ...] = ()
+    """Takes the gradients away, after each backward pass."""
+    step_reduce: tuple[Buckets | Exchange, ...] = ()
+    """Sums the gradients, once a step."""
+    update: tuple[Kernel, ...] = ()
+    """The optimizer's step."""
+    step_gather: tuple[Buckets, ...] = ()
+    """Hands the updated weights round."""
+
+
+class Block(NamedTuple):
+    """The layers that stay together on a pipeline stage, on one device."""
+
+    layers: Layers
+    input_bytes: float
+    in_body: bool
+    """Whether it is one of the model's layers, and not the embedding or the head."""
+    states: tuple[ModelState, ...] = ()
+    """One for each group of its parameters. The ZeRO technique makes them, whatever the stage."""
+
+
+def held_bytes(tensors: tuple[Saved, ...], framework: Framework) -> float:
+    """Return the memory that a framework takes to save these tensors."""
+    factor = framework.memory.saved_factor
+    return sum(tensor.size_bytes * (factor if tensor.fitted else 1) for tensor in tensors)
