@@ -43,8 +43,10 @@ def mean_floor(job: Job) -> Floor:
     pp, microbatches = job.parallelism.pp, job.microbatches
     blocks = blocks_of(job, ends_together=True)
     as_one_stage = virtual_stage_costs(job, blocks, (job.model.layers,))
-    window, shares = float(min(microbatches, pp)), (blocks.pricer.data_share, blocks.pricer.gather_share)
-    model = BlockCost._make(sum_stages(as_one_stage, ONE_CHUNK, 1, window, shares)[0].tolist())
+    window = float(min(microbatches, pp))
+    model = BlockCost._make(
+        sum_stages(as_one_stage, ONE_CHUNK, 1, window, blocks.pricer.sync_shares)[0].tolist()
+    )
     update_s = model.step_reduce_s + model.step_gather_s + model.optimizer_s
     return Floor(
         (microbatches * model.passes_s + update_s) / pp, (model.state_bytes + model.saved_bytes) / pp / GIB

@@ -64,8 +64,8 @@ def values_at(layout: object, *levels: Level) -> tuple[Any, ...]:
 
 def layer_values(job: "Job") -> tuple[Any, ...]:
     """Return the values of the knobs that change a job's layers. Layouts that agree in these share them."""
-    values, knobs = vars(job.parallelism), _layer_knobs(_class_of(job.parallelism))
-    return tuple([values[name] for name, changes in knobs if not changes or changes(job)])
+    always, sometimes = _layer_knobs(_class_of(layout := job.parallelism))
+    return always(layout), *[getattr(layout, name) for name, changes in sometimes if changes(job)]
 
 
 _class_of: Callable[[object], type] = type
@@ -102,5 +102,10 @@ def _getter(layout_type: type, levels: tuple[Level, ...]) -> Callable[[Any], tup
 
 
 @cache
-def _layer_knobs(layout_type: type) -> "list[tuple[str, Callable[[Job], bool] | None]]":
-    return [(name, _knobs(layout_type)[name].changes_layers) for name in _names(layout_type, LAYER_LEVELS)]
+def _layer_knobs(layout_type: type) -> "tuple[attrgetter[Any], list[tuple[str, Callable[[Job], bool]]]]":
+    """Return a getter of the knobs that always change layers, and the others with their conditions."""
+    conditions = {
+        name: _knobs(layout_type)[name].changes_layers for name in _names(layout_type, LAYER_LEVELS)
+    }
+    always = attrgetter(*(name for name, changes in conditions.items() if not changes))
+    return always, [(name, changes) for name, changes in conditions.items() if changes]

@@ -5,7 +5,7 @@ may add rules of its own, and those hold wherever ``framework.launch.trainer`` n
 """
 
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 
 from simlib.spec.job import Job
@@ -131,43 +131,38 @@ def state_obstacle(job: Job) -> str | None:
     return None
 
 
-@cache
-def _trainer_rules(module: str) -> Mapping[str, LaunchRule]:
-    rules: Mapping[str, LaunchRule] = import_module(module).TRAINER.launch_rules
-    if unknown := rules.keys() - OBSTACLES.keys():
-        raise ValueError(f"{module} has launch rules for {sorted(unknown)}: the levels are {list(OBSTACLES)}")
-    return rules
-
-
-def _with_trainer_rule(level: str, keyed_rule: LaunchRule) -> LaunchRule:
-    """Return a rule that asks ``keyed_rule``, and then the rule that the job's trainer has at this level."""
-
-    def obstacle(job: Job) -> str | None:
-        text, trainer = keyed_rule(job), job.framework.launch.trainer
-        if text or trainer is None:
-            return text
-        own_rule = _trainer_rules(trainer_module(trainer)).get(level)
-        return own_rule(job) if own_rule else None
-
-    return obstacle
-
-
-OBSTACLES: dict[str, LaunchRule] = {
-    level: _with_trainer_rule(level, rule)
-    for level, rule in {
-        "shape": shape_obstacle,
-        "experts": experts_obstacle,
-        "batch": batch_obstacle,
-        "pipeline": pipeline_obstacle,
-        "state": state_obstacle,
-    }.items()
+_KEYED_RULES: dict[str, LaunchRule] = {
+    "shape": shape_obstacle,
+    "experts": experts_obstacle,
+    "batch": batch_obstacle,
+    "pipeline": pipeline_obstacle,
+    "state": state_obstacle,
 }
-"""The launch rules of each level. They read only the knobs that the search has chosen by that level."""
+
+
+@cache
+def _rules(module: str | None, levels: tuple[str, ...]) -> list[LaunchRule]:
+    """Return the rules of some levels: at each, the keyed one and then that of the trainer's module."""
+    own: Mapping[str, LaunchRule] = import_module(module).TRAINER.launch_rules if module else {}
+    if unknown := own.keys() - _KEYED_RULES.keys():
+        raise ValueError(f"{module} has launch rules for {sorted(unknown)}: the levels are {_LEVELS}")
+    return [rule for level in levels for rule in (_KEYED_RULES[level], own.get(level)) if rule]
+
+
+def _first_obstacle(levels: tuple[str, ...], job: Job) -> str | None:
+    trainer = job.framework.launch.trainer
+    for rule in _rules(trainer and trainer_module(trainer), levels):
+        if text := rule(job):
+            return text
+    return None
+
+
+OBSTACLES: dict[str, LaunchRule] = {level: partial(_first_obstacle, (level,)) for level in _KEYED_RULES}
+"""The launch rules of each level. Of other levels they read only what ``READ_FROM_EARLIER_LEVELS`` names."""
+_LEVELS = tuple(OBSTACLES)
 
 
 def launch_obstacle(job: Job) -> str | None:
     """Say why the job's framework could not launch its valid layout; None if it could."""
-    for obstacle in OBSTACLES.values():
-        if text := obstacle(job):
-            return f"{job.framework.name} cannot launch this layout: {text}"
-    return None
+    text = _first_obstacle(_LEVELS, job)
+    return text and f"{job.framework.name} cannot launch this layout: {text}"

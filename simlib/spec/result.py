@@ -59,7 +59,7 @@ class Result:
     reason: str | None = None
     """Why the status is not ``ok``."""
     parallelism: Parallelism
-    """The layout as it ran, with ``stages`` as the layers in each cell."""
+    """The layout as it ran, with ``stages`` as the layers in each virtual stage."""
     dp: int | None = None
     microbatches: int | None = None
     step_time_s: float | None = None

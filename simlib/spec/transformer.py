@@ -1,7 +1,6 @@
 """A transformer's shape, and what its layouts must divide."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Annotated, Literal, NamedTuple
 
 from annotated_types import Ge, Le, MaxLen
@@ -94,6 +93,15 @@ class Transformer(Model):
 
     knobs = (*Model.knobs, "split", "kp1", "kp2", "cp_algo", "sequence_parallel")
     __hash__ = HashOnce.__hash__
+    __slots__ = ("_known_parts",)
+
+    @property
+    def _parts(self) -> "_Parts":
+        try:
+            return self._known_parts  # type: ignore[attr-defined, no-any-return]
+        except AttributeError:
+            object.__setattr__(self, "_known_parts", _parts_of(self.pattern()))
+            return self._parts
 
     @property
     def query_groups(self) -> int:
@@ -135,7 +143,7 @@ class Transformer(Model):
     @property
     def moe_positions(self) -> tuple[int, ...]:
         """The index of each layer that has experts."""
-        return _parts(self).moe_positions
+        return self._parts.moe_positions
 
     @property
     def expert_width(self) -> int:
@@ -146,9 +154,9 @@ class Transformer(Model):
         return self.shared_experts * self.expert_width
 
     def check(self, job: Job) -> None:
-        for mixer in _parts(self).mixers:
+        for mixer in self._parts.mixers:
             mixer.check(self)
-        if _parts(self).has_empty_layer:
+        if self._parts.has_empty_layer:
             raise InputError("model.mixers and model.feed_forwards are both none in one layer: give it one")
         if self.experts:
             self._check_experts(job)
@@ -181,7 +189,7 @@ class Transformer(Model):
             )
 
     def shape_fault(self, job: Job) -> Fault | None:
-        layout, parts = job.parallelism, _parts(self)
+        layout, parts = job.parallelism, self._parts
         kp1, kp2 = layout.kp1, layout.kp2
         for mixer in parts.mixers:
             if fault := mixer.shape_fault(self, job):
@@ -229,7 +237,7 @@ class Transformer(Model):
         layout, train, kp2 = job.parallelism, job.train, job.parallelism.kp2
         if layout.split == "CR" and train.seq_len % kp2:
             return Fault(f"kp2={kp2} does not divide seq_len={train.seq_len}, as split=CR needs", ("kp2",))
-        for mixer in _parts(self).mixers:
+        for mixer in self._parts.mixers:
             if fault := mixer.batch_fault(self, job):
                 return fault
         return None
@@ -244,9 +252,7 @@ class _Parts(NamedTuple):
     has_empty_layer: bool
 
 
-@lru_cache(maxsize=256)
-def _parts(model: Transformer) -> _Parts:
-    pattern = model.pattern()
+def _parts_of(pattern: tuple[LayerKind, ...]) -> _Parts:
     return _Parts(
         tuple(mixer_named(name) for name in dict.fromkeys(kind.mixer for kind in pattern) if name != "none"),
         tuple(index for index, kind in enumerate(pattern) if kind.feed_forward == "experts"),

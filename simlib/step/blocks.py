@@ -67,7 +67,9 @@ class Blocks:
 
     def priced(self, job: Job, recompute: str) -> "Priced":
         """Return each kind of block under a job's techniques, but with this mode of recomputation."""
-        layout = job.parallelism.but(recompute=recompute, recompute_layers=None)
+        layout = job.parallelism
+        if layout.recompute != recompute or layout.recompute_layers:
+            layout = layout.but(recompute=recompute, recompute_layers=None)
         key = self, layout.pp, values_at(layout, "state", "memory")
         priced = _priced.get(key)
         if priced is None:

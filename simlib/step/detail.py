@@ -28,9 +28,7 @@ def breakdown_s(work_s: list[float], closing_s: tuple[float, float, float, float
 
 
 def memory_gib(plan: Plan, stage: int) -> dict[str, float]:
-    return {
-        part: size / GIB for part, size in zip(MEMORY_PARTS, plan.memory_bytes[stage].tolist(), strict=True)
-    }
+    return dict(zip(MEMORY_PARTS, [size / GIB for size in plan.memory_bytes[stage].tolist()], strict=True))
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from simlib.spec.arrays import Floats, Ints
-from simlib.spec.operations import Collective, Group
+from simlib.spec.operations import Collective, Exchange, Group
 from simlib.step.pricer import Pricer
 
 
@@ -14,6 +14,12 @@ def stage_pairs(one: int, other: int, stage_devices: int) -> Group:
     """Return the pairs that each rank of one stage forms with its twin on another."""
     first = min(one, other) * stage_devices
     return Group("pipeline", 2, abs(one - other) * stage_devices, range(first, first + stage_devices))
+
+
+@lru_cache(maxsize=1024)
+def twins_all_reduce(size_bytes: float, stage: int, stage_devices: int) -> Exchange:
+    """Return an all-reduce between each rank of the first stage and its twin on another."""
+    return Exchange(Collective("all_reduce", size_bytes), stage_pairs(0, stage, stage_devices))
 
 
 @lru_cache(maxsize=8192)

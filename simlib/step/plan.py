@@ -9,18 +9,18 @@ from simlib.pipeline.timeline import Pipeline, pipeline_named
 from simlib.spec.arrays import Floats, Ints
 from simlib.spec.fields import GIB
 from simlib.spec.job import Job
-from simlib.spec.operations import Collective, Exchange
+from simlib.spec.operations import Exchange
 from simlib.spec.parallelism import Stages
 from simlib.step.block_cost import block_costs, overlaps_of
 from simlib.step.blocks import Blocks, blocks_of
 from simlib.step.cost import COLUMN, BlockCost
-from simlib.step.links import link_times_s, stage_pairs
+from simlib.step.links import link_times_s, twins_all_reduce
 from simlib.step.routing import block_imbalance
-from simlib.step.sums import add_sends, closing_s, stage_memory_bytes, sum_stages, sum_virtual_stages
+from simlib.step.sums import closing_s, sum_pipeline, sum_virtual_stages
 
 
 class Plan:
-    """The records of a valid layout's virtual stages and stages, and their memory."""
+    """The records of a valid layout's virtual stages and stages, and their memory. See ``sum_pipeline``."""
 
     def __init__(self, job: Job) -> None:
         layout, self.job = job.parallelism, job
@@ -31,20 +31,16 @@ class Plan:
         links_s = link_times_s(
             pricer, pipeline.stage_of, job.devices // layout.pp, blocks.lowered.boundary_bytes
         )
-        costs = pricer.costs
-        self.times_s = add_sends(
-            self.virtual_stages, links_s, costs.handoff_us * 1e-6, costs.overlap_exposed_share
-        )
-        """The timeline's ``times``."""
         is_bare = layout.schedule in job.framework.launch.bare_schedules
-        window, shares = (
+        self.times_s, self.stages, self.memory_bytes, self.fullest, peak_bytes = sum_pipeline(
+            self.virtual_stages,
+            links_s,
+            pipeline.virtual_stage_of,
+            *pipeline.in_flight,
             0.0 if is_bare else pipeline.schedule.sync_window(),
-            (pricer.data_share, pricer.gather_share),
+            pricer.send_cost,
+            pricer.sync_shares,
         )
-        self.stages = sum_stages(self.virtual_stages, pipeline.virtual_stage_of, layout.pp, window, shares)
-        """[stage, COLUMN]"""
-        activation_bytes = pipeline.peak_activations(self.virtual_stages[:, COLUMN.saved_bytes].copy())
-        self.memory_bytes, self.fullest, peak_bytes = stage_memory_bytes(self.stages, activation_bytes)
         self.peak_memory_gib = peak_bytes / GIB
 
     def closing_s(self, finish_s: Floats) -> tuple[float, float, float, float]:
@@ -66,8 +62,8 @@ class Plan:
             params += float(self.stages[:, COLUMN.owned_params].max())
         if not params:
             return None
-        ends = stage_pairs(0, self.pipeline.stage_of[-1], job.devices // job.parallelism.pp)
-        return Exchange(Collective("all_reduce", params * job.framework.reduce_bytes), ends)
+        size_bytes, stage_devices = params * job.framework.reduce_bytes, job.devices // job.parallelism.pp
+        return twins_all_reduce(size_bytes, self.pipeline.stage_of[-1], stage_devices)
 
 
 def lay_out(job: Job) -> tuple[Pipeline, Blocks, tuple[int, ...]]:

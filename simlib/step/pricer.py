@@ -65,10 +65,14 @@ class Pricer:
         self.attention_slowdown = self.costs.attention_slowdown * chip.attention_slowdown * legacy
         self.stream_slowdown = self.costs.pointwise_slowdown * chip.pointwise_slowdown * fusion
         self.stream_launch_share = fusion
-        self.data_share = self.costs.overlap_exposed_share if framework.dp_overlap else 1.0
-        self.zero_share = self.costs.overlap_exposed_share if framework.zero_prefetch else self.data_share
-        self.gather_share = self.data_share if framework.gather_overlap else 1.0
-        self.expert_share = self.costs.overlap_exposed_share if framework.ep_overlap else 1.0
+        overlapped = self.costs.overlap_exposed_share
+        data_share = overlapped if framework.dp_overlap else 1.0
+        self.sync_shares = data_share, data_share if framework.gather_overlap else 1.0
+        """How much shows of the gradient sync's overlap, and of the weight gather's."""
+        self.zero_share = overlapped if framework.zero_prefetch else data_share
+        self.expert_share = overlapped if framework.ep_overlap else 1.0
+        self.send_cost = self.costs.handoff_us * 1e-6, overlapped
+        """What a pipeline send costs its sender: seconds, and a share of the transfer."""
         # Kinds of kernel are tuples, and two kinds may hold equal numbers.
         self.kernel_s = lru_cache(MAX_REMEMBERED, typed=True)(self._kernel_s)
         self.exchange_s = lru_cache(MAX_REMEMBERED)(self._exchange_s)

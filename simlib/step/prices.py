@@ -43,13 +43,22 @@ It is a plain tuple since numba takes those fastest.
 """
 
 
-def prices_of(pricer: Pricer, blocks: Iterable[Block], as_lowered: Iterable[Layers]) -> Prices:
+def prices_of(pricer: Pricer, blocks: Iterable[Block], as_lowered: tuple[Layers, ...]) -> Prices:
     """Price blocks, given the layers that each had before any technique changed it."""
-    passes_s, records = [], []
-    for block, layers in zip(blocks, as_lowered, strict=True):
-        passes_s.append(_passes_s(pricer, block.layers))
-        records.append(_activations(pricer, block.layers, layers) + _model_state(pricer, block.states))
-    return np.array(passes_s), np.array(records)
+    layers, states = zip(*[(block.layers, block.states) for block in blocks], strict=True)
+    passes_s, activations = _layer_prices(pricer, layers, as_lowered)
+    return passes_s, activations + _state_records(pricer, states)
+
+
+@lru_cache(maxsize=16384)
+def _layer_prices(pricer: Pricer, blocks: tuple[Layers, ...], as_lowered: tuple[Layers, ...]) -> Prices:
+    records = [_activations(pricer, *pair) for pair in zip(blocks, as_lowered, strict=True)]
+    return np.array([_passes_s(pricer, layers) for layers in blocks]), np.array(records)
+
+
+@lru_cache(maxsize=16384)
+def _state_records(pricer: Pricer, blocks: tuple[tuple[ModelState, ...], ...]) -> Floats:
+    return np.array([_model_state(pricer, states) for states in blocks])
 
 
 @lru_cache(maxsize=32768)
@@ -95,7 +104,6 @@ def activations_of(pricer: Pricer, layers: Layers) -> Activations:
     return Activations(saved_bytes[FIXED], saved_bytes[ROUTED], scratch_bytes)
 
 
-@lru_cache(maxsize=32768)
 def _activations(pricer: Pricer, layers: Layers, as_lowered: Layers) -> Floats:
     """Return [load, COLUMN]. What a technique does not keep comes back while the backward pass runs."""
     kept, needed = activations_of(pricer, layers), activations_of(pricer, as_lowered)

@@ -2,21 +2,23 @@
 
 import numpy as np
 
+from simlib.pipeline.in_flight import peak_activations
 from simlib.pipeline.timeline import FORWARD_TIME, INPUT_GRAD_TIME, LINK_TIME, TIME_ROWS, WEIGHT_GRAD_TIME
 from simlib.spec.arrays import Floats, Ints
-from simlib.spec.compiling import compilable, compiled
+from simlib.spec.compiling import compilable, compiled, inlined
 from simlib.step.block_cost import Overlaps, write_block_cost
 from simlib.step.cost import COLUMN, COLUMNS, MEMORY_PARTS, TIME_PARTS
 from simlib.step.pricer import exposed_s
 from simlib.step.prices import FIXED, ROUTED, Prices
 
 
-@compilable
-def _add_row(total: Floats, row: Floats) -> None:
-    workspace_bytes = max(total[COLUMN.workspace_bytes], row[COLUMN.workspace_bytes])
+@inlined
+def _add_row(totals: Floats, total: int, rows: Floats, row: int) -> None:
+    """Add one table's row to another's."""
+    workspace_bytes = max(totals[total, COLUMN.workspace_bytes], rows[row, COLUMN.workspace_bytes])
     for column in range(COLUMNS):
-        total[column] += row[column]
-    total[COLUMN.workspace_bytes] = workspace_bytes
+        totals[total, column] += rows[row, column]
+    totals[total, COLUMN.workspace_bytes] = workspace_bytes
 
 
 @compiled
@@ -36,7 +38,7 @@ def sum_virtual_stages(
     block. The first ``recompute_layers`` of a virtual stage have the ``recomputed`` prices, and the others
     the ``plain`` ones. There is room to recompute any of them, so a higher count never needs more memory.
     """
-    table, row = np.zeros((len(layer_counts), COLUMNS)), np.zeros(COLUMNS)
+    table, rows = np.zeros((len(layer_counts), COLUMNS)), np.zeros((1, COLUMNS))
     block, in_row = 0, (-1, False, 0.0)
     for index in range(len(table)):
         for place in range(0 if index else -1, layer_counts[index] + (index == len(table) - 1)):
@@ -44,18 +46,43 @@ def sum_virtual_stages(
             if in_row != (kind, is_recomputed, load):
                 in_row = kind, is_recomputed, load
                 passes_s, records = recomputed if is_recomputed else plain
+                row = rows[0]
                 write_block_cost(row, passes_s[kind], records[kind], load, overlaps)
                 room = recomputed[1][kind, :, COLUMN.workspace_bytes]
                 row[COLUMN.workspace_bytes] = max(
                     row[COLUMN.workspace_bytes], room[FIXED] + load * room[ROUTED]
                 )
-            _add_row(table[index], row)
+            _add_row(table, index, rows, 0)
             block += 1
     return table
 
 
 @compiled
-def add_sends(virtual_stages: Floats, links_s: Floats, handoff_s: float, exposed_share: float) -> Floats:
+def sum_pipeline(
+    virtual_stages: Floats,
+    links_s: Floats,
+    virtual_stage_of: Ints,
+    moment_stages: Ints,
+    in_flight: Floats,
+    window: float,
+    send_cost: tuple[float, float],
+    sync_shares: tuple[float, float],
+) -> tuple[Floats, Floats, Floats, int, float]:
+    """Add the sends to ``virtual_stages``, and add those up. One compiled call is cheaper than four.
+
+    ``moment_stages`` and ``in_flight`` are the arrays of the pipeline's ``InFlight``. Returns the timeline's
+    ``times``, [stage, COLUMN], [stage, part of MEMORY_PARTS], the fullest stage, and its bytes.
+    """
+    times = _add_sends(virtual_stages, links_s, *send_cost)
+    saved_bytes = virtual_stages[:, COLUMN.saved_bytes].copy()
+    activation_bytes = peak_activations(moment_stages, in_flight, virtual_stage_of, saved_bytes)
+    stages = sum_stages(virtual_stages, virtual_stage_of, len(activation_bytes), window, sync_shares)
+    memory_bytes, fullest, peak_bytes = _stage_memory_bytes(stages, activation_bytes)
+    return times, stages, memory_bytes, fullest, peak_bytes
+
+
+@compilable
+def _add_sends(virtual_stages: Floats, links_s: Floats, handoff_s: float, exposed_share: float) -> Floats:
     """Charge each virtual stage for the sends that it posts, and return the timeline's ``times``.
 
     ``links_s`` is [virtual stage]: the time of a send to the next. Gradients come back over that link.
@@ -87,7 +114,7 @@ def sum_stages(
     """
     table = np.zeros((stages, COLUMNS))
     for stage_chunk in range(len(virtual_stage_of)):
-        _add_row(table[stage_chunk % stages], virtual_stages[virtual_stage_of[stage_chunk]])
+        _add_row(table, stage_chunk % stages, virtual_stages, virtual_stage_of[stage_chunk])
     for row in table:
         backward_s, forward_s = window * row[COLUMN.backward_cover_s], window * row[COLUMN.forward_cover_s]
         row[COLUMN.step_reduce_s] = exposed_s(row[COLUMN.step_reduce_s], backward_s, shares[0])
@@ -95,8 +122,8 @@ def sum_stages(
     return table
 
 
-@compiled
-def stage_memory_bytes(stages: Floats, activation_bytes: Floats) -> tuple[Floats, int, float]:
+@compilable
+def _stage_memory_bytes(stages: Floats, activation_bytes: Floats) -> tuple[Floats, int, float]:
     """Return [stage, part of MEMORY_PARTS], the fullest stage, and its total."""
     memory = np.empty((len(stages), len(MEMORY_PARTS)))
     fullest, peak = 0, 0.0

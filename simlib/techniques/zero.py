@@ -4,6 +4,7 @@ Stage 0 shards nothing. Stage 1 shards the optimizer, 2 also the gradients, and 
 """
 
 from functools import lru_cache
+from typing import NamedTuple
 
 from simlib.spec.fields import DTYPE_BYTES, Dtype
 from simlib.spec.framework import Framework
@@ -15,21 +16,39 @@ from simlib.workloads.layer import Layers, ParameterGroup
 
 def apply(block: Block, job: Job) -> Block:
     """Give each group of the block's parameters its state under ``parallelism.zero``."""
-    states = tuple(
-        _state(group, replicas_of(group, job), job.parallelism.zero, job.framework, job.train.dtype)
-        for group in _merged(block.layers)
+    layout = job.parallelism
+    sharding = Sharding(
+        layout.zero,
+        job.devices // layout.pp,
+        layout.kp2 * (layout.kp1 if layout.split == "CR" else 1),
+        layout.ep * layout.etp,
     )
+    states = _states(_merged(block.layers), sharding, job.framework, job.train.dtype)
     return Block(block.layers, block.input_bytes, block.in_body, states)
 
 
-def replicas_of(group: ParameterGroup, job: Job) -> Group:
-    """Return the ranks that hold the same values. Ranks run kp2 fastest, then kp1, then dp, then pp."""
-    layout, stage_devices = job.parallelism, job.devices // job.parallelism.pp
-    if group.replicas == "dense":
-        stride = layout.kp2 * (layout.kp1 if layout.split == "CR" else 1)
-    else:
-        stride = layout.ep * layout.etp if group.replicas == "expert" else stage_devices
-    return Group("data", stage_devices // stride, stride)
+class Sharding(NamedTuple):
+    """All that the state reads of a layout. Ranks run kp2 fastest, then kp1, then dp, then pp."""
+
+    zero: int
+    stage_devices: int
+    dense_stride: int
+    """How far apart the ranks lie that hold the same dense weights."""
+    expert_stride: int
+
+    def replicas_of(self, group: ParameterGroup) -> Group:
+        """Return the ranks that hold the same values of a group of parameters."""
+        strides = {"dense": self.dense_stride, "expert": self.expert_stride, "none": self.stage_devices}
+        return Group("data", self.stage_devices // strides[group.replicas], strides[group.replicas])
+
+
+@lru_cache(maxsize=32768)
+def _states(
+    groups: tuple[ParameterGroup, ...], sharding: Sharding, framework: Framework, dtype: Dtype
+) -> tuple[ModelState, ...]:
+    return tuple(
+        _state(group, sharding.replicas_of(group), sharding.zero, framework, dtype) for group in groups
+    )
 
 
 @lru_cache(maxsize=32768)

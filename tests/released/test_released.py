@@ -146,6 +146,8 @@ def test_a_study_resumes_under_its_mlflow_run_and_a_backlog_is_logged(stored, ru
     ],
 )
 def test_a_store_of_an_older_library_names_the_command_that_upgrades_it(stored, run_cli, name, older, mend):
+    if name == "mlflow":  # MLflow migrates a store that lacks tables by itself, and refuses only the others
+        Store(TrackingSettings())
     with closing(sqlite3.connect(f"outputs/{name}.db")) as database, database:
         database.execute("update alembic_version set version_num = ?", [older])
     words = ["tracking=mlflow"] if name == "mlflow" else STUDY[:2]

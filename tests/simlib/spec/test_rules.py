@@ -21,7 +21,7 @@ from tests.jobs import job_of, run
         ({"pp": 4, "vpp": 2, "schedule": "1f1b"}, "needs 1 chunks"),
         ({"pp": 4, "schedule": "interleaved"}, "at least 2"),
         ({"pp": 4, "schedule": "1fb"}, "did you mean 1f1b"),
-        ({"pp": 4, "stages": (16, 16)}, "lists 2 cells"),
+        ({"pp": 4, "stages": (16, 16)}, "lists 2 virtual stages"),
         ({"pp": 2, "stages": (16, 15)}, "adds up to 31"),
         ({"pp": 3, "stages": (16, 0, 16)}, "empty"),
         ({"recompute_layers": 2}, "needs recompute"),
