@@ -6,6 +6,7 @@ Both tools get the same distinct layouts, each once. Our caches start empty, and
 loops are loaded beforehand. Times are CPU time, taken in alternating slices so that both see the same load.
 """
 
+import gc
 import json
 import logging
 import sys
@@ -106,6 +107,7 @@ def main() -> None:
     exhaustive = sweep.SearchSettings(sampler="exhaustive")
     sweep.search(sweep.load_job("model=llama2_7b", "devices=8"), exhaustive)  # loads the compiled loops
     job, every = sweep.load_job(*JOB, "framework=megatron_legacy"), list(layouts())
+    gc.collect()  # or else whichever tool runs at the time pays for a sweep over all that was imported
     ours_s = theirs_s = 0.0
     for first in range(0, len(every), SLICE):
         some = every[first : first + SLICE]
