@@ -15,6 +15,8 @@ selective: [attention, norm, expert_activation, latent]
 gradient_bytes: 4
 optimizer_bytes: 12
 reuse_fp32_param: false
+chunked_loss: false
+offload_overlap: true
 zero_scatters: true
 reduce_bytes: 4
 pass_reduce_bytes: 2
@@ -55,7 +57,7 @@ memory:
   fragmentation_share: 0.02796
   runtime_gib: 1.565
 
-# No limits: each framework narrows these.
+# Each framework narrows these, and names the offloads and the hybrid sharding that it has.
 launch:
   splits: [RC, CR]
   least_cr_degree: 1
@@ -84,6 +86,8 @@ launch:
   zero_with_pipeline: [0, 1, 2, 3]
   recompute: [none, selective, full]
   partial_recompute: [selective, full]
+  offloads: []
+  hybrid_sharding: false
 
 # Measured by the same fit, on runs that it held out.
 accuracy:

@@ -5,6 +5,9 @@ dp_overlap: false
 zero_prefetch: true
 gradient_bytes: 2
 reduce_bytes: 2
+launch:
+  offloads: null # all of them
+  hybrid_sharding: true
 time:
   gemm_slowdown: 1.02
   attention_slowdown: 1.135

@@ -10,6 +10,10 @@ in_switch_reduction: false
 die_to_die_gb_per_s: null
 nodes_per_supernode: 1
 oversubscription: 1.0
+host_gb_per_s: 26.0  # PCIe 4 x16, as FlagPerf and Azure's benchmarking guide measured it
+devices_per_host_link: 1
+host_memory_gib: 1024.0
+host_memory_gb_per_s: 410.0  # two sockets with eight channels of DDR4-3200
 
 # The constants are the A100's, the chip with the most measurements, except where a comment says so.
 gemm:  # fitted to the GEMM tables of NVIDIA's aiconfigurator and Microsoft's Vidur

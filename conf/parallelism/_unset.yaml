@@ -19,3 +19,6 @@ redundant_experts: null
 embedding: null
 lookahead: null
 example_routing: null
+ulysses_degree: null
+shard_group: null
+offload: null

@@ -106,3 +106,11 @@ def stage_rules(job: "Job") -> tuple[str, ...]:
 
 def recomputed_layers(job: "Job") -> tuple[int | None, ...]:
     return (None,) if job.parallelism.recompute == "none" else (ANY_COUNT, None)
+
+
+def shard_groups(job: "Job") -> tuple[int | None, ...]:
+    return (None,)
+
+
+def offloads(job: "Job") -> tuple[str, ...]:
+    return ("none",)

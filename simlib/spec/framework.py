@@ -121,6 +121,10 @@ class LaunchRules:
     recompute: tuple[Recompute, ...]
     partial_recompute: tuple[Recompute, ...]
     """The modes that take ``recompute_layers``."""
+    offloads: tuple[str, ...] | None = ()
+    """The values of ``parallelism.offload`` that it has besides ``none``; None for all."""
+    hybrid_sharding: bool = False
+    """Whether it takes a ``shard_group``."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -171,6 +175,10 @@ class Framework(HashOnce):
     """Per parameter: Adam's moments, and the fp32 master weight."""
     reuse_fp32_param: bool = False
     """A bf16 weight is stored as the upper half of its master weight. An fp16 one cannot be."""
+    chunked_loss: bool = False
+    """The logits are made and dropped a chunk of tokens at a time."""
+    offload_overlap: bool = True
+    """Copies to and from the host run beside the passes, and beside the optimizer's own work."""
     zero_scatters: bool
     """ZeRO 1 reduce-scatters the gradients. Otherwise it all-reduces them, as without ZeRO."""
     reduce_bytes: Literal[2, 4]

@@ -128,6 +128,14 @@ class Hardware(HashOnce):
     inter_node_gbit_per_device: Rate
     oversubscription: Annotated[float, Ge(1), Le(MAX_QUANTITY)]
     """The NICs' rate over what the fabric carries when all of them send."""
+    host_gb_per_s: Rate = 26.0
+    """One device's link to its host, as a lone copy finds it."""
+    devices_per_host_link: DomainSize = 1
+    """The devices that share that link, as behind one PCIe switch."""
+    host_memory_gib: Positive = 1024.0
+    """A node's."""
+    host_memory_gb_per_s: Rate = 410.0
+    """The peak of all of a node's memory channels together."""
     gemm: GemmConstants
     attention: AttentionConstants
     stream: StreamConstants

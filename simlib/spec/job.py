@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Le
 
@@ -15,6 +15,7 @@ from simlib.spec.parallelism import Parallelism
 
 MAX_DEVICES = 2**24
 Skew = Annotated[float, Ge(0), Le(10)]
+Optimizer = Literal["adam", "adam_bf16", "adam_8bit", "muon"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +27,15 @@ class Train(HashOnce):
     seq_len: Count
     dtype: Dtype = "bf16"
     """Under fp8 only the layers' GEMMs run in 8 bits."""
+    document_len: Count | None = None
+    """The mean length of the packed document that a token lies in; None for the whole sequence."""
+    optimizer: Optimizer = "adam"
+    lora_rank: Count | None = None
+    """Freeze the model, and train adapters of this rank; None to train all of it."""
+    lora_targets: Literal["all", "attention"] = "all"
+    """The matrices that get adapters. Those of the router, the embedding and the head never do."""
+    base_dtype: Literal["bf16", "fp32", "fp8", "nf4"] = "bf16"
+    """How the frozen matrices are stored."""
 
     __hash__ = HashOnce.__hash__
 

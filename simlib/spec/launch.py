@@ -59,7 +59,8 @@ def batch_obstacle(job: Job) -> str | None:
     layout, rules = job.parallelism, job.framework.launch
     if job.model.experts and rules.folded_experts and layout.kp2 > 1 and not layout.sequence_parallel:
         return "experts under kp2 need split=RC and sequence_parallel"
-    if layout.kp1 > 1 and layout.cp_algo not in rules.cp_algos:
+    algorithms = ("ring", "ulysses") if layout.cp_algo == "hybrid" else (layout.cp_algo,)
+    if layout.kp1 > 1 and not all(algorithm in rules.cp_algos for algorithm in algorithms):
         return f"it has no context parallelism (kp1) with cp_algo={layout.cp_algo}"
     if (
         layout.sequence_parallel
@@ -128,6 +129,10 @@ def state_obstacle(job: Job) -> str | None:
         return f"it has no recompute={layout.recompute}"
     if layout.recompute_layers is not None and layout.recompute not in rules.partial_recompute:
         return f"its recompute={layout.recompute} covers all layers, so it takes no recompute_layers"
+    if layout.offload != "none" and rules.offloads is not None and layout.offload not in rules.offloads:
+        return f"it has no offload={layout.offload}, only {' or '.join(('none', *rules.offloads))}"
+    if layout.shard_group and not rules.hybrid_sharding:
+        return "it has no hybrid sharding (shard_group)"
     return None
 
 

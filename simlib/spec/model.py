@@ -25,7 +25,7 @@ class Model(HashOnce):
     That class gives ``kind``, ``name`` and ``layers``. The rest has defaults, for a model with no experts.
     """
 
-    knobs: ClassVar[tuple[str, ...]] = ("pp", "micro_batch", "recompute", "zero")
+    knobs: ClassVar[tuple[str, ...]] = ("pp", "micro_batch", "recompute", "zero", "offload")
     """The optional knobs that it takes, and ``sequence_parallel``. No ``micro_batch`` means one a step."""
     unit: ClassVar[str] = "tokens"
     """What its throughput counts."""

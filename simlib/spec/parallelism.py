@@ -10,11 +10,12 @@ from simlib.spec import choices
 from simlib.spec.errors import InputError
 from simlib.spec.fields import Count, CountOrZero
 from simlib.spec.knobs import Knob, knobs_of
+from simlib.spec.offload import in_order
 from simlib.spec.schedules import SCHEDULES
 
 Split = Literal["RC", "CR"]
 Recompute = Literal["none", "selective", "full"]
-CpAlgo = Literal["ring", "ulysses"]
+CpAlgo = Literal["ring", "ulysses", "hybrid"]
 ZeroStage = Literal[0, 1, 2, 3]
 Placement = Literal["contiguous", "node_local", "global", "eplb"]
 Embedding = Literal["sharded", "cache"]
@@ -82,6 +83,17 @@ class Parallelism:
     example_routing: Annotated[ExampleRouting, Knob("experts", choices.example_routings, optional=True)] = (
         "contiguous"
     )
+
+    ulysses_degree: Annotated[Count | None, Knob("batch", lambda _: (None,))] = None
+    """Under ``cp_algo=hybrid``, the ranks in each Ulysses group; a ring runs across the groups."""
+    shard_group: Annotated[Count | None, Knob("state", choices.shard_groups)] = None
+    """The replicas that shard one copy of the state among them; None for all."""
+    offload: Annotated[str, Knob("memory", choices.offloads, optional=True)] = "none"
+    """One of ``OFFLOADS``."""
+
+    def __post_init__(self) -> None:
+        if self.offload != "none":
+            object.__setattr__(self, "offload", in_order(self.offload))
 
     @classmethod
     def filled(cls, **knobs: Any) -> "Parallelism":

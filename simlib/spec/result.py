@@ -78,6 +78,10 @@ class Result:
     """Allocated on the fullest device."""
     params: int | None = None
     active_params: int | None = None
+    trainable_params: int | None = None
+    """All of them, or under LoRA those of the adapters."""
+    host_memory_gib: float | None = None
+    """What is offloaded to the fullest node's host."""
     expert_imbalance: float | None = None
     """The load that was assumed on a layer's busiest device, over the mean; averaged over the MoE layers."""
     breakdown_s: dict[str, float] = field(default_factory=dict)

@@ -36,7 +36,22 @@ def check_job(job: Job) -> None:
         )
     if job.routing.loads is not None and not job.model.experts:
         raise InputError(f"routing.loads: {job.model.name} has no experts; leave it unset")
+    _check_train(job)
     job.model.check(job)
+
+
+def _check_train(job: Job) -> None:
+    train = job.train
+    if train.lora_rank is None and (train.base_dtype, train.lora_targets) != ("bf16", "all"):
+        key = "lora_targets" if train.base_dtype == "bf16" else "base_dtype"
+        raise InputError(
+            f"train.{key}={getattr(train, key)} is for LoRA: set train.lora_rank, or leave it unset"
+        )
+    if (
+        train.lora_rank or train.document_len or train.optimizer == "muon"
+    ) and job.model.kind != "transformer":
+        key = "lora_rank" if train.lora_rank else "document_len" if train.document_len else "optimizer"
+        raise InputError(f"train.{key}={getattr(train, key)} needs a transformer, not model={job.model.kind}")
 
 
 @cache

@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import Any, Protocol, cast
 
 from simlib.spec.framework import Framework
-from simlib.spec.job import Job
+from simlib.spec.job import Job, Train
 from simlib.spec.model import Model
 from simlib.workloads.layer import Lowered, Totals
 
@@ -26,7 +26,7 @@ class Workload(Protocol):
     def lower(self, model: Any, job: Job, ends_together: bool) -> Lowered:
         """Return one device's layers. ``ends_together`` says that the first and last block share it."""
 
-    def totals(self, model: Any, seq_len: int, framework: Framework) -> Totals: ...
+    def totals(self, model: Any, train: Train, framework: Framework) -> Totals: ...
 
 
 @lru_cache
@@ -39,9 +39,9 @@ def lower(job: Job, ends_together: bool) -> Lowered:
 
 
 def totals_of(job: Job) -> Totals:
-    return _totals(job.model, job.train.seq_len, job.framework)
+    return _totals(job.model, job.train, job.framework)
 
 
 @lru_cache(maxsize=256)
-def _totals(model: Model, seq_len: int, framework: Framework) -> Totals:
-    return workload_named(model.kind).totals(model, seq_len, framework)
+def _totals(model: Model, train: Train, framework: Framework) -> Totals:
+    return workload_named(model.kind).totals(model, train, framework)

@@ -13,7 +13,7 @@ from simlib.embedding.expected import expected_rows
 from simlib.spec.errors import InputError
 from simlib.spec.fields import Count, HashOnce, NonNegative, Share
 from simlib.spec.framework import Framework
-from simlib.spec.job import Job
+from simlib.spec.job import Job, Train
 from simlib.spec.model import Model
 from simlib.spec.operations import Gemm, Group, Kernel, Overlap, Stream
 from simlib.workloads.layer import ACTIVATION_BYTES, Layer, Lowered, ParameterGroup, Saved, Totals
@@ -65,7 +65,7 @@ def lower(model: Dlrm, job: Job, ends_together: bool) -> Lowered:
     return Lowered((Layer(),), ((tables(job, model, bottom, rest),),), (0,), (loss,), boundary_bytes=0.0)
 
 
-def totals(model: Dlrm, seq_len: int, framework: Framework) -> Totals:
+def totals(model: Dlrm, train: Train, framework: Framework) -> Totals:
     dense = add(*_dense(model, Split(framework, "bf16", seq_len=1), examples=1))
     width, flops = model.bottom_mlp[-1], sum(kernel_flops(op) for op in dense.forward if isinstance(op, Gemm))
     return Totals(

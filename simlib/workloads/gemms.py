@@ -7,7 +7,7 @@ from typing import Literal
 
 from simlib.spec.fields import HashOnce
 from simlib.spec.framework import Framework
-from simlib.spec.job import Job
+from simlib.spec.job import Job, Train
 from simlib.spec.model import Fault, Model
 from simlib.spec.operations import Group, Stream
 from simlib.workloads.layer import Layer, Lowered, ParameterGroup, Saved, Totals
@@ -60,7 +60,7 @@ def lower(model: GemmList, job: Job, ends_together: bool) -> Lowered:
     return Lowered(NOTHING, body, tuple(range(len(body))), NOTHING, boundary_bytes=0.0)
 
 
-def totals(model: GemmList, seq_len: int, framework: Framework) -> Totals:
+def totals(model: GemmList, train: Train, framework: Framework) -> Totals:
     params = sum(n * k for _, n, k in model.shapes)
     return Totals(params, params, sum(6.0 * m * n * k for m, n, k in model.shapes))
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from simlib.compute import kernel_flops
 from simlib.spec.fields import Dtype, HashOnce
 from simlib.spec.framework import Framework
-from simlib.spec.job import Job
+from simlib.spec.job import Job, Train
 from simlib.spec.model import Model
 from simlib.spec.operations import Attention, Gemm, Kernel
 from simlib.workloads.layer import Layer, Lowered, ParameterGroup, Saved, Totals
@@ -49,7 +49,7 @@ def lower(model: TracedModel, job: Job, ends_together: bool) -> Lowered:
     return _lower(model, job.parallelism.micro_batch, job.train.dtype, ends_together)
 
 
-def totals(model: TracedModel, seq_len: int, framework: Framework) -> Totals:
+def totals(model: TracedModel, train: Train, framework: Framework) -> Totals:
     """As for a transformer, the scores that attention's backward pass redoes are no useful work."""
     blocks = [_at_batch(*pair, 1) for pair in model.blocks]
     kernels = (kernel for block in blocks for kernel in block.forward + block.input_grad + block.weight_grad)

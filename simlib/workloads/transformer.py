@@ -6,7 +6,7 @@ from math import ceil
 
 from simlib.compute import kernel_flops
 from simlib.spec.framework import Framework
-from simlib.spec.job import Job
+from simlib.spec.job import Job, Train
 from simlib.spec.mixers import mixer_named
 from simlib.spec.operations import Attention, Gemm, Stream
 from simlib.spec.transformer import LayerKind, Transformer
@@ -26,12 +26,12 @@ def lower(model: Transformer, job: Job, ends_together: bool) -> Lowered:
     return _lower(model, Split.of(job), experts, ends_together)
 
 
-def totals(model: Transformer, seq_len: int, framework: Framework) -> Totals:
+def totals(model: Transformer, train: Train, framework: Framework) -> Totals:
     """Count on the unsplit model, with no padding and causal attention halved.
 
     Prediction layers count towards the FLOPs, and not towards the parameters.
     """
-    split = Split(replace(framework, vocab_multiple=1, flash_attention=True), "bf16", seq_len)
+    split = Split(replace(framework, vocab_multiple=1, flash_attention=True), "bf16", train.seq_len)
     trained, kept = (
         _lower(each, split, ExpertLayout(), True).layers() for each in (model, replace(model, mtp_layers=0))
     )

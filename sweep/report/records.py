@@ -40,6 +40,8 @@ class Entry:
             "unvalidated": result.unvalidated,
             "params": result.params,
             "active_params": result.active_params,
+            "trainable_params": result.trainable_params,
+            "host_memory_gib": result.host_memory_gib,
             "microbatches": result.microbatches,
             "breakdown_s": dict(result.breakdown_s),
             "memory_gib": dict(result.memory_gib),

@@ -30,6 +30,6 @@ def lower(model, job, ends_together):
     return Lowered((Layer(),), (block,), (0,) * model.layers, (Layer(),), boundary_bytes)
 
 
-def totals(model, seq_len, framework):
+def totals(model, train, framework):
     params = model.layers * model.width**2
-    return Totals(params, params, 6 * params * seq_len)
+    return Totals(params, params, 6 * params * train.seq_len)
