@@ -1,5 +1,6 @@
 # Composed before every hardware file, which therefore needs only: name, peak_tflops, hbm_gib,
 # hbm_gb_per_s, intra_node_gb_per_s and inter_node_gbit_per_device.
+# In every preset, "unchecked" marks a figure from our own knowledge that we have not checked against a source.
 chip: unknown
 default_framework: megatron
 fp8_peak_ratio: null
@@ -12,7 +13,7 @@ nodes_per_supernode: 1
 oversubscription: 1.0
 host_gb_per_s: 26.0  # PCIe 4 x16, as FlagPerf and Azure's benchmarking guide measured it
 devices_per_host_link: 1
-host_memory_gib: 1024.0
+host_memory_gib: 1024.0  # assumed
 host_memory_gb_per_s: 410.0  # two sockets with eight channels of DDR4-3200
 
 # The constants are the A100's, the chip with the most measurements, except where a comment says so.

@@ -4,3 +4,4 @@ defaults: [a100, _self_]
 name: a100_40gb
 hbm_gib: 39.5  # the total in PyTorch's out-of-memory messages
 hbm_gb_per_s: 1555.0  # NeuSight's device file
+host_memory_gib: 1024.0  # a DGX A100 320GB; unchecked

@@ -9,6 +9,10 @@ hbm_gb_per_s: 1759.0  # 1.6 TiB/s
 intra_node_topology: mesh
 intra_node_gb_per_s: 196.0  # an HCCS link of 28 to each of 7 peers
 inter_node_gbit_per_device: 200.0
+host_gb_per_s: 26.0  # not measured: the A100's, since a second-hand article gives it PCIe 4 x16 too
+devices_per_host_link: 1  # an Atlas 800T A2; unchecked
+host_memory_gib: 2048.0  # an Atlas 800T A2 with all 32 slots filled; unchecked
+host_memory_gb_per_s: 819.0  # its four sockets with eight channels of DDR4-3200; unchecked
 
 gemm:  # fitted to the MatMulV2 table of hudingyi688/aiconfigurator-npu
   launch_us: 5.269

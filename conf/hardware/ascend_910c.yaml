@@ -12,6 +12,10 @@ intra_node_gb_per_s: 196.0
 die_to_die_gb_per_s: 224.0
 nodes_per_supernode: 48
 inter_node_gbit_per_device: 200.0  # 400 for a package; the CloudMatrix384 paper
+host_gb_per_s: 26.0  # assumed: the 910B2's, since we found no figure
+devices_per_host_link: 1  # assumed
+host_memory_gib: 2048.0  # an Atlas 800T A3 with all 32 slots filled; unchecked
+host_memory_gb_per_s: 1331.0  # its four sockets with eight channels of DDR5-5200; unchecked
 
 links:  # fitted to msmodeling's HCCL tables, on 2 to 32 dies
   launch_us: 2.07

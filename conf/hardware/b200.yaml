@@ -9,6 +9,10 @@ hbm_gb_per_s: 7700.0  # aiconfigurator's system file; others give 8,000
 intra_node_gb_per_s: 900.0  # 18 NVLinks
 in_switch_reduction: true
 inter_node_gbit_per_device: 400.0  # as on AWS P6; aiconfigurator assumes 800
+host_gb_per_s: 52.0  # not measured: the H200's, since DGX and HGX hosts also have PCIe 5 x16; unchecked
+devices_per_host_link: 1  # a DGX B200; unchecked
+host_memory_gib: 2048.0  # a DGX B200; unchecked
+host_memory_gb_per_s: 717.0  # its two sockets with eight channels of DDR5-5600; unchecked
 
 gemm:  # fitted to the GEMM tables of NVIDIA's aiconfigurator
   launch_us: 2.541

@@ -9,6 +9,10 @@ hbm_gb_per_s: 3350.0
 intra_node_gb_per_s: 450.0  # 18 NVLinks
 in_switch_reduction: true
 inter_node_gbit_per_device: 400.0
+host_gb_per_s: 51.0  # PCIe 5 x16, as Azure's AI-benchmarking-guide measured it
+devices_per_host_link: 1  # a DGX H100; unchecked
+host_memory_gib: 2048.0  # a DGX H100; unchecked
+host_memory_gb_per_s: 614.0  # its two sockets with eight channels of DDR5-4800; unchecked
 
 gemm:  # fitted to the GEMM tables of NVIDIA's aiconfigurator and Microsoft's Vidur
   launch_us: 2.925

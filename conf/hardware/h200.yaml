@@ -4,6 +4,7 @@ defaults: [h100, _self_]
 name: h200
 hbm_gib: 139.8  # 143,156 MiB in PyTorch's device properties
 hbm_gb_per_s: 4800.0  # stas00/ml-engineering
+host_gb_per_s: 52.0  # as Azure's AI-benchmarking-guide measured it; stas00/ml-engineering found 55
 
 gemm:  # fitted to the GEMM tables of NVIDIA's aiconfigurator
   launch_us: 2.952

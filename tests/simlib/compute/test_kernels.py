@@ -9,7 +9,20 @@ from simlib.spec.errors import InputError
 from simlib.spec.operations import Attention, Gemm, Stream
 from sweep import load_job
 
-PRESETS = ["a100", "a100_40gb", "h100", "h800", "h200", "b200"]
+PRESETS = [
+    "a100",
+    "a100_40gb",
+    "h100",
+    "h800",
+    "h200",
+    "b200",
+    "a800",
+    "h20",
+    "gh200",
+    "gb200",
+    "mi300x",
+    "l40s",
+]
 PRESETS += ["ascend_910b", "ascend_910b3", "ascend_910b4", "ascend_910c"]
 LARGE = Gemm(8192, 8192, 8192)
 LLAMA = Attention(batch=1, seq_len=8192, heads=32, kv_heads=8, qk_dim=128, v_dim=128)
