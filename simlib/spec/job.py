@@ -16,6 +16,8 @@ from simlib.spec.parallelism import Parallelism
 MAX_DEVICES = 2**24
 Skew = Annotated[float, Ge(0), Le(10)]
 Optimizer = Literal["adam", "adam_bf16", "adam_8bit", "muon"]
+LoraTargets = Literal["all", "attention"]
+BaseDtype = Literal["bf16", "fp32", "fp8", "nf4"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,9 +34,9 @@ class Train(HashOnce):
     optimizer: Optimizer = "adam"
     lora_rank: Count | None = None
     """Freeze the model, and train adapters of this rank; None to train all of it."""
-    lora_targets: Literal["all", "attention"] = "all"
+    lora_targets: LoraTargets = "all"
     """The matrices that get adapters. Those of the router, the embedding and the head never do."""
-    base_dtype: Literal["bf16", "fp32", "fp8", "nf4"] = "bf16"
+    base_dtype: BaseDtype = "bf16"
     """How the frozen matrices are stored."""
 
     __hash__ = HashOnce.__hash__

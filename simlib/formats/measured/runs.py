@@ -9,26 +9,35 @@ from typing import Any
 
 from simlib.formats.measured.cells import Cells, filled, row_hardware
 from simlib.pipeline.stages import even_counts
+from simlib.spec.errors import InputError
 from simlib.spec.fields import Dtype
-from simlib.spec.job import Job, Train
-from simlib.spec.parallelism import Parallelism, Recompute
+from simlib.spec.job import BaseDtype, Job, LoraTargets, Optimizer, Train
+from simlib.spec.offload import in_order
+from simlib.spec.parallelism import CpAlgo, Parallelism, Recompute
 from simlib.spec.rules import MAX_VIRTUAL_STAGES
 from simlib.spec.transformer import Transformer
 
 REQUIRED = ("devices", "layers", "hidden", "ffn_hidden", "heads", "vocab", "seq_len", "global_batch")
-SWITCHES = ("flash_attention", "fused_norm", "compiled", "tp_overlap", "dp_overlap", "deepep", "ep_overlap")
+SWITCHES = (
+    *("flash_attention", "fused_norm", "compiled", "chunked_loss"),
+    *("tp_overlap", "dp_overlap", "deepep", "ep_overlap"),
+)
 SHAPE = ("kv_heads", "head_dim", "experts", "top_k", "expert_ffn_hidden", "shared_experts", "dense_layers")
 KNOBS = {"cp": "kp1", "tp": "kp2"} | {
-    name: name for name in ("pp", "vpp", "micro_batch", "ep", "etp", "zero")
+    name: name for name in ("pp", "vpp", "micro_batch", "ep", "etp", "zero", "ulysses_degree", "shard_group")
 }
+TRAIN_COUNTS = ("global_batch", "seq_len", "document_len", "lora_rank")
+TRAIN_WORDS = {"dtype": Dtype, "optimizer": Optimizer, "lora_targets": LoraTargets, "base_dtype": BaseDtype}
 INPUTS = (
     *REQUIRED,
     *SWITCHES,
     *SHAPE,
     *KNOBS,
-    *("hardware", "framework", "devices_per_node", "inter_node_gbit_per_device", "dtype", "dp", "mla"),
+    *TRAIN_COUNTS,
+    *TRAIN_WORDS,
+    *("hardware", "framework", "devices_per_node", "inter_node_gbit_per_device", "dp", "mla"),
     *("tied_embeddings", "gated_mlp", "sequence_parallel", "recompute", "recompute_layers", "schedule"),
-    *("layers_per_stage", "embedding_in_split", "balanced_routing"),
+    *("layers_per_stage", "embedding_in_split", "balanced_routing", "cp_algo", "offload"),
 )
 
 
@@ -39,11 +48,7 @@ def run_job(cells: Cells, base: Job) -> Job:
     framework = replace(base.framework, **filled({column: cells.switch(column) for column in SWITCHES}))
     job = Job(
         model=_model(cells, given, dropout=not framework.flash_attention),
-        train=Train(
-            global_batch=given["global_batch"],
-            seq_len=given["seq_len"],
-            dtype=cells.word("dtype", Dtype) or "bf16",
-        ),
+        train=_train(cells),
         hardware=row_hardware(cells, base.hardware),
         devices=given["devices"],
         framework=framework,
@@ -58,6 +63,12 @@ def run_job(cells: Cells, base: Job) -> Job:
         degrees = f"{layout.kp2}·{layout.kp1}·{layout.pp}·{given.get('dp', 'dp')}"
         raise cells.refuse(f"tp·cp·pp·dp = {degrees} does not multiply to devices={job.devices}")
     return _with_stages(cells, job)
+
+
+def _train(cells: Cells) -> Train:
+    counts = {column: cells.count(column) for column in TRAIN_COUNTS}
+    words = {column: cells.word(column, options) for column, options in TRAIN_WORDS.items()}
+    return Train(**filled(counts | words))
 
 
 def _model(cells: Cells, given: dict[str, Any], dropout: bool) -> Transformer:
@@ -99,8 +110,17 @@ def _layout(cells: Cells, given: dict[str, Any]) -> Parallelism:
         "recompute": cells.word("recompute", Recompute),
         "recompute_layers": cells.count("recompute_layers"),
         "schedule": cells.text("schedule").lower() or None,
+        "cp_algo": cells.word("cp_algo", CpAlgo),
+        "offload": _offload(cells),
     }
     return Parallelism.filled(**knobs, **filled(others))
+
+
+def _offload(cells: Cells) -> str:
+    try:
+        return in_order(cells.text("offload") or "none")
+    except InputError as error:
+        raise cells.refuse(str(error).removeprefix("parallelism.")) from None
 
 
 def _with_stages(cells: Cells, job: Job) -> Job:

@@ -42,6 +42,22 @@ def test_cells_change_the_presets_and_empty_ones_do_not():
     assert found.hardware.devices_per_node == 4 and found.framework.compiled
 
 
+def test_each_technique_has_its_column():
+    train = {"lora_rank": 16, "lora_targets": "attention", "base_dtype": "nf4"}
+    train |= {"optimizer": "adam_8bit", "document_len": 512}
+    knobs = {"cp_algo": "hybrid", "ulysses_degree": 2, "shard_group": 4, "zero": 3}
+    found = job(**train, **knobs, cp=4, offload="Weights + optimizer", chunked_loss="true")
+    assert found.train == replace(job().train, **train)
+    assert found.parallelism == job().parallelism.but(**knobs, kp1=4, offload="optimizer+weights")
+    assert found.framework.chunked_loss
+
+
+@pytest.mark.parametrize("column", ["offload", "optimizer", "base_dtype", "cp_algo", "lora_rank"])
+def test_a_bad_technique_names_its_line_and_column(column):
+    with pytest.raises(InputError, match=f"t.csv, line 7.*{column}"):
+        job(**{column: "disk"})
+
+
 def test_an_ungated_model_is_gpt_unless_a_cell_says_otherwise():
     assert job(gated_mlp="false").model.tied_embeddings and not job().model.tied_embeddings
     assert not job(gated_mlp="false", tied_embeddings="false").model.tied_embeddings
