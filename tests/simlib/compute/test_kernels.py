@@ -81,7 +81,12 @@ def test_cutting_a_kernel_in_two_gains_nothing(name):
         assert kernel_time_s(whole, chip(name)) < 2 * kernel_time_s(kernel, chip(name))
 
 
-@pytest.mark.parametrize("name", PRESETS)
+def test_the_mi300x_reaches_its_measured_half_of_its_peak():
+    alone_s = kernel_time_s(LARGE, chip("mi300x"), isolated=True)
+    assert kernel_flops(LARGE) / alone_s == pytest.approx(668e12, rel=0.1)
+
+
+@pytest.mark.parametrize("name", [name for name in PRESETS if name != "mi300x"])
 def test_a_preset_reaches_a_usual_share_of_its_peak(name):
     assert chip(name).name == name
     assert 0.55 < share_of_peak(LARGE, chip(name)) < 0.9
