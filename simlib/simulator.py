@@ -1,6 +1,7 @@
 """The one way from a job to a prediction."""
 
 from simlib.spec.confidence import caveat, error_share
+from simlib.spec.context_parallel import ulysses_degree
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job
 from simlib.spec.launch import launch_obstacle
@@ -42,7 +43,10 @@ def simulate(job: Job) -> Result:
     return Result(
         status="oom" if reason else "ok",
         reason=reason,
-        parallelism=job.parallelism.but(stages=plan.layer_counts),
+        parallelism=job.parallelism.but(
+            stages=plan.layer_counts,
+            ulysses_degree=ulysses_degree(job) if job.parallelism.cp_algo == "hybrid" else None,
+        ),
         dp=job.dp,
         microbatches=job.microbatches,
         step_time_s=step_time_s,

@@ -8,6 +8,7 @@ import pytest
 import simlib
 import sweep
 from simlib import NothingFitsError
+from simlib.spec.context_parallel import ulysses_degree
 from simlib.spec.counts import divisors
 from simlib.spec.launch import OBSTACLES
 from simlib.spec.rules import RULES
@@ -31,7 +32,7 @@ def brute_force(base, **techniques):
         "batch": {
             "micro_batch": divisors(base.train.global_batch),
             "sequence_parallel": (False, True),
-            "cp_algo": ("ring", "ulysses"),
+            "cp_algo": ("ring", "ulysses", "hybrid"),
         },
         "pipeline": {"schedule": SCHEDULES, "vpp": (1, 2, 3, 4), "stages": ("even", "balanced")},
     }
@@ -44,6 +45,7 @@ def brute_force(base, **techniques):
         has_no_effect = (
             (layout.sequence_parallel and (layout.kp2 == 1 or layout.split == "CR"))
             or (layout.kp1 == 1 and layout.cp_algo != "ring")
+            or (layout.cp_algo == "hybrid" and ulysses_degree(job) in (1, layout.kp1))
             or (layout.pp == 1 and layout.stages != "even")
         )
         return not (has_no_effect or RULES[level](job) or OBSTACLES[level](job))

@@ -24,7 +24,7 @@ def attention_time_s(attention: Attention, hardware: Hardware) -> float:
     The blocks (FlashAttention-2, Dao, 2023) share the compute units evenly, but for a tail in which
     the longest ones finish. Grouped queries save memory traffic, and no arithmetic.
     """
-    batch, seq_len, heads, kv_heads, qk_dim, v_dim, _, backward, _ = attention
+    batch, seq_len, heads, kv_heads, qk_dim, v_dim, _, backward, *_ = attention
     constants = hardware.attention
     blocks = batch * heads * ceil(seq_len / BLOCK_QUERIES)
     keys = blocks * (_mean_keys(attention) + constants.block_overhead_keys)
@@ -42,12 +42,16 @@ def attention_time_s(attention: Attention, hardware: Hardware) -> float:
     return constants.launch_us * 1e-6 + exposed_s + roofline_s(math_s, moved_bytes, hardware)
 
 
+def _document_len(attention: Attention) -> int:
+    return min(attention.document_len or attention.seq_len, attention.seq_len)
+
+
 def _most_keys(attention: Attention) -> int:
-    """Return how many keys the last query sees."""
-    return min(attention.window or attention.seq_len, attention.seq_len)
+    """Return how many keys a document's last query sees."""
+    return min(attention.window or attention.seq_len, _document_len(attention))
 
 
 def _mean_keys(attention: Attention) -> float:
-    """Return the mean over the queries: a causal mask cuts a triangle from the start of the band."""
+    """Return the mean over the queries: a causal mask cuts a triangle from the start of each document."""
     keys = _most_keys(attention)
-    return keys - keys * keys / (2 * attention.seq_len) if attention.causal else keys
+    return keys - keys * keys / (2 * _document_len(attention)) if attention.causal else keys

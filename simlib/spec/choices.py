@@ -6,6 +6,7 @@ They may offer values that break a rule: the search checks each level's rules af
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from simlib.spec.context_parallel import ulysses_degree
 from simlib.spec.counts import divisors
 from simlib.spec.schedules import SCHEDULES
 from simlib.spec.slots import placement_domains
@@ -76,7 +77,21 @@ def distinct_sequence_parallel(job: "Job", values: Sequence[bool]) -> Sequence[b
 
 
 def distinct_cp_algos(job: "Job", values: Sequence[Any]) -> Sequence[Any]:
-    return values if job.parallelism.kp1 > 1 else values[:1]
+    """Drop ``hybrid`` where the degree that it would take makes it a plain ring or plain Ulysses."""
+    layout = job.parallelism
+    if layout.kp1 == 1:
+        return values[:1]
+    if "hybrid" not in values or any(job.given.get("ulysses_degree", ())):
+        return values
+    degree = ulysses_degree(job.with_layout(layout.but(cp_algo="hybrid")))
+    same_as = {1: "ring", layout.kp1: "ulysses"}.get(degree)
+    return [algo for algo in values if algo != "hybrid" or same_as not in values]
+
+
+def distinct_ulysses_degrees(job: "Job", values: Sequence[int | None]) -> Sequence[int | None]:
+    """Where the user lists other algorithms beside ``hybrid``, pair the degrees with that one alone."""
+    is_beside_hybrid = job.parallelism.cp_algo != "hybrid" and "hybrid" in job.given.get("cp_algo", ())
+    return (None,) if is_beside_hybrid else values
 
 
 def schedules(job: "Job") -> tuple[str, ...]:

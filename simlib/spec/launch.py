@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from functools import cache, partial
 from importlib import import_module
 
+from simlib.spec.context_parallel import ulysses_degree
 from simlib.spec.job import Job
 from simlib.spec.trainers import trainer_module
 
@@ -71,9 +72,10 @@ def batch_obstacle(job: Job) -> str | None:
     shards = 2 * layout.kp1 * layout.kp2
     if rules.paired_shards and layout.kp1 > 1 and job.train.seq_len * layout.micro_batch % shards:
         return f"2·kp1·kp2 = {shards} must divide a micro-batch's tokens"
-    by_heads = layout.kp1 > 1 and layout.cp_algo == "ulysses"
-    if by_heads and not rules.ulysses_copies_kv and job.model.query_groups % (layout.kp1 * layout.kp2):
-        return f"ulysses needs kp1·kp2 to divide the {job.model.query_groups} kv_heads"
+    degree = ulysses_degree(job)
+    if degree > 1 and not rules.ulysses_copies_kv and job.model.query_groups % (degree * layout.kp2):
+        knob = "ulysses_degree" if layout.cp_algo == "hybrid" else "kp1"
+        return f"ulysses needs {knob}·kp2 to divide the {job.model.query_groups} kv_heads"
     return None
 
 

@@ -35,6 +35,8 @@ class Attention(NamedTuple):
     backward: bool = False
     window: int | None = None
     """How many earlier keys a query sees; None for all of them."""
+    document_len: int | None = None
+    """The length of the packed documents, between which attention is masked; None for one a sequence."""
 
 
 class Stream(NamedTuple):

@@ -84,8 +84,10 @@ class Parallelism:
         "contiguous"
     )
 
-    ulysses_degree: Annotated[Count | None, Knob("batch", lambda _: (None,))] = None
-    """Under ``cp_algo=hybrid``, the ranks in each Ulysses group; a ring runs across the groups."""
+    ulysses_degree: Annotated[
+        Count | None, Knob("batch", lambda _: (None,), choices.distinct_ulysses_degrees, optional=True)
+    ] = None
+    """Under ``cp_algo=hybrid``, the ranks in each Ulysses group; None for as many as fit in a node."""
     shard_group: Annotated[Count | None, Knob("state", choices.shard_groups)] = None
     """The replicas that shard one copy of the state among them; None for all."""
     offload: Annotated[str, Knob("memory", choices.offloads, optional=True)] = "none"

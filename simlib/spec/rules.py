@@ -90,10 +90,17 @@ def experts_fault(job: Job) -> Fault | None:
 
 
 def batch_fault(job: Job) -> Fault | None:
-    """Check micro_batch, sequence_parallel and cp_algo, on a valid shape."""
+    """Check micro_batch, sequence_parallel, cp_algo and ulysses_degree, on a valid shape."""
     layout, train = job.parallelism, job.train
     if layout.micro_batch < 1:
         return Fault(f"micro_batch={layout.micro_batch} must be at least 1")
+    if (degree := layout.ulysses_degree) is not None:
+        if layout.cp_algo != "hybrid":
+            return Fault(f"ulysses_degree={degree} needs cp_algo=hybrid: set that, or leave the degree unset")
+        if degree < 1 or layout.kp1 % degree:
+            return Fault(
+                f"ulysses_degree={degree} does not divide kp1={layout.kp1}", ("ulysses_degree", "kp1")
+            )
     if job.model.has_own_batch:
         return None
     if train.global_batch % (least := job.dp * layout.micro_batch):

@@ -91,7 +91,7 @@ class Transformer(Model):
     mtp_layers: Annotated[int, Ge(0), Le(MAX_MTP_LAYERS)] = 0
     """Multi-token-prediction layers, which sit with the head."""
 
-    knobs = (*Model.knobs, "split", "kp1", "kp2", "cp_algo", "sequence_parallel")
+    knobs = (*Model.knobs, "split", "kp1", "kp2", "cp_algo", "ulysses_degree", "sequence_parallel")
     __hash__ = HashOnce.__hash__
     __slots__ = ("_known_parts",)
 

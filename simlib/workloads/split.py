@@ -3,6 +3,7 @@
 from math import ceil
 from typing import NamedTuple
 
+from simlib.spec.context_parallel import ulysses_degree
 from simlib.spec.fields import Dtype
 from simlib.spec.framework import Framework
 from simlib.spec.job import Job
@@ -33,7 +34,9 @@ class Split(NamedTuple):
     two_d: bool = False
     """Whether the split is CR, which is 2-D tensor parallelism."""
     sequence_parallel: bool = False
-    ulysses: bool = False
+    ulysses_degree: int = 1
+    """The ranks in each Ulysses group: 1 under a plain ring, and kp1 under plain Ulysses."""
+    document_len: int | None = None
 
     @classmethod
     def of(cls, job: Job) -> "Split":
@@ -48,7 +51,8 @@ class Split(NamedTuple):
             layout.kp2,
             two_d,
             two_d or layout.sequence_parallel,
-            layout.cp_algo == "ulysses",
+            ulysses_degree(job),
+            job.train.document_len,
         )
 
     @property
@@ -56,8 +60,12 @@ class Split(NamedTuple):
         return Group("tensor", self.kp2)
 
     @property
-    def context(self) -> Group:
-        return Group("context", self.kp1, self.kp2)
+    def ulysses(self) -> Group:
+        return Group("context", self.ulysses_degree, self.kp2)
+
+    @property
+    def ring(self) -> Group:
+        return Group("context", self.kp1 // self.ulysses_degree, self.kp2 * self.ulysses_degree)
 
     @property
     def tokens(self) -> int:

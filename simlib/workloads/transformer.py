@@ -32,6 +32,7 @@ def totals(model: Transformer, train: Train, framework: Framework) -> Totals:
     Prediction layers count towards the FLOPs, and not towards the parameters.
     """
     split = Split(replace(framework, vocab_multiple=1, flash_attention=True), "bf16", train.seq_len)
+    split = split._replace(document_len=train.document_len)
     trained, kept = (
         _lower(each, split, ExpertLayout(), True).layers() for each in (model, replace(model, mtp_layers=0))
     )
