@@ -16,6 +16,8 @@ launch:
   expert_copies: false
   expert_parallel: false
   expert_tensor_parallel: false
+  offloads: [optimizer+weights] # CPUOffload
+  hybrid_sharding: true # HYBRID_SHARD
 time:
   gemm_slowdown: 1.007
   attention_slowdown: 1.688

@@ -12,6 +12,9 @@ launch:
   partial_recompute: [full]
   folded_experts: true
   expert_copies: false
+  # --optimizer-cpu-offload, and --cpu-offloading-num-layers for every layer but the last
+  offloads: [optimizer, activations, optimizer+activations]
+  hybrid_sharding: true # --num-distributed-optimizer-instances
 time:
   gemm_slowdown: 1.03
   attention_slowdown: 1.102

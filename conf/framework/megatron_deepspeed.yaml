@@ -17,6 +17,7 @@ launch:
   partial_recompute: []
   folded_experts: true
   expert_copies: false
+  offloads: [optimizer, optimizer+weights] # DeepSpeed's offload_optimizer and offload_param
 time:
   gemm_slowdown: 1.002
   attention_slowdown: 1.142

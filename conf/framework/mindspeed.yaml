@@ -18,6 +18,8 @@ launch:
   partial_recompute: [full]
   folded_experts: true
   expert_copies: false
+  offloads: [optimizer_state] # --swap-optimizer. Its other swaps move only some of a layer's activations
+  hybrid_sharding: true # --num-distributed-optimizer-instances
 time:
   gemm_slowdown: 1.01
   attention_slowdown: 0.9406

@@ -23,6 +23,8 @@ launch:
   folded_experts: true
   expert_copies: false
   expert_tensor_parallel: false
+  offloads: [optimizer+weights] # enable_cpu_offload
+  hybrid_sharding: true # data_parallel_replicate_degree
 time:
   gemm_slowdown: 1.033
   attention_slowdown: 1.154

@@ -4,7 +4,7 @@ The rules here are switched by the ``framework.launch`` keys, which any framewor
 may add rules of its own, and those hold wherever ``framework.launch.trainer`` names it.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from functools import cache, partial
 from importlib import import_module
 
@@ -133,6 +133,8 @@ def state_obstacle(job: Job) -> str | None:
         return f"its recompute={layout.recompute} covers all layers, so it takes no recompute_layers"
     if layout.offload != "none" and rules.offloads is not None and layout.offload not in rules.offloads:
         return f"it has no offload={layout.offload}, only {' or '.join(('none', *rules.offloads))}"
+    if "optimizer" in layout.offload and rules.offloads is not None and not layout.zero:
+        return f"offload={layout.offload} needs zero of 1 or more"
     if layout.shard_group and not rules.hybrid_sharding:
         return "it has no hybrid sharding (shard_group)"
     return None
@@ -165,8 +167,21 @@ def _first_obstacle(levels: tuple[str, ...], job: Job) -> str | None:
 
 
 OBSTACLES: dict[str, LaunchRule] = {level: partial(_first_obstacle, (level,)) for level in _KEYED_RULES}
-"""The launch rules of each level. Of other levels they read only what ``READ_FROM_EARLIER_LEVELS`` names."""
+"""The launch rules of each level. Of other levels they read only what ``READ_FROM_EARLIER_LEVELS`` and
+``read_by_trainer`` name."""
 _LEVELS = tuple(OBSTACLES)
+
+
+@cache
+def _reads(module: str | None) -> Mapping[str, Callable[[Job], Hashable]]:
+    return import_module(module).TRAINER.rules_read if module else {}
+
+
+def read_by_trainer(level: str, job: Job) -> Hashable:
+    """Return what else the trainer's own rules of one level read of the earlier levels."""
+    trainer = job.framework.launch.trainer
+    read = _reads(trainer and trainer_module(trainer)).get(level)
+    return read and read(job)
 
 
 def launch_obstacle(job: Job) -> str | None:

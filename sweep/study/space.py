@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job
 from simlib.spec.knobs import Level, Settings, knob_names, knobs_of, values_at
-from simlib.spec.launch import OBSTACLES
+from simlib.spec.launch import OBSTACLES, read_by_trainer
 from simlib.spec.parallelism import Parallelism
 from simlib.spec.rules import READ_FROM_EARLIER_LEVELS, RULES, idle_fault, idle_knobs
 
@@ -66,7 +66,7 @@ class Space:
                 f"model.layers={job.model.layers}: a search is free to choose the chunks of at most "
                 f"{MAX_PIPELINED_LAYERS}; set or list parallelism.vpp"
             )
-        self._lists: dict[tuple[str, Hashable], Settings] = {}
+        self._lists: dict[tuple[str, Hashable, Hashable], Settings] = {}
         self._states: dict[Settings, list[State]] = {}
         self._counts: dict[Shape, int] = {}
         self._checked = 0
@@ -81,6 +81,7 @@ class Space:
             for knobs in self._allowed("shape", self.default)
             if self.count(degrees := self.default.but(**knobs))
             for experts in self._allowed("experts", degrees)
+            if self.techniques(degrees.but(**experts))
         ]
         if not shapes:
             held = " ".join(f"{knob}={'|'.join(map(str, values))}" for knob, values in self._given.items())
@@ -119,7 +120,7 @@ class Space:
 
     def count(self, shape: Parallelism) -> int:
         """Return how many layouts a shape has, taking the counts of recomputed layers from the even split."""
-        key = values_at(shape, "shape")
+        key = *values_at(shape, "shape"), read_by_trainer("state", self.job.with_layout(shape))
         if key not in self._counts:
             settings = self.techniques(shape)
             open_counts = sum(map(self.is_any_count, settings))
@@ -133,7 +134,7 @@ class Space:
     def _allowed(self, level: Level, layout: Parallelism) -> Settings:
         """Return the settings of one level that pass its validity rules, and the framework's."""
         job = self.job.with_layout(layout)
-        key = level, READ_FROM_EARLIER_LEVELS[level](job)
+        key = level, READ_FROM_EARLIER_LEVELS[level](job), read_by_trainer(level, job)
         if key not in self._lists:
             levels = ("state", "memory") if level == "state" else (level,)
             names = [name for each in levels for name, knob in knobs_of(layout).items() if knob.level == each]

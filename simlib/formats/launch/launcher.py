@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import MISSING, dataclass, fields, replace
 from math import gcd
 
 from simlib.spec.errors import InputError
@@ -40,6 +40,8 @@ def transformer_of(job: Job, expressible: Collection[str]) -> Transformer:
     model = job.model
     if not isinstance(model, Transformer):
         raise InputError(f"model={model.kind}: only a transformer has launch flags")
+    if model.attention_bias == model.linear_bias:  # a Hugging Face config spells out what None means
+        model = replace(model, attention_bias=None)
     for field in fields(model):
         value = getattr(model, field.name)
         if field.default not in (MISSING, value) and field.name not in ("name", *expressible):

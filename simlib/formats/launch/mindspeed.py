@@ -21,6 +21,11 @@ from simlib.formats.launch.megatron.common_writer import (
     common_flags,
     stage_flags,
 )
+from simlib.formats.launch.megatron.launch_rules import (
+    expert_span,
+    has_narrow_moments,
+    split_experts_obstacle,
+)
 from simlib.formats.launch.megatron.reader import Keys, as_reading, common_keys
 from simlib.formats.launch.trainer import Reader, Reading, Trainer
 from simlib.spec.errors import InputError
@@ -157,6 +162,45 @@ def _selective(job: Job, model: Transformer) -> Iterator[Flag]:
         yield ("--recompute-activation-function",)
 
 
+def _shape_obstacle(job: Job) -> str | None:
+    layout = job.parallelism
+    if job.framework.chunked_loss and layout.kp1 * layout.kp2 > 1:
+        return "framework.chunked_loss needs kp1=1 and kp2=1"
+    if job.train.lora_rank and layout.split == "CR":
+        return "train.lora_rank needs split=RC"
+    return None
+
+
+def _adapted_experts_tp(job: Job) -> int | None:
+    """Under LoRA it has only the alltoall_seq dispatcher, which splits experts as it does other layers."""
+    return job.parallelism.kp2 if job.train.lora_rank and job.model.experts else None
+
+
+def _experts_obstacle(job: Job) -> str | None:
+    tp = _adapted_experts_tp(job)
+    if tp and (job.parallelism.etp != tp or job.framework.ep_overlap):
+        return f"train.lora_rank needs etp = kp2 = {tp}, and excludes framework.ep_overlap"
+    return None
+
+
+def _batch_obstacle(job: Job) -> str | None:
+    layout = job.parallelism
+    if job.train.lora_rank and job.framework.tp_overlap and layout.sequence_parallel:
+        return "train.lora_rank excludes framework.tp_overlap"
+    if layout.cp_algo == "hybrid" and layout.split == "CR":
+        return "cp_algo=hybrid needs split=RC"
+    return None
+
+
+def _state_obstacle(job: Job) -> str | None:
+    layout = job.parallelism
+    if layout.shard_group and (layout.ep > 1 or job.train.optimizer == "muon"):
+        return "shard_group needs ep=1, and excludes train.optimizer=muon"
+    if layout.offload != "none" and has_narrow_moments(job):
+        return f"offload={layout.offload} excludes Adam's moments in 8 or 16 bits"
+    return split_experts_obstacle(job)
+
+
 TRAINER = Trainer(
     reader=Reader(
         reads="a MindSpeed script, list of flags or log",
@@ -171,4 +215,14 @@ TRAINER = Trainer(
         framework="mindspeed",
         switches=(*SWITCHES, "fused_norm", "reuse_fp32_param"),
     ),
+    launch_rules={
+        "shape": _shape_obstacle,
+        "experts": _experts_obstacle,
+        "batch": _batch_obstacle,
+        "state": _state_obstacle,
+    },
+    rules_read={
+        "experts": _adapted_experts_tp,
+        "state": lambda job: None if job.parallelism.ep > 1 else expert_span(job),
+    },
 )

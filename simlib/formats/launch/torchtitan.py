@@ -1,6 +1,7 @@
 """A job as a torchtitan configuration, which is a Python function, and the script that runs it."""
 
 from itertools import accumulate
+from math import lcm
 from textwrap import indent
 
 from simlib.formats.launch.launcher import (
@@ -12,6 +13,7 @@ from simlib.formats.launch.launcher import (
     transformer_of,
     virtual_stage_layers,
 )
+from simlib.formats.launch.megatron.launch_rules import expert_span
 from simlib.formats.launch.trainer import Trainer
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job
@@ -226,8 +228,21 @@ def _pipeline(job: Job) -> dict[str, object]:
     }
 
 
+def _least_shard_group(job: Job) -> int:
+    """Its shard groups take in whole context-parallel groups, and whole copies of the experts."""
+    return lcm(job.parallelism.kp1, expert_span(job))
+
+
+def _state_obstacle(job: Job) -> str | None:
+    if (group := job.parallelism.shard_group) and group % (least := _least_shard_group(job)):
+        return f"shard_group must be a multiple of {least}, to hold all kp1 ranks and all of the experts"
+    return None
+
+
 TRAINER = Trainer(
     target=Target(
         version=VERSION, write=_write, framework="torchtitan", switches=("compiled", "tp_overlap", "deepep")
-    )
+    ),
+    launch_rules={"state": _state_obstacle},
+    rules_read={"state": _least_shard_group},
 )

@@ -1,12 +1,13 @@
 """What a trainer's module provides, and how the trainer of a user's file is found."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from simlib.formats.launch.launcher import Target
+from simlib.spec.job import Job
 from simlib.spec.launch import LaunchRule
 from simlib.spec.trainers import TRAINERS
 
@@ -48,6 +49,8 @@ class Trainer:
     target: Target | None = None
     launch_rules: Mapping[str, LaunchRule] = field(default_factory=dict)
     """Its rules that no ``framework.launch`` key expresses, each under its level in ``OBSTACLES``."""
+    rules_read: Mapping[str, Callable[[Job], Hashable]] = field(default_factory=dict)
+    """By level, what those rules read of earlier levels beyond ``READ_FROM_EARLIER_LEVELS``."""
 
 
 def trainers() -> dict[str, Trainer]:

@@ -52,6 +52,9 @@ SHARDING = {0: "no_shard", 1: "optim", 2: "optim_grads", 3: "optim_grads_params"
 CP_TYPES = {"ring": "p2p", "ulysses": "a2a"}
 MINDSPEED_CP_TYPES = {"ring": "megatron_cp_algo", "ulysses": "ulysses_cp_algo"}
 
+HALF_MOMENTS_BYTES = 8
+"""The ``framework.optimizer_bytes`` of an fp32 master weight and two 16-bit moments."""
+
 DROPOUT = 0.1
 """Megatron's default rate. Only whether there is dropout changes a prediction."""
 
