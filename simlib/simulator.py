@@ -8,10 +8,11 @@ from simlib.spec.launch import launch_obstacle
 from simlib.spec.result import Result
 from simlib.spec.rules import broken_rule, check_job
 from simlib.step.detail import StepDetail, breakdown_s, memory_gib
+from simlib.step.host import host_overflow
 from simlib.step.plan import Plan, usable_gib
 from simlib.step.routing import block_imbalance
 from simlib.step.sums import mean_work_s
-from simlib.workloads import totals_of
+from simlib.step.totals import totals_of
 
 MAX_STEP_S = 1e30
 
@@ -34,12 +35,14 @@ def simulate(job: Job) -> Result:
         raise InputError(f"a step would take over {MAX_STEP_S:g} s: check the sizes, and the rates' units")
 
     totals, train, limit_gib = totals_of(job), job.train, usable_gib(job)
+    reason = host_overflow(job, plan.host_memory_gib)
     if plan.peak_memory_gib > limit_gib:
         reason = (
             f"stage {plan.fullest} needs {plan.peak_memory_gib:.1f} GiB, "
             f"and {limit_gib:.1f} of a device's {job.hardware.hbm_gib:.1f} can be allocated"
         )
     peak_flops = job.devices * job.hardware.peak_tflops * 1e12 * step_time_s
+    work_s, update_offload_s = mean_work_s(plan.stages, plan.pipeline.microbatches_per_chunk)
     return Result(
         status="oom" if reason else "ok",
         reason=reason,
@@ -59,10 +62,10 @@ def simulate(job: Job) -> Result:
         peak_memory_gib=plan.peak_memory_gib,
         params=totals.params,
         active_params=totals.active_params,
+        trainable_params=totals.params if totals.adapter_params is None else totals.adapter_params,
+        host_memory_gib=plan.host_memory_gib,
         expert_imbalance=float(block_imbalance(job)[-1]) if job.model.experts else None,
-        breakdown_s=breakdown_s(
-            mean_work_s(plan.stages, plan.pipeline.microbatches_per_chunk).tolist(), closing_s
-        ),
+        breakdown_s=breakdown_s(work_s.tolist(), closing_s, update_offload_s),
         memory_gib=memory_gib(plan, plan.fullest),
         unlaunchable=launch_obstacle(job),
         warnings=(warning,) if (warning := plan.pipeline.warning) else (),

@@ -49,6 +49,7 @@ time:
   stall_us: 0.0
   handoff_us: 167.2
   step_ms: 10.02
+  host_update_slowdown: 1.5
 memory:
   saved_factor: 1.066
   unfused_norm_bytes: 5.054
@@ -56,6 +57,7 @@ memory:
   weight_buffer_bytes: 2.202
   fragmentation_share: 0.02796
   runtime_gib: 1.565
+  host_reserve_share: 0.1 # a margin, not fitted
 
 # Each framework narrows these, and names the offloads and the hybrid sharding that it has.
 launch:

@@ -1,5 +1,6 @@
 """Floors of one layout, each of which reads more of its knobs than the one before."""
 
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from simlib.spec.fields import GIB
 from simlib.spec.job import Job
 from simlib.step.blocks import blocks_of
 from simlib.step.cost import BlockCost
+from simlib.step.host import host_overflow
 from simlib.step.plan import Plan, lay_out, virtual_stage_costs
 from simlib.step.prices import activations_of
 from simlib.step.sums import sum_stages
@@ -21,6 +23,11 @@ class Floor(NamedTuple):
 
     step_time_s: float
     peak_memory_gib: float
+    overflow: str | None = None
+    """How they run out of some other memory than the device's, if that is known."""
+
+    def fits(self, limit_gib: float) -> bool:
+        return self.peak_memory_gib <= limit_gib and not self.overflow
 
 
 def work_floor(job: Job) -> Floor:
@@ -48,8 +55,12 @@ def mean_floor(job: Job) -> Floor:
         sum_stages(as_one_stage, ONE_CHUNK, 1, window, blocks.pricer.sync_shares)[0].tolist()
     )
     update_s = model.step_reduce_s + model.step_gather_s + model.optimizer_s
+    nodes = ceil(job.devices / job.hardware.devices_per_node)
+    node_bytes = (model.host_state_bytes + model.host_saved_bytes) / pp * job.devices / nodes
     return Floor(
-        (microbatches * model.passes_s + update_s) / pp, (model.state_bytes + model.saved_bytes) / pp / GIB
+        (microbatches * model.passes_s + update_s) / pp,
+        (model.state_bytes + model.saved_bytes) / pp / GIB,
+        host_overflow(job, node_bytes / GIB),
     )
 
 
@@ -57,7 +68,9 @@ def stage_floor(job: Job) -> Floor:
     """Bound one layout, by the time that its busiest stage waits and works. The memory is exact."""
     plan = Plan(job)
     return Floor(
-        sum(plan.closing_s(earliest_finish_times(plan.pipeline, plan.times_s))), plan.peak_memory_gib
+        sum(plan.closing_s(earliest_finish_times(plan.pipeline, plan.times_s))),
+        plan.peak_memory_gib,
+        host_overflow(job, plan.host_memory_gib),
     )
 
 

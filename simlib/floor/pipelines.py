@@ -60,13 +60,15 @@ def pipeline_floors_s(
     plain = kind_costs(job, blocks, "none", imbalance)
     options = [kind_costs(job, blocks, mode, imbalance) for mode in modes if mode != "none"]
     forward_s, backward_s = plain.forward_s, plain.input_grad_s + plain.weight_grad_s
+    running_bytes = plain.workspace_bytes
     for option in options:
+        running_bytes = np.minimum(running_bytes, option.workspace_bytes)
         forward_s = np.minimum(forward_s, option.forward_s)
         backward_s = np.minimum(backward_s, option.input_grad_s + option.weight_grad_s)
     passes_s = forward_s + backward_s
     end_s = counts.worked @ passes_s + counts.before @ forward_s + counts.after @ backward_s
 
-    workspace_bytes = ((counts.held > 0) * plain.workspace_bytes).max(axis=1)
+    workspace_bytes = ((counts.held > 0) * running_bytes).max(axis=1)
     free_bytes = limit_gib * GIB * (1 + 1e-9) - counts.held @ plain.state_bytes - workspace_bytes
     lacking_bytes = counts.in_flight @ plain.saved_bytes - free_bytes
     recompute_s = np.where(lacking_bytes > 0, np.inf, 0.0)

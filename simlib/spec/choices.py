@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from simlib.spec.context_parallel import ulysses_degree
 from simlib.spec.counts import divisors
+from simlib.spec.offload import OFFLOADS
+from simlib.spec.replicas import node_shard_groups, strides_of
 from simlib.spec.schedules import SCHEDULES
 from simlib.spec.slots import placement_domains
 
@@ -124,8 +126,12 @@ def recomputed_layers(job: "Job") -> tuple[int | None, ...]:
 
 
 def shard_groups(job: "Job") -> tuple[int | None, ...]:
-    return (None,)
+    """Return all replicas; and groups of whole nodes where ZeRO has traffic in every pass, which they cut."""
+    if job.parallelism.zero < 2 or not job.framework.launch.hybrid_sharding or "zero" not in job.model.knobs:
+        return (None,)
+    return (None, *node_shard_groups(strides_of(job), job.hardware.devices_per_node))
 
 
 def offloads(job: "Job") -> tuple[str, ...]:
-    return ("none",)
+    known = job.framework.launch.offloads
+    return OFFLOADS if known is None else ("none", *(each for each in OFFLOADS[1:] if each in known))

@@ -18,7 +18,8 @@ Share = Annotated[float, Ge(0), Le(1)]
 Dtype = Literal["bf16", "fp16", "fp8"]
 
 GIB = 2**30
-DTYPE_BYTES = {"fp32": 4, "bf16": 2, "fp16": 2, "fp8": 1}
+DTYPE_BYTES = {"fp32": 4, "bf16": 2, "fp16": 2, "fp8": 1, "nf4": 4.127 / 8}
+"""nf4 has its scales too, which are quantised in turn (arXiv 2305.14314)."""
 
 
 class HashOnce:

@@ -1,9 +1,11 @@
 """The training software: its switches, what it costs, and what it can launch."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
-from simlib.spec.fields import Count, Divisor, HashOnce, NonNegative, Positive, Share
+from annotated_types import Ge, Le
+
+from simlib.spec.fields import MAX_QUANTITY, Count, Divisor, HashOnce, NonNegative, Positive, Share
 from simlib.spec.parallelism import CpAlgo, Recompute, Split, ZeroStage
 
 Module = Literal["attention", "norm", "activation", "expert_activation", "experts", "latent", "first_linear"]
@@ -53,6 +55,8 @@ class TimeCosts:
     """A stage's own time to post one pipeline send and its receive."""
     step_ms: Positive
     """Data loading, logging and barriers, once a step."""
+    host_update_slowdown: Annotated[float, Ge(1), Le(MAX_QUANTITY)] = 1.5
+    """An optimizer's time on the host, over that of its traffic at the peak of the host's memory."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +75,8 @@ class MemoryCosts:
     """What the allocator reserves and cannot use, over what it has allocated."""
     runtime_gib: NonNegative
     """The device context and the communicators' buffers."""
+    host_reserve_share: Share = 0.1
+    """The host's memory that offload leaves for the system, the processes and the data loaders."""
 
 
 @dataclass(frozen=True, kw_only=True)

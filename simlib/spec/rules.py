@@ -14,7 +14,9 @@ from simlib.spec.errors import InputError, nearest_name
 from simlib.spec.job import Job
 from simlib.spec.knobs import knobs_of
 from simlib.spec.model import Fault, Model
+from simlib.spec.offload import parts_of
 from simlib.spec.parallelism import Parallelism
+from simlib.spec.replicas import node_shard_groups, strides_of, valid_shard_groups
 from simlib.spec.schedules import SCHEDULES
 
 MAX_VIRTUAL_STAGES = 2048
@@ -172,7 +174,33 @@ def state_fault(job: Job) -> Fault | None:
     layout = job.parallelism
     if layout.recompute_layers is not None and layout.recompute == "none":
         return Fault(f"recompute_layers={layout.recompute_layers} needs recompute=full or selective")
+    if layout.offload != "none":
+        parts = parts_of(layout.offload)
+        if "weights" in parts and layout.zero != 3:
+            return Fault(f"offload={layout.offload} fetches the weights for every pass, which needs zero=3")
+        if "optimizer" in parts and job.train.optimizer == "muon":
+            return Fault("train.optimizer=muon needs the device's GEMMs: offload optimizer_state instead")
+    if layout.shard_group is not None:
+        if layout.zero == 0:
+            return Fault(f"shard_group={layout.shard_group} needs zero=1, 2 or 3")
+        if layout.shard_group not in valid_shard_groups(strides := strides_of(job)):
+            experts = f", in groups that hold all ep·etp = {strides.expert} parts" * (strides.expert > 1)
+            return Fault(
+                f"shard_group={layout.shard_group} does not divide "
+                f"the {strides.dense_replicas} replicas{experts}",
+                ("shard_group",),
+            )
     return None
+
+
+def _read_by_state(job: Job) -> Hashable:
+    if "shard_group" in job.given:
+        groups = valid_shard_groups(strides_of(job))
+    elif job.framework.launch.hybrid_sharding:
+        groups = node_shard_groups(strides_of(job), job.hardware.devices_per_node)
+    else:
+        groups = ()
+    return job.parallelism.pp > 1, groups
 
 
 Rule = Callable[[Job], Fault | None]
@@ -188,7 +216,7 @@ READ_FROM_EARLIER_LEVELS: dict[str, Callable[[Job], Hashable]] = {
     "experts": attrgetter("parallelism.pp"),
     "batch": attrgetter("parallelism.split", "parallelism.kp1", "parallelism.kp2", "parallelism.pp"),
     "pipeline": lambda job: (job.parallelism.pp, job.parallelism.kp1 > 1, job.microbatches),
-    "state": lambda job: job.parallelism.pp > 1,
+    "state": _read_by_state,
 }
 """All that a level's choices, rules and launch rules may read of the knobs that other levels decide.
 

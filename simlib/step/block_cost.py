@@ -11,8 +11,8 @@ from simlib.step.cost import COLUMN, COLUMNS
 from simlib.step.pricer import PART, PARTS, Pricer, exposed_s
 from simlib.step.prices import FIXED, PASS, PASSES, ROUTED
 
-Overlaps = tuple[float, float, float]
-"""The exposed shares of ZeRO's traffic and of the experts' all-to-alls, and the factor on the host's time."""
+Overlaps = tuple[float, float, float, float]
+"""The exposed shares of ZeRO's traffic, all-to-alls and host copies, and the factor on the host's time."""
 
 
 def overlaps_of(job: Job, pricer: Pricer) -> Overlaps:
@@ -22,6 +22,7 @@ def overlaps_of(job: Job, pricer: Pricer) -> Overlaps:
     return (
         pricer.zero_share,
         pricer.expert_share,
+        pricer.offload_share,
         1 + stalls * layout.kp2 * costs.stall_us / costs.host_kernel_us,
     )
 
@@ -43,9 +44,9 @@ def write_block_cost(
 
     ``passes_s`` is [load, PASS, PART] and ``record`` is [load, COLUMN]. The busiest device has ``imbalance``
     times the routed load. Its all-to-alls can run beside another micro-batch's kernels, and ZeRO's traffic
-    beside the block's own passes. The host issues all of that, and the device may have to wait for it.
+    and offload's copies beside the block's own passes. The device may also wait for the host to issue work.
     """
-    zero_share, expert_share, stall = overlaps
+    zero_share, expert_share, offload_share, stall = overlaps
     for column in range(COLUMNS):
         row[column] = record[FIXED, column] + imbalance * record[ROUTED, column]
     for part in range(PART.issue_s):
@@ -65,6 +66,13 @@ def write_block_cost(
     forward_zero_s = exposed_s(gather_s, forward_s, zero_share)
     backward_zero_s = exposed_s(gather_s + row[COLUMN.pass_reduce_s], backward_s, zero_share)
 
+    forward_offload_s = exposed_s(row[COLUMN.forward_copy_s], forward_s + forward_zero_s, offload_share)
+    backward_offload_s = exposed_s(row[COLUMN.backward_copy_s], backward_s + backward_zero_s, offload_share)
+    forward_traffic_s, backward_traffic_s = (
+        forward_zero_s + forward_offload_s,
+        backward_zero_s + backward_offload_s,
+    )
+
     forward_issue_s = backward_issue_s = 0.0
     for which in range(PASSES):
         issue_s = stall * (passes_s[FIXED, which, PART.issue_s] + passes_s[ROUTED, which, PART.issue_s])
@@ -72,15 +80,16 @@ def write_block_cost(
             forward_issue_s += issue_s
         else:
             backward_issue_s += issue_s
-    forward_host_s = _host_wait_s(forward_s + forward_zero_s, forward_issue_s)
-    backward_host_s = _host_wait_s(backward_s + backward_zero_s, backward_issue_s)
+    forward_host_s = _host_wait_s(forward_s + forward_traffic_s, forward_issue_s)
+    backward_host_s = _host_wait_s(backward_s + backward_traffic_s, backward_issue_s)
 
     row[COLUMN.recompute_s] = recompute_s
     row[COLUMN.zero_comm_s] = forward_zero_s + backward_zero_s
     row[COLUMN.host_s] = forward_host_s + backward_host_s
-    row[COLUMN.forward_host_s] = forward_host_s
-    row[COLUMN.forward_s] = forward_s + forward_zero_s + forward_host_s
-    row[COLUMN.input_grad_s] = recompute_s + input_grad_s + backward_zero_s + backward_host_s
+    row[COLUMN.offload_s] = forward_offload_s + backward_offload_s
+    row[COLUMN.forward_wait_s] = forward_offload_s + forward_host_s
+    row[COLUMN.forward_s] = forward_s + forward_traffic_s + forward_host_s
+    row[COLUMN.input_grad_s] = recompute_s + input_grad_s + backward_traffic_s + backward_host_s
     row[COLUMN.weight_grad_s] = weight_grad_s
     row[COLUMN.forward_cover_s] = forward_s
     row[COLUMN.backward_cover_s] = input_grad_s + weight_grad_s

@@ -14,7 +14,7 @@ from simlib.spec.job import Job
 from simlib.spec.knobs import layer_values, values_at
 from simlib.step.pricer import Pricer, pricer_of
 from simlib.step.prices import Prices, prices_of, work_s
-from simlib.techniques import with_techniques
+from simlib.techniques import as_trained, with_techniques
 from simlib.techniques.block import Block
 from simlib.workloads import lower
 from simlib.workloads.layer import Lowered
@@ -73,12 +73,8 @@ class Blocks:
         key = self, layout.pp, values_at(layout, "state", "memory")
         priced = _priced.get(key)
         if priced is None:
-            job, kinds, input_bytes = job.with_layout(layout), self.lowered.kinds, self.lowered.boundary_bytes
-            blocks = [
-                with_techniques(Block(layers, input_bytes, 0 < kind < len(kinds) - 1), job)
-                for kind, layers in enumerate(kinds)
-            ]
-            priced = _priced.keep(key, Priced(blocks, prices_of(self.pricer, blocks, kinds)))
+            blocks = with_techniques(self.lowered, job.with_layout(layout))
+            priced = _priced.keep(key, Priced(blocks, prices_of(self.pricer, blocks, self.lowered.kinds)))
         return priced
 
 
@@ -105,4 +101,4 @@ def blocks_of(job: Job, ends_together: bool) -> Blocks:
     """Return a job's blocks. ``ends_together`` says that the first and the last are on one stage."""
     pricer = pricer_of(job)
     key = pricer, job.model, job.train, ends_together, layer_values(job)
-    return _blocks.get(key) or _blocks.keep(key, Blocks(pricer, lower(job, ends_together)))
+    return _blocks.get(key) or _blocks.keep(key, Blocks(pricer, as_trained(lower(job, ends_together), job)))

@@ -25,6 +25,8 @@ class BlockCost(NamedTuple):
     expert_comm_s: Any = 0.0
     recompute_s: Any = 0.0
     zero_comm_s: Any = 0.0
+    offload_s: Any = 0.0
+    """Waiting for copies to and from the host."""
     host_s: Any = 0.0
     """Waiting for the host to issue kernels."""
     pipeline_comm_s: Any = 0.0
@@ -33,8 +35,8 @@ class BlockCost(NamedTuple):
     forward_s: Any = 0.0
     input_grad_s: Any = 0.0
     weight_grad_s: Any = 0.0
-    forward_host_s: Any = 0.0
-    """The forward pass's part of ``host_s``."""
+    forward_wait_s: Any = 0.0
+    """The forward pass's part of ``offload_s`` and ``host_s``."""
 
     forward_cover_s: Any = 0.0
     """The device's own time in the forward pass, behind which the gather of updated weights can hide."""
@@ -43,17 +45,22 @@ class BlockCost(NamedTuple):
     link_busy_s: Any = 0.0
     """How long the pipeline's sends occupy the device's links."""
 
-    # The traffic of the model state, in full. The passes hide some of it.
+    # The traffic of the model state and of offload, in full. The passes hide some of it.
     pass_gather_s: Any = 0.0
     """Gathering the weights, before the forward pass and again before the backward pass."""
     pass_reduce_s: Any = 0.0
     """Reducing the gradients, after each backward pass."""
+    forward_copy_s: Any = 0.0
+    """Copying to and from the host, for the forward pass."""
+    backward_copy_s: Any = 0.0
     step_reduce_s: Any = 0.0
     """The gradient sync, once a step."""
     step_gather_s: Any = 0.0
     """Gathering the updated weights, once a step."""
     optimizer_s: Any = 0.0
     """The update, once a step."""
+    update_offload_s: Any = 0.0
+    """The part of that which offload adds."""
 
     owned_params: Any = 0.0
     """The parameters that the device updates."""
@@ -62,6 +69,10 @@ class BlockCost(NamedTuple):
     optimizer_bytes: Any = 0.0
     saved_bytes: Any = 0.0
     """The activations that one micro-batch leaves until its backward pass."""
+    host_state_bytes: Any = 0.0
+    """The model state that the host holds for this device."""
+    host_saved_bytes: Any = 0.0
+    """The activations of one micro-batch that it holds."""
     workspace_bytes: Any = 0.0
     """Held only while a block runs. Over several blocks this alone is a maximum, and not a sum."""
 

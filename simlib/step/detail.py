@@ -9,20 +9,23 @@ from simlib.spec.fields import GIB
 from simlib.spec.job import Job
 from simlib.spec.result import Placed, StageReport
 from simlib.spec.step_record import StepRecord
-from simlib.step.cost import MEMORY_PARTS, TIME_PARTS, BlockCost
+from simlib.step.cost import COLUMN, MEMORY_PARTS, TIME_PARTS, BlockCost
 from simlib.step.gemm_table import gemm_rows
 from simlib.step.plan import Plan
 from simlib.step.routing import placed_experts
 from simlib.workloads.gemms import GemmList
 
 
-def breakdown_s(work_s: list[float], closing_s: tuple[float, float, float, float]) -> dict[str, float]:
+def breakdown_s(
+    work_s: list[float], closing_s: tuple[float, float, float, float], update_offload_s: float = 0.0
+) -> dict[str, float]:
     """Name the parts of a step, given a stage's work in each of TIME_PARTS. Otherwise it is idle."""
     pipeline_s, sync_s, optimizer_s, overhead_s = closing_s
     parts_s = dict(zip(TIME_PARTS, work_s, strict=True))
     idle_s = pipeline_s - sum(work_s)
     parts_s["pipeline_bubble"] = idle_s if idle_s > 1e-9 * pipeline_s else 0.0  # less is rounding
-    parts_s["gradient_sync"], parts_s["optimizer"] = sync_s, optimizer_s
+    parts_s["gradient_sync"], parts_s["optimizer"] = sync_s, optimizer_s - update_offload_s
+    parts_s["offload"] += update_offload_s
     parts_s["step_overhead"] = overhead_s
     return parts_s
 
@@ -60,7 +63,9 @@ class StepDetail:
             StageReport(
                 layers=int(layers[stage]),
                 time_s=breakdown_s(
-                    (row[: len(TIME_PARTS)] * pipeline.microbatches_per_chunk).tolist(), closing_s
+                    (row[: len(TIME_PARTS)] * pipeline.microbatches_per_chunk).tolist(),
+                    closing_s,
+                    float(row[COLUMN.update_offload_s]),
                 ),
                 memory_gib=memory_gib(plan, stage),
             )

@@ -147,12 +147,14 @@ class Phases:
             yield placed.name, passes
 
     def _host_s(self, virtual_stage: int, forward: bool) -> float:
-        """Return how long a pass waits for the host to issue its kernels, and to post its send."""
+        """Return how long a pass waits for the host to issue its kernels, for copies, and to send."""
         alone = BlockCost._make(self._without_sends[virtual_stage].tolist())
         linked = BlockCost._make(self.plan.virtual_stages[virtual_stage].tolist())
         if forward:
-            return float(alone.forward_host_s + linked.forward_s - alone.forward_s)
-        return float(alone.host_s - alone.forward_host_s + linked.input_grad_s - alone.input_grad_s)
+            return float(alone.forward_wait_s + linked.forward_s - alone.forward_s)
+        return float(
+            alone.offload_s + alone.host_s - alone.forward_wait_s + linked.input_grad_s - alone.input_grad_s
+        )
 
     def of_reduce(self, stage: int) -> Work:
         """Return a stage's gradient sync."""

@@ -14,6 +14,7 @@ from simlib.spec.parallelism import Stages
 from simlib.step.block_cost import block_costs, overlaps_of
 from simlib.step.blocks import Blocks, blocks_of
 from simlib.step.cost import COLUMN, BlockCost
+from simlib.step.host import host_memory_gib
 from simlib.step.links import link_times_s, twins_all_reduce
 from simlib.step.routing import block_imbalance
 from simlib.step.sums import closing_s, sum_pipeline, sum_virtual_stages
@@ -42,6 +43,10 @@ class Plan:
             pricer.sync_shares,
         )
         self.peak_memory_gib = peak_bytes / GIB
+        is_offloaded = layout.offload != "none"
+        self.host_memory_gib = (
+            host_memory_gib(job, pipeline, self.virtual_stages, self.stages) if is_offloaded else 0.0
+        )
 
     def closing_s(self, finish_s: Floats) -> tuple[float, float, float, float]:
         """Return the step's shares: the pipeline, the gradient sync, the optimizer and the fixed cost.

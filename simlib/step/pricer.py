@@ -71,6 +71,11 @@ class Pricer:
         """How much shows of the gradient sync's overlap, and of the weight gather's."""
         self.zero_share = overlapped if framework.zero_prefetch else data_share
         self.expert_share = overlapped if framework.ep_overlap else 1.0
+        self.offload_share = overlapped if framework.offload_overlap else 1.0
+        # All of a node's devices copy at once, and their optimizers run at once.
+        self.host_bytes_per_s = hardware.host_memory_gb_per_s * 1e9 / min(devices, hardware.devices_per_node)
+        link_bytes_per_s = hardware.host_gb_per_s * 1e9 / min(devices, hardware.devices_per_host_link)
+        self.copy_bytes_per_s = min(link_bytes_per_s, self.host_bytes_per_s)
         self.send_cost = self.costs.handoff_us * 1e-6, overlapped
         """What a pipeline send costs its sender: seconds, and a share of the transfer."""
         # Kinds of kernel are tuples, and two kinds may hold equal numbers.

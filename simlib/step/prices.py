@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simlib.spec.arrays import Floats
-from simlib.spec.operations import Exchange
+from simlib.spec.operations import Exchange, Stream
 from simlib.step.cost import COLUMN, COLUMNS, BlockCost
-from simlib.step.pricer import PART, PARTS, Pricer
+from simlib.step.pricer import PART, PARTS, Pricer, exposed_s
 from simlib.techniques.block import Block, Buckets, ModelState, held_bytes
 from simlib.workloads.layer import Layer, Layers
 
@@ -112,6 +112,15 @@ def _activations(pricer: Pricer, layers: Layers, as_lowered: Layers) -> Floats:
         record[load, COLUMN.saved_bytes] = kept[load]
         record[load, COLUMN.workspace_bytes] = max(0.0, needed[load] - kept[load])
     record[FIXED, COLUMN.workspace_bytes] += kept.scratch_bytes
+    for layer in (layer for layer in layers if layer.offloaded):
+        size_bytes = held_bytes(layer.offloaded, pricer.framework)
+        copy_s = size_bytes / pricer.copy_bytes_per_s
+        record[ROUTED if layer.routed else FIXED] += BlockCost(
+            forward_copy_s=copy_s,
+            backward_copy_s=copy_s,
+            host_saved_bytes=size_bytes,
+            workspace_bytes=size_bytes,  # a neighbouring block's, which are on their way
+        )
     return record
 
 
@@ -120,19 +129,37 @@ def _model_state(pricer: Pricer, states: tuple[ModelState, ...]) -> Floats:
     """Return [load, COLUMN]."""
     record = np.zeros((len(LOADS), COLUMNS))
     for state in states:
+        host, (update_s, offload_s) = state.on_host, _update_s(pricer, state)
         record[FIXED] += BlockCost(
             pass_gather_s=_traffic_s(pricer, state.pass_gather),
             pass_reduce_s=_traffic_s(pricer, state.pass_reduce),
             step_reduce_s=_traffic_s(pricer, state.step_reduce),
             step_gather_s=_traffic_s(pricer, state.step_gather),
-            optimizer_s=sum(map(pricer.kernel_s, state.update)),
+            forward_copy_s=host.fetch_bytes / pricer.copy_bytes_per_s,
+            backward_copy_s=(host.fetch_bytes + host.store_bytes) / pricer.copy_bytes_per_s,
+            optimizer_s=update_s + offload_s,
+            update_offload_s=offload_s,
             owned_params=state.owned_params,
             weight_bytes=state.weight_bytes,
             gradient_bytes=state.gradient_bytes,
             optimizer_bytes=state.optimizer_bytes,
+            host_state_bytes=host.held_bytes,
             workspace_bytes=state.gathered_bytes,
         )
     return record
+
+
+def _update_s(pricer: Pricer, state: ModelState) -> tuple[float, float]:
+    """Return the update's time on the device, and what offload adds to that. A host is never the faster."""
+    stream_s = pricer.kernel_s(Stream(state.update_bytes)) if state.update_bytes else 0.0
+    shared_s = sum(map(pricer.kernel_s, state.shared_update)) / state.shards.size
+    host_s = state.on_host.update_bytes * pricer.costs.host_update_slowdown / pricer.host_bytes_per_s
+    copies_s = exposed_s(
+        state.on_host.step_copy_bytes / pricer.copy_bytes_per_s, host_s, pricer.offload_share
+    )
+    return stream_s + shared_s + _traffic_s(pricer, state.update_traffic), max(
+        0.0, host_s - stream_s
+    ) + copies_s
 
 
 def _traffic_s(pricer: Pricer, traffic: Iterable[Buckets | Exchange]) -> float:

@@ -163,10 +163,10 @@ def closing_s(stages: Floats, finish_s: Floats, microbatches: int) -> tuple[floa
 
 
 @compiled
-def mean_work_s(stages: Floats, microbatches: int) -> Floats:
-    """Return a stage's mean time over a step in each of TIME_PARTS."""
+def mean_work_s(stages: Floats, microbatches: int) -> tuple[Floats, float]:
+    """Return a stage's mean time over a step in each of TIME_PARTS, and what offload adds to its update."""
     work_s = np.zeros(len(TIME_PARTS))
     for row in stages:
         for part in range(len(work_s)):
             work_s[part] += row[part] * microbatches / len(stages)
-    return work_s
+    return work_s, stages[:, COLUMN.update_offload_s].mean()

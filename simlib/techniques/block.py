@@ -20,6 +20,20 @@ class Buckets(NamedTuple):
         return Exchange(Collective(self.kind, params * self.element_bytes), self.group)
 
 
+class OnHost(NamedTuple):
+    """The offloaded part of a state: what the host holds, copies and works on for one device."""
+
+    held_bytes: float = 0.0
+    fetch_bytes: float = 0.0
+    """Copied to the device for the forward pass, and again for the backward pass."""
+    store_bytes: float = 0.0
+    """Copied to the host after each backward pass."""
+    step_copy_bytes: float = 0.0
+    """Copied either way around the update."""
+    update_bytes: float = 0.0
+    """The host's memory traffic, if it runs the update."""
+
+
 @dataclass(frozen=True, eq=False, slots=True)
 class ModelState:
     """What one device holds of a group of parameters, and what it does to keep that up to date.
@@ -28,6 +42,8 @@ class ModelState:
     """
 
     parameters: ParameterGroup
+    shards: Group
+    """The ranks that share its optimizer state among them."""
     owned_params: float = 0.0
     """Those whose optimizer state this device has."""
     weight_bytes: float = 0.0
@@ -41,10 +57,14 @@ class ModelState:
     """Takes the gradients away, after each backward pass."""
     step_reduce: tuple[Buckets | Exchange, ...] = ()
     """Sums the gradients, once a step."""
-    update: tuple[Kernel, ...] = ()
-    """The optimizer's step."""
+    update_bytes: float = 0.0
+    """The memory traffic of the optimizer's step."""
+    shared_update: tuple[Kernel, ...] = ()
+    """More of that step: work on whole matrices, which ``shards`` divide among them."""
+    update_traffic: tuple[Exchange, ...] = ()
     step_gather: tuple[Buckets, ...] = ()
     """Hands the updated weights round."""
+    on_host: OnHost = OnHost()  # noqa: RUF009 (it is a tuple)
 
 
 class Block(NamedTuple):

@@ -1,54 +1,26 @@
 """Data parallelism and ZeRO (arXiv 1910.02054): how the replicas of a parameter share its state.
 
-Stage 0 shards nothing. Stage 1 shards the optimizer, 2 also the gradients, and 3 also the weights.
+Stage 0 shards nothing. Stage 1 shards the optimizer, 2 also the gradients, and 3 also the weights. Under
+hybrid sharding only groups of neighbouring replicas do that, and the groups all-reduce once a step.
 """
 
+from dataclasses import replace
 from functools import lru_cache
-from typing import NamedTuple
 
 from simlib.spec.fields import DTYPE_BYTES, Dtype
 from simlib.spec.framework import Framework
 from simlib.spec.job import Job
-from simlib.spec.operations import Collective, CollectiveKind, Exchange, Group, Stream
+from simlib.spec.operations import Collective, CollectiveKind, Exchange, Group
+from simlib.spec.replicas import Strides, strides_of
 from simlib.techniques.block import Block, Buckets, ModelState
 from simlib.workloads.layer import Layers, ParameterGroup
 
 
 def apply(block: Block, job: Job) -> Block:
-    """Give each group of the block's parameters its state under ``parallelism.zero``."""
-    layout = job.parallelism
-    sharding = Sharding(
-        layout.zero,
-        job.devices // layout.pp,
-        layout.kp2 * (layout.kp1 if layout.split == "CR" else 1),
-        layout.ep * layout.etp,
-    )
-    states = _states(_merged(block.layers), sharding, job.framework, job.train.dtype)
+    """Give each group of the block's parameters its state under ``parallelism.zero`` and ``shard_group``."""
+    layout, groups = job.parallelism, _merged(block.layers)
+    states = _states(groups, strides_of(job), layout.zero, layout.shard_group, job.framework, job.train.dtype)
     return Block(block.layers, block.input_bytes, block.in_body, states)
-
-
-class Sharding(NamedTuple):
-    """All that the state reads of a layout. Ranks run kp2 fastest, then kp1, then dp, then pp."""
-
-    zero: int
-    stage_devices: int
-    dense_stride: int
-    """How far apart the ranks lie that hold the same dense weights."""
-    expert_stride: int
-
-    def replicas_of(self, group: ParameterGroup) -> Group:
-        """Return the ranks that hold the same values of a group of parameters."""
-        strides = {"dense": self.dense_stride, "expert": self.expert_stride, "none": self.stage_devices}
-        return Group("data", self.stage_devices // strides[group.replicas], strides[group.replicas])
-
-
-@lru_cache(maxsize=32768)
-def _states(
-    groups: tuple[ParameterGroup, ...], sharding: Sharding, framework: Framework, dtype: Dtype
-) -> tuple[ModelState, ...]:
-    return tuple(
-        _state(group, sharding.replicas_of(group), sharding.zero, framework, dtype) for group in groups
-    )
 
 
 @lru_cache(maxsize=32768)
@@ -57,41 +29,81 @@ def _merged(layers: Layers) -> tuple[ParameterGroup, ...]:
     merged: dict[tuple[str, str, bool], ParameterGroup] = {}
     for group in (group for layer in layers for group in layer.parameters if group.params):
         key = group.replicas, group.dtype, group.trained
-        count, sync = (merged[key].params, merged[key].sync) if key in merged else (0, ())
-        merged[key] = ParameterGroup(count + group.params, 0, *key, sync + group.sync)
+        so_far = merged.get(key) or ParameterGroup(0)
+        merged[key] = ParameterGroup(
+            so_far.params + group.params,
+            0,
+            *key,
+            so_far.sync + group.sync,
+            so_far.copy_bytes + group.copy_bytes,
+        )
     return tuple(merged.values())
+
+
+@lru_cache(maxsize=32768)
+def _states(
+    groups: tuple[ParameterGroup, ...],
+    strides: Strides,
+    zero: int,
+    shard_group: int | None,
+    framework: Framework,
+    dtype: Dtype,
+) -> tuple[ModelState, ...]:
+    copies, states = strides.dense_replicas // shard_group if shard_group else 1, []
+    for group in groups:
+        stride = strides.stage_devices if group.replicas == "none" else getattr(strides, group.replicas)
+        replicas = Group("data", strides.stage_devices // stride, stride)
+        shards = Group("data", max(1, replicas.size // copies) if zero else 1, stride)
+        states.append(_state(group, replicas, shards, zero if shards.size > 1 else 0, framework, dtype))
+    return tuple(states)
 
 
 @lru_cache(maxsize=16384)
 def _state(
-    group: ParameterGroup, replicas: Group, zero: int, framework: Framework, dtype: Dtype
+    group: ParameterGroup, replicas: Group, shards: Group, zero: int, framework: Framework, dtype: Dtype
 ) -> ModelState:
     """Traffic that comes once a step travels in the framework's buckets; other traffic, a block at a time."""
     params, weight_bytes = group.params, DTYPE_BYTES[group.dtype]
-    zero = zero if replicas.size > 1 else 0
+    sent_bytes = min(weight_bytes, DTYPE_BYTES["bf16"])
 
     def held(stage: int) -> float:
-        return params / replicas.size if zero >= stage else params
+        return params / shards.size if zero >= stage else params
 
     def whole(kind: CollectiveKind, element_bytes: float) -> tuple[Exchange]:
-        return (Exchange(Collective(kind, params * element_bytes), replicas),)
+        return (Exchange(Collective(kind, params * element_bytes), shards),)
 
-    if not group.trained:
-        return ModelState(group, weight_bytes=params * weight_bytes)
-    reduction: CollectiveKind = "reduce_scatter" if zero and framework.zero_scatters else "all_reduce"
-    step_reduce = (Buckets(reduction, params, framework.reduce_bytes, replicas),) if zero < 2 else ()
-    shares_weights = framework.reuse_fp32_param and dtype != "fp16"
-    return ModelState(
+    # Under ZeRO 3 the running block and the next have whole weights, and the GEMMs' copies are made afresh.
+    weights = ModelState(
         group,
+        shards,
+        weight_bytes=held(3) * weight_bytes + (zero < 3) * group.copy_bytes,
+        gathered_bytes=(zero == 3) * (2 * params * sent_bytes + group.copy_bytes),
+        pass_gather=whole("all_gather", sent_bytes) if zero == 3 else (),
+    )
+    if not group.trained:
+        return weights
+    shares_weights = framework.reuse_fp32_param and dtype != "fp16"
+    return replace(
+        weights,
         owned_params=held(1),
-        weight_bytes=held(3) * weight_bytes,
         gradient_bytes=held(2) * framework.gradient_bytes,
         optimizer_bytes=held(1) * max(1, framework.optimizer_bytes - shares_weights * weight_bytes),
-        # The running block's gradient; under ZeRO-3 also its weights, and the next block's.
-        gathered_bytes=params * ((zero >= 2) * framework.pass_reduce_bytes + (zero == 3) * 2 * weight_bytes),
-        pass_gather=whole("all_gather", weight_bytes) if zero == 3 else (),
+        gathered_bytes=weights.gathered_bytes + (zero >= 2) * params * framework.pass_reduce_bytes,
         pass_reduce=whole("reduce_scatter", framework.pass_reduce_bytes) if zero >= 2 else (),
-        step_reduce=step_reduce + group.sync,
-        update=(Stream(held(1) * framework.time.optimizer_bytes),),
-        step_gather=(Buckets("all_gather", params, weight_bytes, replicas),) if zero in (1, 2) else (),
+        step_reduce=_step_reduce(params, replicas, shards, zero, framework) + group.sync,
+        update_bytes=held(1) * framework.time.optimizer_bytes,
+        step_gather=(Buckets("all_gather", params, weight_bytes, shards),) if zero in (1, 2) else (),
     )
+
+
+def _step_reduce(
+    params: float, replicas: Group, shards: Group, zero: int, framework: Framework
+) -> tuple[Buckets, ...]:
+    """Return the gradient sync that is left for the end of the step."""
+    if zero == 0 or (zero == 1 and not framework.zero_scatters):
+        return (Buckets("all_reduce", params, framework.reduce_bytes, replicas),)
+    element_bytes = framework.reduce_bytes if zero == 1 else framework.pass_reduce_bytes
+    copies = Group("data", replicas.size // shards.size, shards.stride * shards.size)
+    within = Buckets("reduce_scatter", params, element_bytes, shards)
+    across = Buckets("all_reduce", params / shards.size, element_bytes, copies)
+    return (within,) * (zero == 1) + (across,) * (copies.size > 1)

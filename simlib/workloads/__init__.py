@@ -36,12 +36,3 @@ def workload_named(kind: str) -> Workload:
 
 def lower(job: Job, ends_together: bool) -> Lowered:
     return workload_named(job.model.kind).lower(job.model, job, ends_together)
-
-
-def totals_of(job: Job) -> Totals:
-    return _totals(job.model, job.train, job.framework)
-
-
-@lru_cache(maxsize=256)
-def _totals(model: Model, train: Train, framework: Framework) -> Totals:
-    return workload_named(model.kind).totals(model, train, framework)

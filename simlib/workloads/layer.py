@@ -9,11 +9,12 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from simlib.spec.framework import Module
-from simlib.spec.operations import Exchange, Operation
+from simlib.spec.operations import Exchange, Gemm, Operation
 
 ACTIVATION_BYTES = 2
 
 Replicas = Literal["dense", "expert", "none"]
+Role = Literal["mixer", "mlp", "experts", "other"]
 
 
 class Saved(NamedTuple):
@@ -25,6 +26,26 @@ class Saved(NamedTuple):
     """The modules whose selective recomputation makes it unnecessary."""
     fitted: bool = True
     """Whether the framework's ``saved_factor`` scales it."""
+    input_of: Role | None = None
+    """The role of the matrix whose weight gradient alone needs it."""
+
+
+class Matrix(NamedTuple):
+    """The weight of a linear layer, for the techniques that treat those apart."""
+
+    product: Gemm
+    """The forward product, whose ``[k,n]`` operand it is."""
+    role: Role = "other"
+    parts: int = 1
+    """The projections that it joins, such as three for queries, keys and values."""
+
+    @property
+    def params(self) -> int:
+        return self.product.batch * self.product.k * self.product.n
+
+    @property
+    def replicas(self) -> Replicas:
+        return "expert" if self.role == "experts" else "dense"
 
 
 class Recomputable(NamedTuple):
@@ -49,6 +70,8 @@ class ParameterGroup(NamedTuple):
     """Whether it has a dense gradient and optimizer state."""
     sync: tuple[Exchange, ...] = ()
     """Collectives that it needs once a step, besides the gradient sync of its replicas."""
+    copy_bytes: float = 0.0
+    """Further copies of it in the form that its GEMMs read, all together."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -73,6 +96,10 @@ class Layer:
     routed: bool = False
     """Whether its times and activations grow with the busiest device's share of the tokens."""
 
+    matrices: tuple[Matrix, ...] = ()
+    offloaded: tuple[Saved, ...] = ()
+    """Saved on the host, and not on the device. Lowering leaves it empty."""
+
     def __add__(self, other: "Layer") -> "Layer":
         return Layer(
             self.forward + other.forward,
@@ -84,6 +111,8 @@ class Layer:
             self.recomputable + other.recomputable,
             max(self.scratch_bytes, other.scratch_bytes),
             self.routed or other.routed,
+            self.matrices + other.matrices,
+            self.offloaded + other.offloaded,
         )
 
     @property
@@ -104,9 +133,18 @@ class Layer:
         saved = tuple(tensor._replace(freed_by=(*tensor.freed_by, module)) for tensor in self.saved)
         return replace(self, saved=saved)
 
+    def with_role(self, role: Role) -> "Layer":
+        """Return the layer with all its matrices marked as those of a mixer, an MLP or routed experts."""
+        saved = tuple([each._replace(input_of=role) if each.input_of else each for each in self.saved])
+        return replace(
+            self, saved=saved, matrices=tuple([each._replace(role=role) for each in self.matrices])
+        )
+
     def borrowing_weights(self) -> "Layer":
         """Return the layer as one that reads another layer's weights, and owns none."""
-        return replace(self, parameters=tuple(group._replace(params=0) for group in self.parameters))
+        return replace(
+            self, parameters=tuple(group._replace(params=0, copy_bytes=0) for group in self.parameters)
+        )
 
 
 def weights(count: int) -> Layer:
@@ -149,3 +187,6 @@ class Totals(NamedTuple):
     params: int
     active_params: int
     flops_per_sequence: float
+    matrices: tuple[Matrix, ...] = ()
+    """Every one that a sequence passes through, if the model can take adapters."""
+    adapter_params: int | None = None

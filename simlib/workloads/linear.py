@@ -1,18 +1,22 @@
 """Linear layers, whole or split as Megatron and MindSpeed split them. Each is ``[m,k] x [k,n]``."""
 
+from simlib.spec.fields import DTYPE_BYTES
 from simlib.spec.operations import Gemm, Group, Stream
-from simlib.workloads.layer import ACTIVATION_BYTES, Layer, ParameterGroup, Saved
+from simlib.workloads.layer import Layer, Matrix, ParameterGroup, Saved
 from simlib.workloads.split import ALONE, Split, beside, exchange
 
 
-def column_parallel_linear(split: Split, k: int, n: int, bias: bool = False) -> Layer:
-    """Return a matrix that widens the residual stream's ``k`` to ``n`` columns on each of the kp2 ranks."""
+def column_parallel_linear(split: Split, k: int, n: int, bias: bool = False, parts: int = 1) -> Layer:
+    """Return a matrix that widens the residual stream's ``k`` to ``n`` columns on each of the kp2 ranks.
+
+    It may join several ``parts``, such as the projections of queries, keys and values.
+    """
     if split.two_d:
-        inner = Group("tensor", split.kp1, split.kp2)
-        return gathered_linear(split, split.tokens * split.kp1, k // split.kp1, n, split.tensor, inner, bias)
+        m, inner = split.tokens * split.kp1, Group("tensor", split.kp1, split.kp2)
+        return gathered_linear(split, m, k // split.kp1, n, split.tensor, inner, bias, parts)
     if split.sequence_parallel:
-        return gathered_linear(split, split.tokens, k, n, split.tensor, ALONE, bias)
-    return plain_linear(split, split.tokens, k, n, bias, after_input_grad=split.tensor)
+        return gathered_linear(split, split.tokens, k, n, split.tensor, ALONE, bias, parts)
+    return plain_linear(split, split.tokens, k, n, bias, after_input_grad=split.tensor, parts=parts)
 
 
 def row_parallel_linear(split: Split, k: int, n: int, bias: bool = False) -> Layer:
@@ -27,7 +31,14 @@ def row_parallel_linear(split: Split, k: int, n: int, bias: bool = False) -> Lay
 
 
 def plain_linear(
-    split: Split, m: int, k: int, n: int, bias: bool = False, after_input_grad: Group = ALONE, batch: int = 1
+    split: Split,
+    m: int,
+    k: int,
+    n: int,
+    bias: bool = False,
+    after_input_grad: Group = ALONE,
+    batch: int = 1,
+    parts: int = 1,
 ) -> Layer:
     """Return ``batch`` products ``[m,k] x [k,n]`` whose whole input is on the device.
 
@@ -38,13 +49,14 @@ def plain_linear(
         (forward,),
         beside(input_grad, exchange("all_reduce", m * k, after_input_grad)),
         (weight_grad, _accumulate(split, batch * k * n)),
-        saved=(Saved("linear input", batch * m * k * ACTIVATION_BYTES),),
-        parameters=(ParameterGroup(batch * (k + bias) * n, largest=k * n),),
+        saved=(linear_input(split, batch * m * k),),
+        parameters=(_parameters(forward, bias),),
+        matrices=(Matrix(forward, parts=parts),),
     )
 
 
 def gathered_linear(
-    split: Split, m: int, k: int, n: int, gather: Group, scatter: Group, bias: bool = False
+    split: Split, m: int, k: int, n: int, gather: Group, scatter: Group, bias: bool = False, parts: int = 1
 ) -> Layer:
     """Return a product ``[m,k] x [k,n]`` between an all-gather of its rows and a reduce-scatter.
 
@@ -65,8 +77,9 @@ def gathered_linear(
         if overlap and not input_grads
         else output_grads + beside(input_grad, input_grads),
         (*beside(weight_grad, inputs), _accumulate(split, k * n)),
-        saved=(Saved("linear input", m * k * ACTIVATION_BYTES / gather.size),),
-        parameters=(ParameterGroup((k + bias) * n, largest=k * n),),
+        saved=(linear_input(split, m * k / gather.size),),
+        parameters=(_parameters(forward, bias),),
+        matrices=(Matrix(forward, parts=parts),),
     )
 
 
@@ -74,6 +87,18 @@ def linear_gemms(split: Split, m: int, k: int, n: int, batch: int = 1) -> tuple[
     """Return a linear layer's forward, input-gradient and weight-gradient products."""
     dtype = split.dtype
     return Gemm(m, n, k, dtype, batch), Gemm(m, k, n, dtype, batch), Gemm(k, n, m, dtype, batch)
+
+
+def linear_input(split: Split, elements: float) -> Saved:
+    """Return a linear layer's input, which it saves in the type that its GEMMs take."""
+    return Saved("linear input", elements * DTYPE_BYTES[split.dtype], input_of="other")
+
+
+def _parameters(product: Gemm, bias: bool) -> ParameterGroup:
+    """Under fp8 the 16-bit weight stays, beside an 8-bit copy and that copy's transpose."""
+    _, n, k, dtype, batch = product
+    copy_bytes = 2 * batch * k * n * DTYPE_BYTES["fp8"] if dtype == "fp8" else 0
+    return ParameterGroup(batch * (k + bias) * n, largest=k * n, copy_bytes=copy_bytes)
 
 
 def _accumulate(split: Split, params: int) -> Stream:

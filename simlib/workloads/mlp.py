@@ -21,12 +21,14 @@ def feed_forward(model: Transformer, split: Split, ffn_hidden: int) -> Layer:
     Recomputing a module frees its output, which the next one would have saved as its input.
     """
     width = ffn_hidden // split.kp2
-    up = column_parallel_linear(split, model.hidden, model.mlp_inputs * width, model.linear_bias)
+    up = column_parallel_linear(
+        split, model.hidden, model.mlp_inputs * width, model.linear_bias, model.mlp_inputs
+    )
     return (
         up.as_module("first_linear")
         + activation(model, split.tokens * width).as_module("activation").freed_by("first_linear")
         + row_parallel_linear(split, width, model.hidden, model.linear_bias).freed_by("activation")
-    )
+    ).with_role("mlp")
 
 
 def activation(model: Transformer, outputs: float) -> Layer:

@@ -14,8 +14,8 @@ from simlib.spec.job import Job
 from simlib.spec.operations import Collective, Exchange, Group, Operation, Overlap, Stream
 from simlib.spec.slots import expert_nodes
 from simlib.spec.transformer import Transformer
-from simlib.workloads.layer import ACTIVATION_BYTES, Layer, Layers, ParameterGroup, Saved
-from simlib.workloads.linear import plain_linear
+from simlib.workloads.layer import Layer, Layers, ParameterGroup, Saved
+from simlib.workloads.linear import linear_input, plain_linear
 from simlib.workloads.mlp import activation, feed_forward
 from simlib.workloads.residual import norm, residual_add
 from simlib.workloads.split import Split, exchange, pointwise
@@ -73,11 +73,15 @@ def _experts(
     split, slots = Split(framework, dtype, seq_len=1), (model.experts + layout.redundant) // layout.ep
     rows, width = tokens * model.top_k * layout.etp, model.expert_width // layout.etp
     rows_each, bias = ceil(rows / slots), model.linear_bias
-    up = plain_linear(split, rows_each, model.hidden, model.mlp_inputs * width, bias, batch=slots)
+    up = plain_linear(
+        split, rows_each, model.hidden, model.mlp_inputs * width, bias, batch=slots, parts=model.mlp_inputs
+    )
     down = plain_linear(split, rows_each, width, model.hidden, bias, batch=slots)
-    output = Saved("linear input", rows * width * ACTIVATION_BYTES, freed_by=("expert_activation",))
-    down = replace(down, saved=(output, Saved("padding", down.saved_bytes - output.size_bytes)))
-    mlp = up + activation(model, rows * width).as_module("expert_activation") + down
+    output = linear_input(split, rows * width)._replace(freed_by=("expert_activation",))
+    down = replace(
+        down, saved=(output, Saved("padding", down.saved_bytes - output.size_bytes, input_of="other"))
+    )
+    mlp = (up + activation(model, rows * width).as_module("expert_activation") + down).with_role("experts")
 
     sharing, travel = Group("expert", layout.etp), _all_to_all(model, framework, tokens, layout)
     regroup = (
@@ -94,9 +98,9 @@ def _experts(
     copied_bytes = min(slots, 2 * layout.redundant / layout.ep) * mlp.params / slots * framework.reduce_bytes
     copy_sync = Exchange(Collective("all_to_all", copied_bytes), Group("data", layout.ep, layout.etp))
     sync, largest = (copy_sync,) if copied_bytes else (), max(group.largest for group in mlp.parameters)
-    weights = Layer(
-        weight_grad=accumulate, parameters=(ParameterGroup(mlp.params, largest, "expert", sync=sync),)
-    )
+    copy_bytes = sum(group.copy_bytes for group in mlp.parameters)
+    experts = ParameterGroup(mlp.params, largest, "expert", sync=sync, copy_bytes=copy_bytes)
+    weights = Layer(weight_grad=accumulate, parameters=(experts,))
     products = tuple(operation for operation in mlp.weight_grad if operation not in accumulate)
     return weights, replace(routed, weight_grad=products, parameters=(), routed=True)
 

@@ -45,7 +45,9 @@ def totals(model: Transformer, train: Train, framework: Framework) -> Totals:
         for operation in layer.forward
         if isinstance(operation, Gemm | Attention)
     )
-    return Totals(params, params - routed + routed * model.top_k // max(1, model.experts), 3 * forward_flops)
+    active_params = params - routed + routed * model.top_k // max(1, model.experts)
+    matrices = tuple(matrix for layer in trained for matrix in layer.matrices)
+    return Totals(params, active_params, 3 * forward_flops, matrices)
 
 
 def _lower(model: Transformer, split: Split, experts: ExpertLayout, ends_together: bool) -> Lowered:
@@ -90,7 +92,7 @@ def _block(model: Transformer, split: Split, experts: ExpertLayout, kind: LayerK
 @lru_cache(maxsize=4096)
 def _mixer_layer(model: Transformer, split: Split, name: str) -> Layer:
     mixer: Layer = mixer_named(name).layer(model, split)
-    return norm(model, split) + mixer + residual_add(model, split)
+    return norm(model, split) + mixer.with_role("mixer") + residual_add(model, split)
 
 
 @lru_cache(maxsize=4096)

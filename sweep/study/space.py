@@ -68,7 +68,7 @@ class Space:
             )
         self._lists: dict[tuple[str, Hashable, Hashable], Settings] = {}
         self._states: dict[Settings, list[State]] = {}
-        self._counts: dict[Shape, int] = {}
+        self._counts: dict[tuple[Shape, Settings], int] = {}
         self._checked = 0
         self._refusal = ""
         """Why the last list that came out empty lost its first candidate."""
@@ -120,9 +120,8 @@ class Space:
 
     def count(self, shape: Parallelism) -> int:
         """Return how many layouts a shape has, taking the counts of recomputed layers from the even split."""
-        key = *values_at(shape, "shape"), read_by_trainer("state", self.job.with_layout(shape))
-        if key not in self._counts:
-            settings = self.techniques(shape)
+        settings = self.techniques(shape)
+        if (key := (values_at(shape, "shape"), settings)) not in self._counts:
             open_counts = sum(map(self.is_any_count, settings))
             self._counts[key] = sum(
                 len(settings) + open_counts * (ceil(self.job.model.layers / (shape.pp * pipeline["vpp"])) - 2)

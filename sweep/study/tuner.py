@@ -112,7 +112,7 @@ class Tuner:
                 if others in overflowing:
                     continue
                 if (key := (layers_key, knobs["micro_batch"], others)) not in self._work_floors:
-                    self._work_floors[key] = work_floor(self._job(shape.but(**knobs)))
+                    self._work_floors[key] = work_floor(self._job(shape.but(**knobs)))[:2]
                 floor_s, block_gib = self._work_floors[key]
                 if block_gib > self._full_limit_gib:
                     overflowing.add(others)
@@ -189,13 +189,12 @@ class Tuner:
 
     def _may_fit(self, layout: Parallelism, saver: Saver) -> bool:
         """Say whether the mean stage fits, as it is or with the most recomputation."""
-        return (
-            self._mean_floor(layout.but(**saver.knobs)).peak_memory_gib <= self.limit_gib
-            or self._mean_floor(saver.leanest(layout)).peak_memory_gib <= self.limit_gib
-        )
+        return self._mean_floor(layout.but(**saver.knobs)).fits(self.limit_gib) or self._mean_floor(
+            saver.leanest(layout)
+        ).fits(self.limit_gib)
 
     def _fits(self, layout: Parallelism) -> bool:
-        return self._stage_floor(layout).peak_memory_gib <= self.limit_gib
+        return self._stage_floor(layout).fits(self.limit_gib)
 
     def _simulation(self, layout: Parallelism) -> Branch:
         return self._stage_floor(layout).step_time_s, partial(self._simulate, layout)

@@ -54,7 +54,7 @@ class FullAttention(Mixer):
         if model.latent_kv_rank:
             projection = _latent_projection(model, split, model.latent_kv_rank)
         else:
-            projection = column_parallel_linear(split, model.hidden, qkv_width, model.qkv_bias)
+            projection = column_parallel_linear(split, model.hidden, qkv_width, model.qkv_bias, parts=3)
             projection = projection.as_module("first_linear")
         if model.qk_norm:
             qk_bytes = split.tokens * (heads + kv_heads) * model.qk_dim * ACTIVATION_BYTES
@@ -66,11 +66,15 @@ class FullAttention(Mixer):
         )
         has_bias = model.linear_bias if model.attention_bias is None else model.attention_bias
         shape = Heads(heads, kv_heads, model.qk_dim, model.v_dim, self.window(model), model.dropout)
+        # Attention needs its own output in 16 bits. That is the next matrix's input, unless this takes 8.
+        output_bytes = split.tokens * heads * model.v_dim * ACTIVATION_BYTES
+        output = Layer(saved=(Saved("attention output", output_bytes),) * (split.dtype == "fp8"))
         # Rotating queries and keys, or else splitting and transposing them, reads and writes each once.
         return (
             projection
             + pointwise(2 * qkv_bytes, launches=2, saves=qkv)
             + attention_core(split, shape)
+            + output
             + weights(heads * model.attention_sinks)
             + row_parallel_linear(split, heads * model.v_dim, model.hidden, has_bias)
         )
@@ -92,7 +96,9 @@ def _latent_projection(model: Transformer, split: Split, kv_rank: int) -> Layer:
     """Return latent attention's projections (arXiv 2405.04434). Every rank holds the narrowing ones whole."""
     heads, q_rank, tokens = model.heads // split.kp2, model.latent_q_rank or 0, split.residual_tokens
     latent_bytes = tokens * (q_rank + kv_rank) * ACTIVATION_BYTES
-    down = plain_linear(split, tokens, model.hidden, q_rank + kv_rank + model.latent_rope_dim)
+    down = plain_linear(
+        split, tokens, model.hidden, q_rank + kv_rank + model.latent_rope_dim, parts=1 + (q_rank > 0)
+    )
     norms = pointwise(2 * latent_bytes, 2, Saved("norm input", latent_bytes)) + weights(q_rank + kv_rank)
     up = column_parallel_linear(split, q_rank or model.hidden, heads * model.qk_dim)
     up += column_parallel_linear(split, kv_rank, heads * (model.qk_dim - model.latent_rope_dim + model.v_dim))

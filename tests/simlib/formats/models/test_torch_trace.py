@@ -9,7 +9,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from simlib import Parallelism
 from simlib.formats.models.torch_trace import trace_step
-from simlib.workloads import lower, totals_of
+from simlib.step.totals import totals_of
+from simlib.workloads import lower
 from simlib.workloads.traced import TRACED_BATCHES, TracedModel
 from tests.jobs import changed, job_of
 
