@@ -29,7 +29,7 @@ def nothing_fits(space: Space, limit_gib: float) -> NothingFitsError:
         f"the closest layout ({knobs}) needs {need_gib:.1f} GiB a device, "
         f"and {limit_gib:.1f} GiB can be allocated beside search.headroom_gib"
         if need_gib < inf
-        else f"every layout offloads more than hardware.host_memory_gib={job.hardware.host_memory_gib:g} holds"
+        else f"every layout offloads more than hardware.host_memory_gib={job.hardware.host_memory_gib:g}"
     )
     mends = list(_mends(job, headroom_gib=usable_gib(job) - limit_gib))
     advice = (

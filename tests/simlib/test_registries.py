@@ -63,7 +63,13 @@ def test_a_new_schedule_is_simulated_and_searched(monkeypatch):
 
 def test_a_search_with_a_new_technique_equals_brute_force(monkeypatch):
     monkeypatch.setattr(techniques, "TECHNIQUES", [*techniques.TECHNIQUES, technique.apply])
-    job = job_of(**SMALL, framework="megatron", parallelism=technique.Layout())
+    job = job_of(
+        **SMALL,
+        framework="megatron",
+        framework__launch__offloads=(),
+        framework__launch__hybrid_sharding=False,
+        parallelism=technique.Layout(),
+    )
     winners = assert_search_equals_brute_force(job, packed=(False, True))
     assert any(winner.packed for winner in winners) and not winners[-1].packed
     assert_floors_hold(job, 60)

@@ -1,13 +1,15 @@
+import re
 from dataclasses import replace
 
 import pytest
 
 import sweep
 from simlib import InputError, NothingFitsError
+from simlib.spec.offload import OFFLOADS
 from sweep import SearchSettings
 from sweep.study.space import Space, shape_of
 from tests.brute_force import EXHAUSTIVE, SMALL, assert_search_equals_brute_force
-from tests.jobs import job_of
+from tests.jobs import changed, job_of
 
 JOBS = {
     "generic": {"framework": "generic"},
@@ -26,7 +28,33 @@ JOBS = {
 
 @pytest.mark.parametrize("name", JOBS)
 def test_a_search_equals_brute_force_from_the_tightest_memory_to_the_loosest(name):
-    assert_search_equals_brute_force(job_of(**SMALL | JOBS[name]))
+    plain = {"framework__launch__offloads": (), "framework__launch__hybrid_sharding": False}
+    assert_search_equals_brute_force(job_of(**SMALL | JOBS[name] | plain))
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"hardware__host_gb_per_s": 200.0, "train__optimizer": "adam_8bit", "train__document_len": 1024},
+        {"hardware__host_memory_gib": 16.0, "train__lora_rank": 64, "train__base_dtype": "nf4"},
+        {"hardware__host_memory_gib": 16.0, "model": "mixtral_8x7b", "model__layers": 2, "batch": 4},
+    ],
+    ids=["a fast host link", "QLoRA on a small host", "experts on a small host"],
+)
+def test_a_search_equals_brute_force_with_offload_and_shard_groups(changes):
+    few = {"split": ("RC",), "kp1": (1,), "etp": (1,), "schedule": ("1f1b", "zb_v"), "micro_batch": (1, 2)}
+    few |= {"stages": ("even",), "sequence_parallel": (False,), "shard_group": (None, 2)}
+    job = job_of(**SMALL | changes, hardware__inter_node_gbit_per_device=10.0, choices=tuple(few.items()))
+    winners = assert_search_equals_brute_force(job, offload=OFFLOADS, shard_group=(None, 2))
+    assert winners[0].offload != "none" == winners[-1].offload
+
+
+def test_a_search_shards_in_groups_of_whole_nodes_where_the_network_is_slow():
+    held = {"kp1": (1,), "kp2": (1,), "pp": (1,), "zero": (3,)}
+    job = job_of(
+        devices=64, batch=256, hardware__inter_node_gbit_per_device=10.0, choices=tuple(held.items())
+    )
+    assert sweep.search(job, EXHAUSTIVE).best.parallelism.shard_group == 8
 
 
 @pytest.mark.parametrize("sampler", ["tpe", "gp", "nsga2", "random"])
@@ -69,11 +97,27 @@ def test_pins_that_leave_no_layout_name_a_rule():
         sweep.search(job_of(choices=(("kp2", (3,)),)))
 
 
-def test_when_nothing_fits_the_suggested_cluster_does():
-    job = job_of("llama3_70b", framework="megatron", devices=8, batch=32)
-    with pytest.raises(NothingFitsError, match="devices=32"):
+def test_when_nothing_fits_each_suggested_change_does_and_no_smaller_cluster():
+    words = ["model=qwen25_72b", "devices=8", "train.global_batch=24", "train.seq_len=4096"]
+    words += ["parallelism.kp1=1", "framework=nanotron"]
+    with pytest.raises(NothingFitsError) as refusal:
+        sweep.search(sweep.load_job(*words), EXHAUSTIVE)
+    mends = re.findall(r"[\w.]+=\w+", str(refusal.value).partition("works:")[2])
+    assert mends == ["framework=deepspeed", "offload=optimizer", "devices=24", "train.lora_rank=16"]
+    for mend in (mends[0], *mends[2:]):
+        key = mend.partition("=")[0]
+        job = sweep.load_job(*(word for word in words if not word.startswith(key)), mend)
+        assert sweep.search(job, EXHAUSTIVE).best.status == "ok"
+    with pytest.raises(NothingFitsError):
+        sweep.search(replace(sweep.load_job(*words), devices=16), EXHAUSTIVE)
+
+
+def test_when_only_the_host_is_too_small_the_advice_names_one_that_will_do():
+    job = job_of("llama3_70b", framework="deepspeed", devices=8, batch=32, hardware__host_memory_gib=64.0)
+    with pytest.raises(NothingFitsError, match="more host memory") as refusal:
         sweep.search(job, EXHAUSTIVE)
-    assert sweep.search(replace(job, devices=32), EXHAUSTIVE).best.status == "ok"
+    host_gib = float(re.search(r"such as hardware.host_memory_gib=(\d+)", str(refusal.value))[1])
+    assert sweep.search(changed(job, hardware__host_memory_gib=host_gib), EXHAUSTIVE).best.host_memory_gib
 
 
 def test_the_proof_covers_the_whole_ranking():
