@@ -52,24 +52,26 @@ def random_layouts(job, count, seed=0):
 
 
 def assert_floors_hold(base, count):
-    memory_knobs = knob_names(base.parallelism, "memory")
+    saving_nothing = {
+        knob: getattr(type(base.parallelism), knob) for knob in knob_names(base.parallelism, "memory")
+    }
     for layout in random_layouts(base, count):
-        job = base.with_layout(layout)
-        result, mean, close = simlib.simulate(job), mean_floor(job), stage_floor(job)
-        plain = stage_floor(
-            base.with_layout(layout.but(**{k: getattr(type(layout), k) for k in memory_knobs}))
-        )
+        job, plain = base.with_layout(layout), base.with_layout(layout.but(**saving_nothing))
+        result, close = simlib.simulate(job), stage_floor(job)
         own = Settings([{"schedule": layout.schedule, "vpp": layout.vpp, "stages": layout.stages}])
         (tight_s,) = pipeline_floors_s(job, own, ("selective", "full"), result.peak_memory_gib).fitting_s
-        floors_s = (
-            work_floor(job).step_time_s,
-            tight_s,
-            mean.step_time_s,
-            plain.step_time_s,
-            close.step_time_s,
+        # The mean sees one virtual stage, so a count of recomputed layers means something else to it.
+        mean = mean_floor(base.with_layout(layout.but(recompute_layers=None)))
+        floors = (
+            work_floor(job),
+            mean_floor(plain),
+            stage_floor(plain),
+            close,
+            *[mean] * (not layout.recompute_layers),
         )
-        if layout.recompute_layers:  # the mean sees one virtual stage, so it recomputes fewer layers
-            mean = mean_floor(base.with_layout(layout.but(recompute_layers=None)))
-        assert max(floors_s) <= result.step_time_s * (1 + 1e-9), layout
+        assert max(tight_s, *(floor.step_time_s for floor in floors)) <= result.step_time_s * (1 + 1e-9), (
+            layout
+        )
         assert work_floor(job).peak_memory_gib <= result.peak_memory_gib, layout
         assert mean.peak_memory_gib <= close.peak_memory_gib == result.peak_memory_gib, layout
+        assert close.overflow or not mean.overflow, layout

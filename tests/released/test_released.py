@@ -14,6 +14,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pytest
+from mlflow.db import commands as mlflow_db
 
 import simlib
 import sweep
@@ -21,8 +22,6 @@ from sweep.commands import COMMANDS
 from sweep.config.schema import dump
 from sweep.config.tree import flatten
 from sweep.config.yaml_file import read_yaml
-from sweep.tracking import TrackingSettings
-from sweep.tracking.store import Store
 from tests.released.snapshot import (
     CALLS,
     DATABASES,
@@ -127,7 +126,7 @@ def test_a_study_resumes_under_its_mlflow_run_and_a_backlog_is_logged(stored, ru
         before = dict(database.execute("select run_uuid, value from metrics where key = 'step_time_s'"))
         ((parent,),) = database.execute("select run_uuid from tags where key = 'study'")
     assert upgraded(lambda: run_cli("log", "tracking=mlflow")).result["children_added"] == 1
-    store = Store(TrackingSettings())
+    store = mlflow_db.main(["upgrade", "sqlite:///outputs/mlflow.db"], standalone_mode=False)
     assert [file.path for file in store.client.list_artifacts(parent)] == ["ranking.csv"]
 
     history = upgraded(lambda: run_cli("search", *words)).result["history"]
@@ -147,7 +146,7 @@ def test_a_study_resumes_under_its_mlflow_run_and_a_backlog_is_logged(stored, ru
 )
 def test_a_store_of_an_older_library_names_the_command_that_upgrades_it(stored, run_cli, name, older, mend):
     if name == "mlflow":  # MLflow migrates a store that lacks tables by itself, and refuses only the others
-        Store(TrackingSettings())
+        mlflow_db.main(["upgrade", "sqlite:///outputs/mlflow.db"], standalone_mode=False)
     with closing(sqlite3.connect(f"outputs/{name}.db")) as database, database:
         database.execute("update alembic_version set version_num = ?", [older])
     words = ["tracking=mlflow"] if name == "mlflow" else STUDY[:2]

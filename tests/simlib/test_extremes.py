@@ -20,9 +20,10 @@ def range_ends(spec, prefix=""):
     for name in (field.name for field in fields(spec)):
         if is_dataclass(value := getattr(spec, name)):
             yield from range_ends(value, f"{prefix}{name}__")
-        for hint in (hints[name], *get_args(hints[name])):
+        inner = get_args(hints[name])
+        for hint in (hints[name], *inner, *(each for union in inner for each in get_args(union))):
             if get_origin(hint) is Annotated and (kind := get_args(hint)[0]) in (int, float):
-                low, high = hint.__metadata__
+                low, high, *_ = hint.__metadata__  # a knob also has its Knob there
                 yield prefix + name, (kind(getattr(low, "ge", 1e-300)), kind(high.le))
 
 
