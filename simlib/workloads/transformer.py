@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import lru_cache
-from math import ceil
 
 from simlib.compute import kernel_flops
 from simlib.spec.framework import Framework
@@ -10,7 +9,8 @@ from simlib.spec.job import Job, Train
 from simlib.spec.mixers import mixer_named
 from simlib.spec.operations import Attention, Gemm, Stream
 from simlib.spec.transformer import LayerKind, Transformer
-from simlib.workloads.layer import ACTIVATION_BYTES, Layer, Layers, Lowered, ParameterGroup, Saved, Totals
+from simlib.workloads.head import head_layer, vocab_share
+from simlib.workloads.layer import ACTIVATION_BYTES, Layer, Layers, Lowered, ParameterGroup, Totals
 from simlib.workloads.linear import column_parallel_linear
 from simlib.workloads.mlp import mlp_layer
 from simlib.workloads.moe import ExpertLayout, moe_layers
@@ -18,7 +18,6 @@ from simlib.workloads.residual import norm, residual_add, residual_bytes
 from simlib.workloads.split import Split, exchange
 
 MODEL = Transformer
-LOSS_LAUNCHES = 8  # cast, maximum, subtract, pick the target, exponent, sum, logarithm, divide
 
 
 def lower(model: Transformer, job: Job, ends_together: bool) -> Lowered:
@@ -31,7 +30,9 @@ def totals(model: Transformer, train: Train, framework: Framework) -> Totals:
 
     Prediction layers count towards the FLOPs, and not towards the parameters.
     """
-    split = Split(replace(framework, vocab_multiple=1, flash_attention=True), "bf16", train.seq_len)
+    split = Split(
+        replace(framework, vocab_multiple=1, flash_attention=True, chunked_loss=False), "bf16", train.seq_len
+    )
     split = split._replace(document_len=train.document_len)
     trained, kept = (
         _lower(each, split, ExpertLayout(), True).layers() for each in (model, replace(model, mtp_layers=0))
@@ -54,13 +55,13 @@ def _lower(model: Transformer, split: Split, experts: ExpertLayout, ends_togethe
     kinds, pattern = _kinds(model, split.seq_len)
     table, body = _embedding(model, split), tuple(_block(model, split, experts, kind) for kind in kinds)
     copies_table = (model.tied_embeddings or model.mtp_layers > 0) and not ends_together
-    last: Layers = (_head(model, split, own_weight=not (model.tied_embeddings and ends_together)),)
+    last: Layers = (head_layer(model, split, own_weight=not (model.tied_embeddings and ends_together)),)
     for depth in range(model.mtp_layers):
         own_table = copies_table and not model.tied_embeddings and depth == 0
         last += (
             _prediction_input(model, split, own_table),
             *body[pattern[-1]],
-            _head(model, split, own_weight=False),
+            head_layer(model, split, own_weight=False),
         )
     return Lowered(
         first=(table,),
@@ -106,17 +107,11 @@ def _prediction_input(model: Transformer, split: Split, own_table: bool) -> Laye
     )
 
 
-def _vocab_share(model: Transformer, split: Split) -> int:
-    """Return the rows of the embedding table on one tensor-parallel rank, padded as the framework pads."""
-    multiple = split.framework.vocab_multiple
-    return ceil(model.vocab / (split.kp2 * multiple)) * multiple
-
-
 @lru_cache(maxsize=4096)
 def _embedding(model: Transformer, split: Split) -> Layer:
     """Return the lookup in a table split by vocabulary. Its gradient is a dense, zeroed table."""
     elements, group = split.tokens * model.hidden, split.tensor
-    table = _vocab_share(model, split) * model.hidden // (split.kp1 if split.two_d else 1)
+    table = vocab_share(model, split) * model.hidden // (split.kp1 if split.two_d else 1)
     lookup = Stream(2 * elements * ACTIVATION_BYTES, launches=2)
     clear_and_add = Stream(table * (ACTIVATION_BYTES + split.framework.time.accumulate_bytes))
     return Layer(
@@ -125,21 +120,3 @@ def _embedding(model: Transformer, split: Split) -> Layer:
         (lookup, clear_and_add),
         parameters=(ParameterGroup(table + model.learned_positions * model.hidden, largest=table),),
     )
-
-
-@lru_cache(maxsize=4096)
-def _head(model: Transformer, split: Split, own_weight: bool) -> Layer:
-    """Return the last norm, the logits in 16 bits, and the cross-entropy."""
-    vocab = _vocab_share(model, split)
-    framework = split.framework
-    logits = split.tokens * vocab * (1 if framework.split_loss else split.kp2)
-    projection = column_parallel_linear(split._replace(dtype="bf16"), model.hidden, vocab)
-    half = Stream(logits * framework.time.logit_bytes / 2, LOSS_LAUNCHES)
-    sums = 3 * exchange("all_reduce", 2 * split.tokens, split.tensor)
-    loss = Layer(
-        (half, *sums) if framework.split_loss else (*exchange("all_gather", logits, split.tensor), half),
-        (half._replace(launches=LOSS_LAUNCHES // 2),),
-        saved=(Saved("logits", logits * ACTIVATION_BYTES),),
-        scratch_bytes=logits * framework.memory.logit_bytes,
-    )
-    return norm(model, split) + (projection if own_weight else projection.borrowing_weights()) + loss

@@ -12,10 +12,10 @@ from simlib.workloads.split import Split, exchange
 
 
 class Heads(NamedTuple):
-    """The attention heads on one device."""
+    """The attention heads on one device: how many there are for queries and for keys, and their sizes."""
 
-    count: int
-    kv_count: int
+    query: int
+    kv: int
     qk_dim: int
     v_dim: int
     window: int | None = None
@@ -25,7 +25,7 @@ class Heads(NamedTuple):
     @property
     def kv_width(self) -> int:
         """The elements of one token's keys and values."""
-        return self.kv_count * (self.qk_dim + self.v_dim)
+        return self.kv * (self.qk_dim + self.v_dim)
 
 
 def context_fault(job: Job, heads: int) -> Fault | None:
@@ -50,10 +50,10 @@ def attention_core(split: Split, heads: Heads) -> Layer:
     2406.18485). Where a group has more ranks than kv heads, those are copied.
     """
     group = split.ulysses
-    own = heads._replace(count=heads.count // group.size, kv_count=ceil(heads.kv_count / group.size))
+    own = heads._replace(query=heads.query // group.size, kv=ceil(heads.kv / group.size))
     ring, score_bytes = _ring(split, own)
-    output = split.tokens * heads.count * heads.v_dim
-    qkv = split.tokens * (heads.count * heads.qk_dim + group.size * own.kv_width)
+    output = split.tokens * heads.query * heads.v_dim
+    qkv = split.tokens * (heads.query * heads.qk_dim + group.size * own.kv_width)
     before, after = exchange("all_to_all", qkv, group), exchange("all_to_all", output, group)
     regrouped = (Saved("attention output", output * ACTIVATION_BYTES),) if group.size > 1 else ()
     core = Layer(before + ring.forward + after, after + ring.input_grad + before, saved=regrouped)
@@ -75,7 +75,7 @@ def _ring(split: Split, heads: Heads) -> tuple[Layer, float]:
         return Layer(forward, backward), score_bytes
     tokens = split.tokens * split.ulysses_degree
     kv = tokens * heads.kv_width
-    merge = Stream(3 * tokens * heads.count * heads.v_dim * ACTIVATION_BYTES)
+    merge = Stream(3 * tokens * heads.query * heads.v_dim * ACTIVATION_BYTES)
     ring = Layer(
         (*forward, Overlap((*forward, merge), exchange("send_recv", kv, group), repeats=steps - 1)),
         (*backward, Overlap((*backward, merge), exchange("send_recv", 2 * kv, group), repeats=steps - 1)),
@@ -95,15 +95,15 @@ def _step(split: Split, heads: Heads, steps: int) -> tuple[tuple[Kernel, ...], t
         fused = Attention(
             split.micro_batch,
             seq_len,
-            heads.count,
-            heads.kv_count,
+            heads.query,
+            heads.kv,
             heads.qk_dim,
             heads.v_dim,
             window=heads.window and ceil(heads.window / steps),
             document_len=split.document_len and ceil(split.document_len / steps),
         )
         return (fused,), (fused._replace(backward=True),), 0.0
-    batch = split.micro_batch * heads.count
+    batch = split.micro_batch * heads.query
     scores = batch * seq_len**2
     to_scores = Gemm(seq_len, seq_len, heads.qk_dim, batch=batch)
     from_scores = Gemm(seq_len, heads.v_dim, seq_len, batch=batch)
