@@ -80,6 +80,9 @@ class TrainerFile:
                 raise InputError(f"{path} has no {setting}: add it, or set {key}=...")
         if "devices" not in reading.keys and "devices" not in given:
             warnings.warn(f"{path} does not say how many devices it runs on: set devices=", stacklevel=1)
+        for key, reason in reading.wanted.items():
+            if key not in given:
+                warnings.warn(f"{path} {reason}: set {key}=", stacklevel=1)
         for warning in reading.warnings:
             warnings.warn(warning, stacklevel=1)
         sections: Tree = {}

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import MISSING, dataclass, fields, replace
 from math import gcd
+from typing import Any
 
 from simlib.spec.errors import InputError
 from simlib.spec.framework import Module
@@ -11,6 +12,11 @@ from simlib.spec.job import Job
 from simlib.spec.transformer import Transformer
 
 SCRIPT = "launch.sh"
+CLASSIC_SETTINGS = (
+    *("dtype", "split", "kp1", "kp2", "pp", "vpp", "schedule", "stages", "micro_batch", "sequence_parallel"),
+    *("cp_algo", "zero", "recompute", "recompute_layers", "ep", "etp", "placement"),
+)
+"""The fields of ``Train`` and knobs that every trainer writes, or rules out in its launch rules."""
 
 
 @dataclass(frozen=True)
@@ -42,11 +48,32 @@ def transformer_of(job: Job, expressible: Collection[str]) -> Transformer:
         raise InputError(f"model={model.kind}: only a transformer has launch flags")
     if model.attention_bias == model.linear_bias:  # a Hugging Face config spells out what None means
         model = replace(model, attention_bias=None)
-    for field in fields(model):
-        value = getattr(model, field.name)
-        if field.default not in (MISSING, value) and field.name not in ("name", *expressible):
-            raise InputError(f"it has no setting for model.{field.name}={str(value).lower()}")
+    _check_defaults("model", model, ("name", *expressible), {})
     return model
+
+
+def check_settings(job: Job, expressible: Collection[str], mends: Mapping[str, str]) -> None:
+    """Refuse a job that leaves the default of a field of ``Train``, or of a knob, that is not listed.
+
+    So a new field is refused until a writer takes it up. ``mends`` says what to do instead, by field.
+    """
+    _check_defaults("train", job.train, expressible, mends)
+    _check_defaults("parallelism", job.parallelism, expressible, mends)
+
+
+def _check_defaults(group: str, values: Any, expressible: Collection[str], mends: Mapping[str, str]) -> None:
+    for field in fields(values):
+        value = getattr(values, field.name)
+        if field.default not in (MISSING, value) and field.name not in expressible:
+            mend = f"; {mends[field.name]}" if field.name in mends else ""
+            raise InputError(f"it has no setting for {group}.{field.name}={str(value).lower()}{mend}")
+
+
+def shard_copies(job: Job) -> int:
+    """Return how many groups of replicas each hold a copy of the sharded state."""
+    layout = job.parallelism
+    replicas = job.dp * (layout.kp1 if layout.split == "RC" else 1)
+    return replicas // (layout.shard_group or replicas)
 
 
 def recomputed_modules(job: Job, model: Transformer) -> list[Module]:

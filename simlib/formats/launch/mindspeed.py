@@ -7,6 +7,7 @@ from pathlib import Path
 from simlib.formats.launch.launcher import (
     Export,
     Target,
+    check_settings,
     recomputed_modules,
     transformer_of,
     virtual_stage_layers,
@@ -15,19 +16,17 @@ from simlib.formats.launch.megatron import flag_names as table
 from simlib.formats.launch.megatron.args import Flags, holds_flags, parse_flags
 from simlib.formats.launch.megatron.common_writer import (
     MODEL_FIELDS,
+    SETTINGS,
     SWITCHES,
     Flag,
     as_export,
     common_flags,
     stage_flags,
 )
-from simlib.formats.launch.megatron.launch_rules import (
-    expert_span,
-    has_narrow_moments,
-    split_experts_obstacle,
-)
+from simlib.formats.launch.megatron.launch_rules import has_narrow_moments
 from simlib.formats.launch.megatron.reader import Keys, as_reading, common_keys
 from simlib.formats.launch.trainer import Reader, Reading, Trainer
+from simlib.spec.context_parallel import ulysses_degree
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job
 from simlib.spec.transformer import Transformer
@@ -37,8 +36,10 @@ _SPECS = "mindspeed_llm.tasks.models.spec"
 _OWN_FLAGS = re.compile(
     r"--(tp-2d|use-fused-(rmsnorm|swiglu|rotary-pos-emb)|reuse-fp32-param|context-parallel-algo|noop-layers"
     r"|num-layer-list|schedules-method|moe-fb-overlap|use-ascend-\w+|recompute-(norm|activation-function)"
-    r"|first-k-dense-replace|pipeline-num-transformer-layers|tokenizer-name-or-path)"
+    r"|first-k-dense-replace|pipeline-num-transformer-layers|tokenizer-name-or-path"
+    r"|swap-optimizer|o2-optimizer|quant-states|lora-target-modules|loss-compute-mode)"
 )
+_MENDS = {"base_dtype": "it keeps frozen weights in 16 bits, so plan under framework=transformers instead"}
 
 
 def _recognise(path: Path, text: str) -> bool:
@@ -53,7 +54,12 @@ def _read(path: Path, text: str) -> Reading:
         keys["parallelism.cp_algo"] = flags.choice(
             "--context-parallel-algo", table.MINDSPEED_CP_TYPES, "ring"
         )
-    return as_reading(flags, keys | _kernel_keys(flags, keys))
+    if keys.get("parallelism.cp_algo") == "hybrid":
+        if not (degree := flags.count("--ulysses-degree-in-cp")):
+            raise flags.error("--context-parallel-algo", "it needs --ulysses-degree-in-cp")
+        keys |= {"parallelism.ulysses_degree": degree} if degree > 1 else {"parallelism.cp_algo": "ring"}
+    flags.accept("--attention-mask-type")
+    return as_reading(flags, keys | _kernel_keys(flags, keys), packing="--reset-attention-mask")
 
 
 def _kernel_keys(flags: Flags, keys: Keys) -> Keys:
@@ -65,11 +71,14 @@ def _kernel_keys(flags: Flags, keys: Keys) -> Keys:
     }
     if keys["model.norm"] == "rms" and keys.get("parallelism.split") != "CR":
         found["framework.fused_norm"] = flags.has("--use-fused-rmsnorm")
+    if flags.word("--loss-compute-mode") == "chunk":  # it ignores this flag wherever a layer is split
+        found["framework.chunked_loss"] = keys["parallelism.kp1"] * keys["parallelism.kp2"] == 1
     return found
 
 
 def _write(job: Job) -> Export:
     model = transformer_of(job, MODEL_FIELDS)
+    check_settings(job, (*SETTINGS, "lora_rank", "lora_targets"), _MENDS)
     flags = [
         *common_flags(job, model),
         *_layers(job, model),
@@ -77,6 +86,7 @@ def _write(job: Job) -> Export:
         *_layout(job, model),
         *_stages(job, model),
         *_selective(job, model),
+        *_techniques(job, model),
     ]
     return as_export(job, VERSION, flags, one_queue=True)
 
@@ -92,7 +102,7 @@ def _layers(job: Job, model: Transformer) -> Iterator[Flag]:
         flag = "--interleave-sliding-window" if model.full_attention_every else "--sliding-window"
         yield flag, model.sliding_window
     if model.experts:
-        yield "--moe-token-dispatcher-type", "alltoall"
+        yield "--moe-token-dispatcher-type", "alltoall_seq" if job.train.lora_rank else "alltoall"
         yield "--moe-layer-freq", 1
         if model.dense_layers:
             yield "--first-k-dense-replace", model.dense_layers
@@ -114,8 +124,8 @@ def _kernels(job: Job, model: Transformer) -> Iterator[Flag]:
         raise InputError("its LayerNorm is always fused; set framework.fused_norm=true")
     if model.norm == "rms" and framework.fused_norm and job.parallelism.split == "RC":
         yield ("--use-fused-rmsnorm",)  # a norm that is split two ways is never predicted as fused
-    if framework.reuse_fp32_param and job.train.dtype != "fp16":
-        yield ("--reuse-fp32-param",)
+    if framework.chunked_loss:
+        yield "--loss-compute-mode", "chunk"
 
 
 def _layout(job: Job, model: Transformer) -> Iterator[Flag]:
@@ -132,9 +142,11 @@ def _layout(job: Job, model: Transformer) -> Iterator[Flag]:
         if job.framework.tp_overlap and layout.sequence_parallel:
             yield ("--use-ascend-coc",)
     yield "--context-parallel-algo", table.MINDSPEED_CP_TYPES[layout.cp_algo]
-    if layout.kp1 > 1 and layout.cp_algo == "ring":
+    if layout.ulysses_degree:
+        yield "--ulysses-degree-in-cp", layout.ulysses_degree
+    if layout.kp1 > 1 and layout.cp_algo != "ulysses":
         yield ("--use-cp-send-recv-overlap",)
-    elif layout.kp1 > 1 and model.query_groups % (layout.kp1 * layout.kp2):
+    if (by_heads := ulysses_degree(job)) > 1 and model.query_groups % (by_heads * layout.kp2):
         yield ("--kv-head-repeat-before-uly-alltoall",)
 
 
@@ -160,6 +172,26 @@ def _selective(job: Job, model: Transformer) -> Iterator[Flag]:
         if model.experts and not {"activation", "expert_activation"} <= set(job.framework.selective):
             raise InputError("framework.selective needs both activation and expert_activation, or neither")
         yield ("--recompute-activation-function",)
+
+
+def _techniques(job: Job, model: Transformer) -> Iterator[Flag]:
+    train, layout = job.train, job.parallelism
+    if train.lora_rank:
+        latents = bool(model.latent_kv_rank), bool(model.latent_q_rank)
+        yield "--lora-r", train.lora_rank
+        yield "--lora-target-modules", *table.adapted_matrices(train.lora_targets, *latents)
+    if train.document_len:
+        yield ("--reset-attention-mask",)
+        if layout.kp1 > 1 and layout.cp_algo != "ring":  # only the ring deals out each document evenly
+            yield "--attention-mask-type", "general"
+    if train.optimizer == "adam_8bit":
+        yield "--quant-states", "fp8"
+    elif has_narrow_moments(job):
+        yield ("--o2-optimizer",)
+    if layout.offload == "optimizer_state":
+        yield ("--swap-optimizer",)  # a master weight on the host cannot hold the device's bf16 one
+    elif job.framework.reuse_fp32_param and train.dtype != "fp16":
+        yield ("--reuse-fp32-param",)
 
 
 def _shape_obstacle(job: Job) -> str | None:
@@ -198,7 +230,7 @@ def _state_obstacle(job: Job) -> str | None:
         return "shard_group needs ep=1, and excludes train.optimizer=muon"
     if layout.offload != "none" and has_narrow_moments(job):
         return f"offload={layout.offload} excludes Adam's moments in 8 or 16 bits"
-    return split_experts_obstacle(job)
+    return None
 
 
 TRAINER = Trainer(
@@ -213,7 +245,7 @@ TRAINER = Trainer(
         version=VERSION,
         write=_write,
         framework="mindspeed",
-        switches=(*SWITCHES, "fused_norm", "reuse_fp32_param"),
+        switches=(*SWITCHES, "fused_norm", "reuse_fp32_param", "chunked_loss"),
     ),
     launch_rules={
         "shape": _shape_obstacle,
@@ -223,6 +255,6 @@ TRAINER = Trainer(
     },
     rules_read={
         "experts": _adapted_experts_tp,
-        "state": lambda job: None if job.parallelism.ep > 1 else expert_span(job),
+        "state": lambda job: job.parallelism.ep > 1,
     },
 )

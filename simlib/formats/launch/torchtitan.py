@@ -1,19 +1,22 @@
 """A job as a torchtitan configuration, which is a Python function, and the script that runs it."""
 
 from itertools import accumulate
-from math import lcm
+from operator import attrgetter
 from textwrap import indent
 
 from simlib.formats.launch.launcher import (
+    CLASSIC_SETTINGS,
     SCRIPT,
     Export,
     Target,
+    check_settings,
     heading,
     script,
+    shard_copies,
     transformer_of,
     virtual_stage_layers,
 )
-from simlib.formats.launch.megatron.launch_rules import expert_span
+from simlib.formats.launch.megatron.flag_names import HALF_MOMENTS_BYTES
 from simlib.formats.launch.trainer import Trainer
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job
@@ -37,6 +40,11 @@ _LATENT_FIELDS = (
     *("kv_heads", "head_dim", "v_head_dim", "latent_kv_rank", "latent_q_rank", "latent_rope_dim"),
     *("shared_experts", "dense_layers", "expert_groups", "groups_per_token", "mtp_layers"),
 )
+_SETTINGS = (
+    *(*CLASSIC_SETTINGS, "optimizer", "lora_rank", "lora_targets", "base_dtype", "shard_group", "offload"),
+    "document_len",  # it always keeps attention within a document
+)
+_HALF_MOMENTS = 'replace(default_adamw(lr=3e-4), implementation="fused_opt_states_bf16")'
 _FILE = """\
 {heading}
 # Set the tokenizer, the data, the optimizer and the rotary base to your own.
@@ -44,7 +52,8 @@ from dataclasses import replace
 
 from torchtitan.components import quantization
 from torchtitan.components.data import ConcatThenSplitPackingConfig, GrainDataLoader
-from torchtitan.components.loss import CrossEntropyLoss
+from torchtitan.components.lora import LoRAConverter
+from torchtitan.components.loss import ChunkedLossWrapper, CrossEntropyLoss
 from torchtitan.components.optimizer import default_adamw
 from torchtitan.config import CompileConfig, ParallelismConfig, TrainingConfig
 from torchtitan.distributed.activation_checkpoint import FullAC, SelectiveAC
@@ -72,6 +81,7 @@ def _call(function: str, **arguments: object) -> str:
 def _write(job: Job) -> Export:
     is_latent = getattr(job.model, "latent_kv_rank", None)
     model = transformer_of(job, (*_EXPERT_FIELDS, *(_LATENT_FIELDS if is_latent else _GROUPED_FIELDS)))
+    check_settings(job, _SETTINGS, {})
     if job.train.dtype == "fp16":
         raise InputError("it has no train.dtype=fp16; use bf16")
     if model.latent_kv_rank and (not model.experts or model.query_groups != model.heads):
@@ -172,7 +182,55 @@ def _model(job: Job, model: Transformer, family: str) -> list[str]:
             name = f"quantization.Float8{kind}Converter.Config"
             converter = _call(name, **options, model_compile_enabled=job.framework.compiled)
             lines.append(f"model = {converter}.build().convert(model)")
+    if job.train.lora_rank:
+        adapters = _call(
+            "LoRAConverter.Config", rank=job.train.lora_rank, target_modules=_adapted(job, model)
+        )
+        lines.append(f"model = {adapters}.build().convert(model)")
     return [*lines, 'return replace(spec, flavor="shardsweep", model=model)']
+
+
+def _adapted(job: Job, model: Transformer) -> list[str]:
+    """Return its names for the matrices that get adapters."""
+    names = ["wqkv", "wo"]
+    if model.latent_kv_rank:
+        names = [*(("wq_a", "wq_b") if model.latent_q_rank else ("wq",)), "wkv_a", "wkv_b", "wo"]
+    if job.train.lora_targets == "attention":
+        return names
+    if model.experts:
+        raise InputError("it has no adapters for experts; set train.lora_targets=attention")
+    return [*names, "w1", "w2", "w3"]
+
+
+def _stored_dtype(job: Job) -> str:
+    """Return the one type in which it stores all weights, frozen or trained, and their moments."""
+    train = job.train
+    if train.optimizer not in ("adam", "adam_bf16"):
+        raise InputError(f"it has no setting for train.optimizer={train.optimizer}; use adam or adam_bf16")
+    is_half = train.optimizer == "adam_bf16"
+    if train.lora_rank and train.base_dtype != ("bf16" if is_half else "fp32"):
+        raise InputError(
+            "it stores frozen weights as it does the adapters; set train.base_dtype=bf16 "
+            "train.optimizer=adam_bf16, or train.base_dtype=fp32 train.optimizer=adam"
+        )
+    return "bfloat16" if is_half else "float32"
+
+
+def _optimizer(job: Job) -> str:
+    state_bytes = job.framework.optimizer_bytes
+    if state_bytes not in (12, HALF_MOMENTS_BYTES):
+        raise InputError(f"framework.optimizer_bytes must be 12, or {HALF_MOMENTS_BYTES} for 16-bit moments")
+    return "default_adamw(lr=3e-4)" if state_bytes == 12 else _HALF_MOMENTS
+
+
+def _loss(job: Job, model: Transformer) -> str:
+    kind = "family.MTPLoss" if model.mtp_layers else "CrossEntropyLoss"
+    loss = f"{kind}.Config(global_vocab_size={model.vocab})"
+    if not job.framework.chunked_loss:
+        return loss
+    if model.mtp_layers:
+        raise InputError("framework.chunked_loss excludes model.mtp_layers")
+    return f"ChunkedLossWrapper.Config(loss_fn={loss})"
 
 
 def _trainer(job: Job, model: Transformer) -> str:
@@ -180,26 +238,28 @@ def _trainer(job: Job, model: Transformer) -> str:
     overlaps = framework.tp_overlap and layout.sequence_parallel
     if overlaps and not framework.compiled:
         raise InputError("framework.tp_overlap needs framework.compiled=true")
-    loss = "family.MTPLoss" if model.mtp_layers else "CrossEntropyLoss"
+    copies = shard_copies(job)
     return _call(
         "Trainer.Config",
         model_spec="model_spec()",
-        loss=f"{loss}.Config(global_vocab_size={model.vocab})",
-        optimizer="default_adamw(lr=3e-4)",
+        loss=_loss(job, model),
+        optimizer=_optimizer(job),
         dataloader='GrainDataLoader.Config(dataset=ConcatThenSplitPackingConfig(dataset=DATASETS["c4"]))',
         training=_call(
             "TrainingConfig",
             max_context_length=train.seq_len,
             num_tokens_per_microbatch_per_dp_rank=layout.micro_batch * train.seq_len,
             num_tokens_per_train_step=train.global_batch * train.seq_len,
+            dtype=f'"{_stored_dtype(job)}"',
+            enable_cpu_offload=layout.offload != "none",
             mixed_precision_param='"bfloat16"',
             mixed_precision_reduce='"float32"',
             disable_cuda_graphs=True,
         ),
         parallelism=_call(
             "ParallelismConfig",
-            data_parallel_replicate_degree=1,
-            data_parallel_shard_degree=job.dp,
+            data_parallel_replicate_degree=copies,
+            data_parallel_shard_degree=job.dp // copies,
             fsdp_reshard_after_forward=f'"{_RESHARD[layout.zero]}"',
             tensor_parallel_degree=layout.kp2,
             enable_sequence_parallel=layout.sequence_parallel,
@@ -228,21 +288,24 @@ def _pipeline(job: Job) -> dict[str, object]:
     }
 
 
-def _least_shard_group(job: Job) -> int:
-    """Its shard groups take in whole context-parallel groups, and whole copies of the experts."""
-    return lcm(job.parallelism.kp1, expert_span(job))
-
-
 def _state_obstacle(job: Job) -> str | None:
-    if (group := job.parallelism.shard_group) and group % (least := _least_shard_group(job)):
-        return f"shard_group must be a multiple of {least}, to hold all kp1 ranks and all of the experts"
+    layout = job.parallelism
+    if layout.shard_group and layout.shard_group % layout.kp1:
+        return f"it shards over all context-parallel ranks, so kp1={layout.kp1} must divide shard_group"
+    if layout.offload != "none" and job.framework.optimizer_bytes == HALF_MOMENTS_BYTES:
+        return (
+            f"offload={layout.offload} excludes 16-bit moments beside fp32 weights, which need a CUDA kernel"
+        )
     return None
 
 
 TRAINER = Trainer(
     target=Target(
-        version=VERSION, write=_write, framework="torchtitan", switches=("compiled", "tp_overlap", "deepep")
+        version=VERSION,
+        write=_write,
+        framework="torchtitan",
+        switches=("compiled", "tp_overlap", "deepep", "chunked_loss", "optimizer_bytes"),
     ),
     launch_rules={"state": _state_obstacle},
-    rules_read={"state": _least_shard_group},
+    rules_read={"state": attrgetter("parallelism.kp1")},
 )

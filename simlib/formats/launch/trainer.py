@@ -23,6 +23,8 @@ class Reading:
     """Values by their key on the command line, such as ``train.seq_len``."""
     missing: Mapping[str, str] = field(default_factory=dict)
     """The keys that the file lacks and the user must then give, each with the trainer's own name for it."""
+    wanted: Mapping[str, str] = field(default_factory=dict)
+    """The keys that the user had better give, each with what the file says: a warning asks for them."""
     warnings: tuple[str, ...] = ()
 
 

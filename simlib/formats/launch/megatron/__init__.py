@@ -1,10 +1,8 @@
 """Megatron-LM, which takes a job as flags. MindSpeed builds on the modules of this package."""
 
-from simlib.formats.launch.megatron.launch_rules import expert_span, state_obstacle
+from simlib.formats.launch.megatron.launch_rules import state_obstacle
 from simlib.formats.launch.megatron.reader import READER
 from simlib.formats.launch.megatron.writer import TARGET
 from simlib.formats.launch.trainer import Trainer
 
-TRAINER = Trainer(
-    reader=READER, target=TARGET, launch_rules={"state": state_obstacle}, rules_read={"state": expert_span}
-)
+TRAINER = Trainer(reader=READER, target=TARGET, launch_rules={"state": state_obstacle})

@@ -25,7 +25,9 @@ _LOGGED_AS = {
     ("overlap_p2p_comm", "False"): "--no-overlap-p2p-communication",
 }
 _LOG_NAMES = {"fp8": "fp8_format"}
-_LOG_VALUES_THAT_COUNT = re.compile(r"capacity-factor|offload|num-layers|hierarchical|lora-target|rampup")
+_LOG_VALUES_THAT_COUNT = re.compile(
+    r"capacity-factor|offload|num-layers|hierarchical|lora-target|rampup|^--optimizer$"
+)
 """A log has hundreds of values that are only defaults. These say that a feature is in use."""
 _PLACES = re.compile(
     r"(path|dir|file|save|load|addr|port|rank|endpoint|-id|-model|name|project|worker-num|workers"
@@ -79,6 +81,13 @@ class Flags:
         if text is not None and not re.fullmatch(r"[0-9]{1,12}", text):
             raise self.error(name, "give one whole number")
         return default if text is None else int(text)
+
+    def number(self, name: str, default: float) -> float:
+        text = self.text(name)
+        try:
+            return default if text is None else float(text)
+        except ValueError:
+            raise self.error(name, "give a number with a decimal point, such as 0.1") from None
 
     def choice(self, name: str, spellings: Mapping[T, str], default: T) -> T:
         """Return the key whose spelling is the flag's value."""

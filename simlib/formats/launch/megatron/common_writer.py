@@ -3,7 +3,14 @@
 from collections.abc import Iterable, Iterator, Mapping
 from operator import attrgetter
 
-from simlib.formats.launch.launcher import SCRIPT, Export, script, virtual_stage_layers
+from simlib.formats.launch.launcher import (
+    CLASSIC_SETTINGS,
+    SCRIPT,
+    Export,
+    script,
+    shard_copies,
+    virtual_stage_layers,
+)
 from simlib.formats.launch.megatron import flag_names as table
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job
@@ -19,9 +26,10 @@ MODEL_FIELDS = (
     *("experts", "top_k", "expert_ffn_hidden", "shared_experts", "dense_layers"),
     *("expert_groups", "groups_per_token"),
 )
+SETTINGS = (*CLASSIC_SETTINGS, "document_len", "optimizer", "ulysses_degree", "shard_group", "offload")
 SWITCHES = (
     *("flash_attention", "tp_overlap", "dp_overlap", "gather_overlap", "p2p_overlap", "ep_overlap"),
-    *("selective", "gradient_bytes", "reduce_bytes", "bucket_params", "vocab_multiple"),
+    *("selective", "gradient_bytes", "reduce_bytes", "bucket_params", "vocab_multiple", "optimizer_bytes"),
 )
 
 
@@ -30,6 +38,8 @@ def as_export(job: Job, version: str, flags: Iterable[Flag], one_queue: bool) ->
     lines = [tuple(map(str, flag)) for flag in flags]
     setup = ["export CUDA_DEVICE_MAX_CONNECTIONS=1" if one_queue else "unset CUDA_DEVICE_MAX_CONNECTIONS"]
     rest = "the data, the tokenizer, the learning rate and the run's length"
+    if job.train.lora_rank:
+        rest = f"the checkpoint, {rest}"
     text = script(job, version, setup, [("pretrain_gpt.py",), *lines], rest)
     return Export({SCRIPT: text}, tuple(word for line in lines for word in line))
 
@@ -42,6 +52,7 @@ def common_flags(job: Job, model: Transformer) -> Iterator[Flag]:
     if model.experts:
         yield from _experts(job, model)
     yield from _precision(job)
+    yield from _optimizer(job)
     yield from _state(job)
 
 
@@ -116,10 +127,33 @@ def _precision(job: Job) -> Iterator[Flag]:
         yield ("--grad-reduce-in-bf16",)
 
 
+def _optimizer(job: Job) -> Iterator[Flag]:
+    """Each trainer has its own flags for the types of Adam's moments."""
+    optimizer, state_bytes, half = (
+        job.train.optimizer,
+        job.framework.optimizer_bytes,
+        table.HALF_MOMENTS_BYTES,
+    )
+    if optimizer == "adam_bf16":
+        raise InputError(
+            "it always keeps master weights, and train.optimizer=adam_bf16 has none; "
+            f"for 16-bit moments beside them set train.optimizer=adam framework.optimizer_bytes={half}"
+        )
+    if state_bytes != 12 and (state_bytes, optimizer) != (half, "adam"):
+        raise InputError(f"framework.optimizer_bytes must be 12, or {half} with train.optimizer=adam")
+    if optimizer == "muon":
+        if job.train.dtype == "fp16":
+            raise InputError("train.optimizer=muon excludes train.dtype=fp16; use bf16")
+        yield "--optimizer", "muon"
+        yield "--muon-tp-mode", "blockwise"  # each rank orthogonalises its own piece of a matrix
+
+
 def _state(job: Job) -> Iterator[Flag]:
     layout, framework = job.parallelism, job.framework
     if layout.zero:
         yield ("--use-distributed-optimizer",)
+    if layout.shard_group:
+        yield "--num-distributed-optimizer-instances", shard_copies(job)
     if framework.dp_overlap and layout.schedule != "dualpipe_v":
         yield ("--overlap-grad-reduce",)
         if framework.gather_overlap and layout.zero:

@@ -49,8 +49,9 @@ MODULES = {
     "latent": "mla_up_proj",
 }
 SHARDING = {0: "no_shard", 1: "optim", 2: "optim_grads", 3: "optim_grads_params"}
-CP_TYPES = {"ring": "p2p", "ulysses": "a2a"}
-MINDSPEED_CP_TYPES = {"ring": "megatron_cp_algo", "ulysses": "ulysses_cp_algo"}
+CP_TYPES = {"ring": "p2p", "ulysses": "a2a", "hybrid": "a2a+p2p"}
+MINDSPEED_CP_TYPES = {"ring": "megatron_cp_algo", "ulysses": "ulysses_cp_algo", "hybrid": "hybrid_cp_algo"}
+MLP_MATRICES = ("linear_fc1", "linear_fc2")
 
 HALF_MOMENTS_BYTES = 8
 """The ``framework.optimizer_bytes`` of an fp32 master weight and two 16-bit moments."""
@@ -59,6 +60,12 @@ DROPOUT = 0.1
 """Megatron's default rate. Only whether there is dropout changes a prediction."""
 
 _REPEAT = re.compile(r"(?:\(([Et|mL]*)\)|([Et|mL]))(?:\*(\d{1,5}))?")
+
+
+def adapted_matrices(targets: str, has_latent_kv: bool, has_latent_q: bool) -> list[str]:
+    """Return MindSpeed's names for the matrices that a value of ``train.lora_targets`` stands for."""
+    latent = ["linear_q_up_proj"] * has_latent_q + ["linear_kv_up_proj"] * has_latent_kv
+    return ["linear_qkv", *latent, "linear_proj", *(MLP_MATRICES if targets == "all" else ())]
 
 
 def layout_text(layer_counts: Sequence[int], mtp_layers: int) -> str:

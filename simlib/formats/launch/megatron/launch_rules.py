@@ -1,24 +1,8 @@
 """The layouts that Megatron-LM refuses, beyond what the ``framework.launch`` keys say."""
 
-from math import gcd
-
 from simlib.formats.launch.megatron.flag_names import HALF_MOMENTS_BYTES
 from simlib.spec.job import Job
 from simlib.spec.offload import parts_of
-
-
-def expert_span(job: Job) -> int:
-    """Return the fewest data-parallel replicas that hold whole copies of the experts between them."""
-    layout = job.parallelism
-    devices = layout.ep * layout.etp
-    return devices // gcd(devices, layout.kp2)
-
-
-def split_experts_obstacle(job: Job) -> str | None:
-    layout = job.parallelism
-    if layout.shard_group and layout.shard_group % expert_span(job):
-        return f"shard_group must be a multiple of {expert_span(job)}, to hold whole copies of the experts"
-    return None
 
 
 def has_narrow_moments(job: Job) -> bool:
@@ -46,4 +30,4 @@ def state_obstacle(job: Job) -> str | None:
             return "offload=activations needs pp=1, recompute=none and more than one layer"
         if job.framework.ep_overlap and job.model.experts:
             return "framework.ep_overlap excludes offload=activations"
-    return split_experts_obstacle(job)
+    return None

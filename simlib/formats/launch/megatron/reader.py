@@ -8,6 +8,7 @@ from typing import Any
 from simlib.formats.launch.megatron import flag_names as table
 from simlib.formats.launch.megatron.args import Flags, holds_flags, parse_flags
 from simlib.formats.launch.megatron.stages import stage_keys
+from simlib.formats.launch.megatron.techniques import technique_keys
 from simlib.formats.launch.trainer import Reader, Reading
 from simlib.spec.errors import InputError
 from simlib.spec.model import MAX_LAYERS
@@ -25,15 +26,31 @@ def _read(path: Path, text: str) -> Reading:
     keys = common_keys(flags)
     if keys["parallelism.kp1"] > 1:
         keys["parallelism.cp_algo"] = flags.choice("--cp-comm-type", table.CP_TYPES, "ring")
-    return as_reading(flags, keys | _kernels(flags))
+    if keys.get("parallelism.cp_algo") == "hybrid":
+        keys["parallelism.ulysses_degree"] = _ulysses_degree(flags, keys["parallelism.kp1"])
+    return as_reading(flags, keys | _kernels(flags), packing="--dataloader-inter-document-masking")
 
 
-def as_reading(flags: Flags, keys: Keys) -> Reading:
-    """Return the keys, with those that the flags lack and a warning that lists the flags left unread."""
+def _ulysses_degree(flags: Flags, cp: int) -> int:
+    name = "--hierarchical-context-parallel-sizes"
+    sizes = re.fullmatch(r"\[?([0-9]{1,9}),? ([0-9]{1,9})\]?", flags.text(name) or "")
+    if not sizes or int(sizes[1]) * int(sizes[2]) != cp:
+        raise flags.error("--cp-comm-type", f"it needs {name} with two sizes whose product is {cp}")
+    return int(sizes[1])
+
+
+def as_reading(flags: Flags, keys: Keys, packing: str) -> Reading:
+    """Return the keys, with those that the flags lack and a warning that lists the flags left unread.
+
+    ``packing`` is the trainer's flag that keeps attention within documents, whose length only the data knows.
+    """
+    wanted = {"train.document_len": f"has {packing}, but not the documents' mean length"}
+    is_packed = flags.has(packing)
     unread = flags.unread()
     return Reading(
         keys=keys,
         missing={key: table.COUNTS[key] for key in _REQUIRED if key not in keys},
+        wanted=wanted if is_packed else {},
         warnings=(f"{flags.path}: not modelled: {' '.join(unread)}",) if unread else (),
     )
 
@@ -56,6 +73,7 @@ def common_keys(flags: Flags) -> Keys:
         keys |= _experts(flags, keys)
     keys |= stage_keys(flags, keys["model.layers"], keys.get("parallelism.pp", 1))
     keys |= _recomputation(flags) | _precision(flags) | _data_parallel(flags)
+    keys |= technique_keys(flags, keys)
     flags.accept("--use-mcore-models", "--use-fused-swiglu", "--ckpt-format", "--transformer-impl")
     return keys | _overlaps(flags, keys)
 
@@ -74,7 +92,7 @@ def _block(flags: Flags, keys: Keys) -> Keys:
     is_learned = not flags.has("--use-rotary-position-embeddings") and positions == "learned_absolute"
     most_positions = flags.count("--max-position-embeddings", keys.get("train.seq_len", 0))
     vocab = flags.count("--padded-vocab-size")
-    drops = [_drops(flags, flag) for flag in ("--attention-dropout", "--hidden-dropout")]
+    drops = [flags.number(flag, table.DROPOUT) > 0 for flag in ("--attention-dropout", "--hidden-dropout")]
     return ({"model.vocab": vocab} if vocab and "model.vocab" not in keys else {}) | {
         "model.name": re.sub(r"[^\w.-]", "_", flags.path.stem),
         "model.ffn_hidden": keys.get("model.ffn_hidden", wide * 2 // 3 // 64 * 64 if is_gated else wide),
@@ -85,14 +103,6 @@ def _block(flags: Flags, keys: Keys) -> Keys:
         "model.dropout": any(drops),
         "model.post_norms": flags.has("--post-norm"),
     }
-
-
-def _drops(flags: Flags, name: str) -> bool:
-    rate = flags.text(name) or table.DROPOUT
-    try:
-        return float(rate) > 0
-    except ValueError:
-        raise flags.error(name, "give a rate with a decimal point, such as 0.1") from None
 
 
 def _attention(flags: Flags) -> Keys:
@@ -227,7 +237,8 @@ def _precision(flags: Flags) -> Keys:
 
 
 def _data_parallel(flags: Flags) -> Keys:
-    zero = int(flags.has("--use-distributed-optimizer"))
+    # Under Muon, a log has the second flag in place of the first.
+    zero = int(flags.has("--use-distributed-optimizer", "--use-layer-wise-distributed-optimizer"))
     if flags.has("--use-torch-fsdp2"):
         return {"parallelism.zero": 3}
     if not flags.has("--use-megatron-fsdp", "--use-custom-fsdp"):

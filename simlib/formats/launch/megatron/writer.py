@@ -2,26 +2,34 @@
 
 from collections.abc import Iterator
 
-from simlib.formats.launch.launcher import Export, Target, recomputed_modules, transformer_of
+from simlib.formats.launch.launcher import Export, Target, check_settings, recomputed_modules, transformer_of
 from simlib.formats.launch.megatron import flag_names as table
 from simlib.formats.launch.megatron.common_writer import (
     MODEL_FIELDS,
+    SETTINGS,
     SWITCHES,
     Flag,
     as_export,
     common_flags,
     stage_flags,
 )
+from simlib.formats.launch.megatron.launch_rules import has_narrow_moments
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job
+from simlib.spec.offload import parts_of
 from simlib.spec.transformer import Transformer
 
 VERSION = "Megatron-LM, core 0.20.0 (commit d98e8a6)"
 _DTYPES = {2: "bf16", 4: "fp32"}
+_MENDS = {
+    "lora_rank": "Megatron-LM has no LoRA, so give this layout to NeMo or Megatron-Bridge, "
+    "or plan under framework=torchtitan, transformers or deepspeed"
+}
 
 
 def _write(job: Job) -> Export:
     model = transformer_of(job, (*MODEL_FIELDS, "attention_sinks"))
+    check_settings(job, SETTINGS, _MENDS)
     flags = [
         *common_flags(job, model),
         *_attention(job, model),
@@ -29,6 +37,8 @@ def _write(job: Job) -> Export:
         *stage_flags(job, model),
         *_experts(job, model),
         *_selective(job, model),
+        *_optimizer(job),
+        *_activation_offload(job),
     ]
     needs_queues = job.parallelism.zero > 1 or (job.framework.ep_overlap and model.experts > 0)
     return as_export(job, VERSION, flags, one_queue=not needs_queues)
@@ -42,6 +52,8 @@ def _attention(job: Job, model: Transformer) -> Iterator[Flag]:
             yield "--window-attn-skip-freq", model.full_attention_every
     if model.attention_sinks:
         yield "--softmax-type", "learnable"
+    if job.train.document_len:
+        yield ("--dataloader-inter-document-masking",)
 
 
 def _layout(job: Job) -> Iterator[Flag]:
@@ -50,6 +62,8 @@ def _layout(job: Job) -> Iterator[Flag]:
     yield "--context-parallel-size", layout.kp1
     if layout.kp1 > 1:
         yield "--cp-comm-type", table.CP_TYPES[layout.cp_algo]
+        if degree := layout.ulysses_degree:
+            yield "--hierarchical-context-parallel-sizes", degree, layout.kp1 // degree
     if framework.tp_overlap and layout.sequence_parallel:
         yield ("--tp-comm-overlap",)
     if layout.zero > 1:
@@ -87,6 +101,30 @@ def _selective(job: Job, model: Transformer) -> Iterator[Flag]:
         yield "--recompute-modules", *(table.MODULES[module] for module in modules)
 
 
+def _optimizer(job: Job) -> Iterator[Flag]:
+    is_on_host = "optimizer" in parts_of(job.parallelism.offload)
+    if is_on_host or has_narrow_moments(job):
+        yield ("--use-precision-aware-optimizer",)
+    if has_narrow_moments(job):
+        dtype = "fp8" if job.train.optimizer == "adam_8bit" else "bf16"
+        yield "--exp-avg-dtype", dtype
+        yield "--exp-avg-sq-dtype", dtype
+    if is_on_host:
+        yield ("--optimizer-cpu-offload",)
+        if job.framework.offload_overlap:
+            yield ("--overlap-cpu-optimizer-d2h-h2d",)
+
+
+def _activation_offload(job: Job) -> Iterator[Flag]:
+    if "activations" in parts_of(job.parallelism.offload):
+        if not job.framework.offload_overlap:
+            raise InputError("it always overlaps offload=activations; set framework.offload_overlap=true")
+        yield "--cpu-offloading-num-layers", job.model.layers - 1  # the last layer's are needed at once
+
+
 TARGET = Target(
-    version=VERSION, write=_write, framework="megatron", switches=(*SWITCHES, "deepep", "pass_reduce_bytes")
+    version=VERSION,
+    write=_write,
+    framework="megatron",
+    switches=(*SWITCHES, "deepep", "pass_reduce_bytes", "offload_overlap"),
 )

@@ -85,6 +85,7 @@ def test_searched_layouts_export_to_torchtitan(model, changes):
             for name in ("data_parallel_shard", "context_parallel", "tensor_parallel", "pipeline_parallel")
         ]
         layout = result.parallelism
+        degrees[0] *= ast.literal_eval(values["data_parallel_replicate_degree"])
         assert degrees == [job.dp, layout.kp1, layout.kp2, layout.pp]
         assert ast.literal_eval(values["n_layers"]) == job.model.layers
         if layout.pp > 1:
