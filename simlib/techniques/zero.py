@@ -7,7 +7,7 @@ hybrid sharding only groups of neighbouring replicas do that, and the groups all
 from dataclasses import replace
 from functools import lru_cache
 
-from simlib.spec.fields import DTYPE_BYTES, Dtype
+from simlib.spec.fields import DTYPE_BYTES
 from simlib.spec.framework import Framework
 from simlib.spec.job import Job
 from simlib.spec.operations import Collective, CollectiveKind, Exchange, Group
@@ -19,7 +19,11 @@ from simlib.workloads.layer import Layers, ParameterGroup
 def apply(block: Block, job: Job) -> Block:
     """Give each group of the block's parameters its state under ``parallelism.zero`` and ``shard_group``."""
     layout, groups = job.parallelism, _merged(block.layers)
-    states = _states(groups, strides_of(job), layout.zero, layout.shard_group, job.framework, job.train.dtype)
+    # A bf16 weight can be half of its master weight only while that stays on the device.
+    shares_weights = (
+        job.framework.reuse_fp32_param and job.train.dtype != "fp16" and "optimizer" not in layout.offload
+    )
+    states = _states(groups, strides_of(job), layout.zero, layout.shard_group, job.framework, shares_weights)
     return Block(block.layers, block.input_bytes, block.in_body, states)
 
 
@@ -47,20 +51,27 @@ def _states(
     zero: int,
     shard_group: int | None,
     framework: Framework,
-    dtype: Dtype,
+    shares_weights: bool,
 ) -> tuple[ModelState, ...]:
     copies, states = strides.dense_replicas // shard_group if shard_group else 1, []
     for group in groups:
         stride = strides.stage_devices if group.replicas == "none" else getattr(strides, group.replicas)
         replicas = Group("data", strides.stage_devices // stride, stride)
         shards = Group("data", max(1, replicas.size // copies) if zero else 1, stride)
-        states.append(_state(group, replicas, shards, zero if shards.size > 1 else 0, framework, dtype))
+        states.append(
+            _state(group, replicas, shards, zero if shards.size > 1 else 0, framework, shares_weights)
+        )
     return tuple(states)
 
 
 @lru_cache(maxsize=16384)
 def _state(
-    group: ParameterGroup, replicas: Group, shards: Group, zero: int, framework: Framework, dtype: Dtype
+    group: ParameterGroup,
+    replicas: Group,
+    shards: Group,
+    zero: int,
+    framework: Framework,
+    shares_weights: bool,
 ) -> ModelState:
     """Traffic that comes once a step travels in the framework's buckets; other traffic, a block at a time."""
     params, weight_bytes = group.params, DTYPE_BYTES[group.dtype]
@@ -82,7 +93,6 @@ def _state(
     )
     if not group.trained:
         return weights
-    shares_weights = framework.reuse_fp32_param and dtype != "fp16"
     return replace(
         weights,
         owned_params=held(1),
