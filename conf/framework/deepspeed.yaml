@@ -11,6 +11,7 @@ bucket_params: 200000000 # reduce_bucket_size in the ZeRO-2 example of transform
 vocab_multiple: 1
 offload_overlap: false # CPUAdam starts once the last gradient is there
 launch:
+  trainer: deepspeed
   splits: [RC]
   tensor_parallel: false
   schedules: []
@@ -22,8 +23,9 @@ launch:
   expert_tensor_parallel: false
   cp_algos: [ulysses]
   cp_needs_flash: true
-  offloads:
-    [optimizer, optimizer+weights, activations, optimizer+activations, optimizer+weights+activations]
+  offloads: # all but optimizer_state
+    [optimizer, weights, activations, optimizer+weights, optimizer+activations, weights+activations,
+     optimizer+weights+activations]
 # `time` and `memory` are those of fsdp.yaml, whose runs are nearest. They are not yet fitted to this stack.
 time:
   gemm_slowdown: 1.007

@@ -8,6 +8,7 @@ bucket_params: 6250000 # DDP's 25 MB of fp32 gradients
 vocab_multiple: 1
 offload_overlap: false # FSDP's optimizer starts on the host once the last gradient is there
 launch:
+  trainer: transformers
   splits: [RC]
   tensor_parallel: false
   schedules: []

@@ -6,6 +6,8 @@ TRAINERS = {
     "megatron": "simlib.formats.launch.megatron",
     "mindspeed": "simlib.formats.launch.mindspeed",
     "torchtitan": "simlib.formats.launch.torchtitan",
+    "transformers": "simlib.formats.launch.hugging_face.transformers",
+    "deepspeed": "simlib.formats.launch.hugging_face.deepspeed",
 }
 """The module that holds each one's ``TRAINER``. It is imported on first use, and must not import numba.
 

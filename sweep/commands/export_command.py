@@ -45,7 +45,7 @@ def run(arguments: Arguments) -> None:
         print_json(record | {"files": [str(path) for path in paths]} | args)
     else:
         if target_named(name).framework:
-            print(*exported.files.values(), sep="\n", end="")
+            print(exported.text, end="")
         names = [path.name for path in paths if path.suffix != ".et"]
         names += [f"{len(paths) - len(names)} Chakra traces"] * (len(names) < len(paths))
         note(f"Wrote {', '.join(names)}. Predicted step: {result.step_time_s:.4g} s.")

@@ -150,7 +150,7 @@ class SearchReport:
             warnings.warn(f"no launch file: {error}", stacklevel=1)
             return None
         write_export(exported, result, folder)
-        return "\n".join(map(str, exported.files.values()))
+        return exported.text
 
     def _write_page(self, folder: Path) -> None:
         found, baseline = self.found, self._baseline

@@ -25,6 +25,12 @@ class Export:
     """Each file's content by its name."""
     args: tuple[str, ...] | None = None
     """The trainer's flags, where it takes the job as flags."""
+    unshown: Collection[str] = ()
+    """The files that say nothing of the layout, and so are written but not printed."""
+
+    @property
+    def text(self) -> str:
+        return "\n".join(str(text) for name, text in self.files.items() if name not in self.unshown)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,16 +109,32 @@ def heading(job: Job, version: str) -> str:
     return f"# For {version}: {''.join(char if char.isprintable() else ' ' for char in title)}."
 
 
-def script(job: Job, version: str, setup: Iterable[str], trainer: Iterable[Sequence[str]], rest: str) -> str:
-    """Return a script that starts ``trainer``, a list of lines of words. ``rest`` is left to the user."""
+def script(
+    job: Job,
+    version: str,
+    setup: Iterable[str],
+    trainer: Iterable[Sequence[str]],
+    rest: str,
+    beside: Collection[str] = (),
+) -> str:
+    """Return a script that starts ``trainer``, a list of lines of words. ``rest`` is left to the user.
+
+    A word in ``beside`` names a file next to the script. A trainer that is among those needs no checkout.
+    """
+
+    def quoted(words: Sequence[str]) -> str:
+        return " ".join(f'"$here/{word}"' if word in beside else shlex.quote(word) for word in words)
+
+    place = "" if beside else ", in the trainer's checkout,"
     per_node = gcd(job.devices, job.hardware.devices_per_node)
     torchrun = f"exec torchrun --nnodes {job.devices // per_node} --nproc-per-node {per_node}"
     lines = [
         "#!/usr/bin/env bash",
         heading(job, version),
-        "# Run it on each node, in the trainer's checkout, with PET_NODE_RANK and PET_MASTER_ADDR set.",
+        f"# Run it on each node{place} with PET_NODE_RANK and PET_MASTER_ADDR set.",
         f"# Its arguments go to the trainer: add {rest}.",
+        *['here=$(dirname "$0")'] * bool(beside),
         *setup,
-        " \\\n  ".join([torchrun, *map(shlex.join, trainer), '"$@"']),
+        " \\\n  ".join([torchrun, *map(quoted, trainer), '"$@"']),
     ]
     return "\n".join(lines) + "\n"

@@ -19,4 +19,4 @@ class Keys(JobKeys):
     writes = LAYOUT_FILES  # and the target's own, which are checked once they are known
 
     to: str | None
-    """megatron, mindspeed, torchtitan or astra; by default the job's framework."""
+    """megatron, mindspeed, torchtitan, transformers, deepspeed or astra; by default the job's framework."""

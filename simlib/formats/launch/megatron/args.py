@@ -31,7 +31,7 @@ _LOG_VALUES_THAT_COUNT = re.compile(
 """A log has hundreds of values that are only defaults. These say that a feature is in use."""
 _PLACES = re.compile(
     r"(path|dir|file|save|load|addr|port|rank|endpoint|-id|-model|name|project|worker-num|workers"
-    r"|nnodes|per-node)$"
+    r"|nnodes|per-node|deepspeed|fsdp-config|num-gpus|num-nodes|num-processes|num-machines)$"
 )
 """Flags that say where something is, or who loads it. A variable in their value is no reason to refuse."""
 
