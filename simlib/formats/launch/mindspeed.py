@@ -140,7 +140,7 @@ def _layout(job: Job, model: Transformer) -> Iterator[Flag]:
         yield "--tensor-model-parallel-size", layout.kp2
         yield "--context-parallel-size", layout.kp1
         if job.framework.tp_overlap and layout.sequence_parallel:
-            yield ("--use-ascend-coc",)
+            yield ("--use-ascend-mc2" if job.train.lora_rank else "--use-ascend-coc",)  # CoC excludes LoRA
     yield "--context-parallel-algo", table.MINDSPEED_CP_TYPES[layout.cp_algo]
     if layout.ulysses_degree:
         yield "--ulysses-degree-in-cp", layout.ulysses_degree
@@ -217,8 +217,6 @@ def _experts_obstacle(job: Job) -> str | None:
 
 def _batch_obstacle(job: Job) -> str | None:
     layout = job.parallelism
-    if job.train.lora_rank and job.framework.tp_overlap and layout.sequence_parallel:
-        return "train.lora_rank excludes framework.tp_overlap"
     if layout.cp_algo == "hybrid" and layout.split == "CR":
         return "cp_algo=hybrid needs split=RC"
     return None

@@ -48,6 +48,7 @@ def laid_out(target, knobs, changes, model="llama3_8b"):
         ("mindspeed", HYBRID_CP, {}, "hybrid_cp_algo --ulysses-degree-in-cp 2"),
         ("mindspeed", {}, LORA, "--lora-r 8 --lora-target-modules linear_qkv linear_proj linear_fc1"),
         ("mindspeed", {}, LORA | {"train__lora_targets": "attention"}, "linear_qkv linear_proj --"),
+        ("mindspeed", {"kp2": 2}, LORA | {"framework__tp_overlap": True}, "--use-ascend-mc2"),
         ("mindspeed", {}, MUON, "--optimizer muon"),
         ("mindspeed", {}, {"train__optimizer": "adam_8bit"}, "--quant-states fp8"),
         ("mindspeed", {}, HALF_MOMENTS, "--o2-optimizer"),
