@@ -63,6 +63,7 @@ def _row(rank: int, entry: Entry) -> dict[str, object]:
     return {
         "rank": rank if result.status == "ok" else None,
         "layout": layout_name(result.parallelism),
+        **entry.training(),
         **entry.varied,
         "status": result.status,
         **entry.figures(),

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sweep.report.records import Entry, is_too_close
+from sweep.report.records import Entry, is_too_close, knob_value
 
 PARTS = {
     "compute": "computation",
@@ -12,6 +12,7 @@ PARTS = {
     "expert_comm": "sending tokens to experts",
     "recompute": "recomputation",
     "zero_comm": "ZeRO traffic",
+    "offload": "offloading to the host",
     "host": "waiting for the host",
     "pipeline_comm": "hand-offs between stages",
     "pipeline_bubble": "idle time in the pipeline",
@@ -47,6 +48,10 @@ def compare(winner: Entry, rival: Entry) -> Comparison:
     extra_gib = (ours.peak_memory_gib or 0) - (theirs.peak_memory_gib or 0)
     if abs(extra_gib) >= LEAST_MEMORY_GIB:
         sentences.append(f"It needs {abs(extra_gib):.1f} GiB {'more' if extra_gib > 0 else 'less'} memory.")
+    host_gib = (ours.host_memory_gib or 0) - (theirs.host_memory_gib or 0)
+    if abs(host_gib) >= LEAST_MEMORY_GIB:
+        way = "more" if host_gib > 0 else "less"
+        sentences.append(f"It needs {abs(host_gib):,.1f} GiB {way} of a node's host memory.")
     if theirs.status == "oom":
         sentences.append("The other layout is predicted to run out of memory.")
     return Comparison(rival, sentences, _differences(winner, rival))
@@ -95,16 +100,13 @@ def _differences(winner: Entry, rival: Entry) -> list[tuple[str, str, str]]:
     keys = [key for key in ours if ours[key] != theirs.get(key)]
     if keys != ["stages"]:  # a long list, which mostly follows from the other knobs
         keys = [key for key in keys if key != "stages"]
-    return [(key, _value(ours[key]), _value(theirs.get(key))) for key in keys]
+    return [(key, _value(key, ours[key]), _value(key, theirs.get(key))) for key in keys]
 
 
-def _value(value: object) -> str:
-    match value:
-        case None:
-            return "all"  # recompute_layers
-        case bool():
-            return "on" if value else "off"
-    return str(value)
+def _value(key: str, value: object) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return str(knob_value(key, value))
 
 
 def _listed(phrases: Sequence[str]) -> str:

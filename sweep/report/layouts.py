@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from sweep.config.schema import ALIASES
 from sweep.files import column_names
-from sweep.report.records import Entry, close_calls, layout_name, ranked
+from sweep.report.records import Entry, close_calls, is_default, knob_value, layout_name, ranked
+from sweep.report.techniques import notes_of, shared_notes
 from sweep.report.terminal import Row, cell, print_table, say
 
 _HEADINGS = {
@@ -14,7 +15,11 @@ _HEADINGS = {
     "sequence_parallel": "sp",
     "recompute_layers": "rec.\nlayers",
     "redundant_experts": "spare\nexperts",
+    "ulysses_degree": "ulysses\ndegree",
+    "shard_group": "shard\ngroup",
 }
+_SELDOM_USED = ("offload", "shard_group")
+"""A table names these knobs only if one of its rows uses them."""
 
 
 def print_command(entry: Entry) -> None:
@@ -31,6 +36,8 @@ def print_entry(entry: Entry, title: str = "") -> None:
     if result.step_time_s is None:
         return
     say(f"dp {result.dp}, micro-batches {result.microbatches}, parameters {cell(result.params)}")
+    for sentence in notes_of(entry):
+        say(sentence, wrap=True)
     say(f"{cell(result.tokens_per_s)} {result.unit}/s, MFU {_percent(result.mfu)}\n")
     band = f" ± {result.step_time_error:.0%}" if result.step_time_error else ""
     print_table(f"Step time: {cell(result.step_time_s)} s{band}", _part_rows(result.breakdown_s, "s", 3))
@@ -48,7 +55,11 @@ def print_entry(entry: Entry, title: str = "") -> None:
 def print_ranking(entries: Sequence[Entry], title: str) -> None:
     """Print one ranked table, then the knobs that its rows share and the reason for each failure."""
     order = ranked(entries)
-    knobs = [_telling_knobs(entry) for entry in order]
+    unused = [knob for knob in _SELDOM_USED if all(is_default(e.result.parallelism, knob) for e in order)]
+    knobs = [_telling_knobs(entry, unused) for entry in order]
+    shows_trained = len({e.result.trainable_params for e in order if e.result.step_time_s}) > 1 and any(
+        "train.lora_rank" in entry.training() for entry in order
+    )
     close = close_calls(order)
     swept = {ALIASES.get(key, key) for entry in order for key in entry.varied}
     columns = [
@@ -62,11 +73,14 @@ def print_ranking(entries: Sequence[Entry], title: str) -> None:
     rows = [
         {"#": f"≈{number}" if is_close else number}
         | {key.replace(".", ".\n").replace("_per_", "_\nper_"): v for key, v in entry.scenario().items()}
-        | {_HEADINGS.get(name, name): entry.knobs()[name] for name in columns}
+        | {_HEADINGS.get(name, name): _shown(entry, name, name in telling) for name in columns}
+        | {"trainable\nparameters": entry.result.trainable_params if shows_trained else None}
         | _figures(entry)
-        for number, (entry, is_close) in enumerate(zip(order, close, strict=True), 1)
+        for number, (entry, telling, is_close) in enumerate(zip(order, knobs, close, strict=True), 1)
     ]
     print_table(title, rows)
+    for sentence in shared_notes(order):
+        say(sentence, wrap=True)
     if error := order[0].result.step_time_error:
         say(
             f"Step times are good to ± {error:.0%}."
@@ -88,13 +102,20 @@ def print_ranking(entries: Sequence[Entry], title: str) -> None:
             say(f"#{number}: {entry.result.unlaunchable}")
 
 
-def _telling_knobs(entry: Entry) -> dict[str, object]:
+def _shown(entry: Entry, knob: str, has_effect: bool) -> object:
+    value = entry.knobs()[knob]
+    return knob_value(knob, value) if has_effect else value
+
+
+def _telling_knobs(entry: Entry, unused: Sequence[str]) -> dict[str, object]:
     """Return the knobs that have an effect on this layout and do not follow from the others."""
     p = entry.result.parallelism
     idle = {
         "schedule": p.pp == 1 or p.schedule in ("1f1b", "interleaved"),
         "sequence_parallel": p.kp2 == 1 or p.split == "CR",
         "cp_algo": p.kp1 == 1 or p.split == "CR",
+        "ulysses_degree": p.cp_algo != "hybrid",
+        "shard_group": p.zero == 0,
         "recompute_layers": p.recompute == "none",
         "stages": True,  # too long for a table; the CSV has it
         "ep": p.ep == p.etp == 1,
@@ -102,6 +123,7 @@ def _telling_knobs(entry: Entry) -> dict[str, object]:
         "placement": p.ep == 1,
         **dict.fromkeys(("embedding", "lookahead", "example_routing"), p.embedding == "sharded"),
         "redundant_experts": p.ep == 1,
+        **dict.fromkeys(unused, True),
     }
     return {name: value for name, value in entry.knobs().items() if not idle.get(name)}
 
@@ -113,6 +135,7 @@ def _figures(entry: Entry) -> dict[str, object]:
         "MFU": _percent(result.mfu),
         **({"imbal-\nance": f"{result.expert_imbalance:.2f}"} if result.expert_imbalance else {}),
         "peak\nGiB": None if result.peak_memory_gib is None else f"{result.peak_memory_gib:.1f}",
+        "host\nGiB": f"{result.host_memory_gib:,.0f}" if result.host_memory_gib else None,
     } | ({} if result.status == "ok" else {"status": result.status})
 
 

@@ -14,6 +14,7 @@ from sweep.report.artifacts import write_step
 from sweep.report.explanation import compare, duration, why_not_fastest
 from sweep.report.layout_map import PALEST_AT, layout_maps
 from sweep.report.records import Entry, close_calls, layout_name, ranked
+from sweep.report.techniques import notes_of
 
 REPORT_FILE = "report.html"
 MOST_ROWS = 300
@@ -69,6 +70,9 @@ def write_report(
     page = templates.get_template(REPORT_FILE).render(
         title=title,
         winner=winner,
+        notes=notes_of(winner) if winner else [],
+        any_offload=any(entry.result.host_memory_gib for entry in order),
+        any_adapters=any("train.lora_rank" in entry.training() for entry in order),
         launch=launch or (_export_command(winner) if winner and not recommended else None),
         baseline=baseline,
         why_not_fastest=winner and passed_over and why_not_fastest(winner, passed_over),

@@ -3,10 +3,10 @@
 import math
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import MISSING, asdict, dataclass, field, fields
 from typing import Any
 
-from simlib.spec.job import Job
+from simlib.spec.job import Job, Train
 from simlib.spec.parallelism import KNOBS, Parallelism
 from simlib.spec.result import FORMAT_VERSION, Result
 from sweep.config.budget import Budget
@@ -14,6 +14,11 @@ from sweep.config.request import Request
 
 _STATUS_ORDER = ("ok", "oom", "invalid")
 _KNOB_PREFIX = "parallelism."
+_DEFAULT_LAYOUT = Parallelism()
+_TRAINING_DEFAULTS = {
+    each.name: each.default for each in fields(Train) if each.default is not MISSING and each.name != "dtype"
+}
+_SHORT_PARTS = {"optimizer": "opt", "optimizer_state": "state", "activations": "act"}
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,8 @@ class Entry:
     varied: dict[str, str] = field(default_factory=dict)
     """The keys that a grid sweeps, with their values here."""
     budget: Budget | None = None
+    job: Job | None = field(default=None, compare=False, repr=False)
+    """The job that was laid out. Its own layout may be another than the result's."""
 
     def record(self) -> dict[str, Any]:
         """Return the JSON object that ``simulate`` prints."""
@@ -40,8 +47,6 @@ class Entry:
             "unvalidated": result.unvalidated,
             "params": result.params,
             "active_params": result.active_params,
-            "trainable_params": result.trainable_params,
-            "host_memory_gib": result.host_memory_gib,
             "microbatches": result.microbatches,
             "breakdown_s": dict(result.breakdown_s),
             "memory_gib": dict(result.memory_gib),
@@ -66,7 +71,8 @@ class Entry:
 
     def figures(self) -> dict[str, float | None]:
         """Return the numbers by which layouts are compared."""
-        names = ("step_time_s", "tokens_per_s", "mfu", "peak_memory_gib", "expert_imbalance")
+        names: tuple[str, ...] = ("step_time_s", "tokens_per_s", "mfu", "peak_memory_gib", "expert_imbalance")
+        names += ("host_memory_gib", "trainable_params")
         return {name: getattr(self.result, name) for name in names} | self.run_figures()
 
     def run_figures(self) -> dict[str, float | None]:
@@ -76,13 +82,22 @@ class Entry:
     def knobs(self) -> dict[str, Any]:
         return knobs_of(self.result)
 
+    def training(self) -> dict[str, Any]:
+        """Return the keys for adapters, the optimizer and packed documents that are not at their default."""
+        values = {name: getattr(self.job.train, name) for name in _TRAINING_DEFAULTS} if self.job else {}
+        return {f"train.{name}": value for name, value in values.items() if value != _TRAINING_DEFAULTS[name]}
+
     def scenario(self) -> dict[str, str]:
         """Return the swept keys that are not knobs."""
         return {key: value for key, value in self.varied.items() if not key.startswith(_KNOB_PREFIX)}
 
     def name(self) -> str:
         """Return the layout's name, followed by what else sets it apart in a grid."""
-        return " ".join([layout_name(self.result.parallelism), *self.scenario().values()])
+        words = [layout_name(self.result.parallelism)]
+        for key, value in self.scenario().items():
+            name = key.removeprefix("train.")
+            words.append(f"{name}={value}" if name in _TRAINING_DEFAULTS else value)
+        return " ".join(words)
 
     def command(self) -> str:
         """Return the shell command that repeats this result, without the knobs that ``simulate`` fills in."""
@@ -106,9 +121,8 @@ def knobs_of(result: Result) -> dict[str, Any]:
 
 def entry_of(request: Request[Any], result: Result, varied: dict[str, str] | None = None) -> Entry:
     """Return the entry of a request's own layout."""
-    return Entry(
-        result, request.overrides(result.parallelism), request.job_yaml(), varied or {}, request.budget
-    )
+    overrides = request.overrides(result.parallelism)
+    return Entry(result, overrides, request.job_yaml(), varied or {}, request.budget, request.job)
 
 
 def job_title(job: Job) -> str:
@@ -122,28 +136,51 @@ def layout_name(parallelism: Parallelism) -> str:
     'tp8-cp2-pp4-vpp5-mb1-z1-selective'
     >>> layout_name(Parallelism.filled(split="CR", kp1=2, kp2=4))
     'kp1_2-kp2_4-pp1-mb1-z0'
+    >>> layout_name(Parallelism.filled(zero=3, shard_group=8, offload="optimizer+weights"))
+    'tp1-pp1-mb1-z3-shard8-offload_opt+weights'
     """
     p = parallelism
     is_rc = p.split == "RC"
-    words = [
-        (f"tp{p.kp2}" if is_rc else f"kp1_{p.kp1}-kp2_{p.kp2}", True),
-        (f"cp{p.kp1}", is_rc and p.kp1 > 1),
-        (p.cp_algo, is_rc and p.kp1 > 1 and p.cp_algo != "ring"),
-        (f"pp{p.pp}", True),
-        (f"vpp{p.vpp}", p.vpp > 1),
-        (p.schedule, p.schedule not in ("1f1b", "interleaved")),
-        (f"ep{p.ep}", p.ep > 1),
-        (f"etp{p.etp}", p.etp > 1),
-        (p.placement, p.placement != "contiguous"),
-        (f"spare{p.redundant_experts}", p.redundant_experts > 0),
-        (f"cache{p.lookahead}", p.embedding == "cache"),
-        ("routed", p.example_routing == "optimized"),
-        (f"mb{p.micro_batch}", True),
-        (f"z{p.zero}", True),
-        ("nosp", is_rc and p.kp2 > 1 and not p.sequence_parallel),
-        (f"{p.recompute}{p.recompute_layers or ''}", p.recompute != "none"),
-    ]
-    return "-".join(word for word, shown in words if shown)
+    offloaded = "+".join(_SHORT_PARTS.get(part, part) for part in p.offload.split("+"))
+    # Each word stands for the knobs of its key. The stages are too long for a name.
+    words = {
+        "split kp2": (f"tp{p.kp2}" if is_rc else f"kp1_{p.kp1}-kp2_{p.kp2}", True),
+        "kp1": (f"cp{p.kp1}", is_rc and p.kp1 > 1),
+        "cp_algo ulysses_degree": (
+            f"{p.cp_algo}{p.ulysses_degree or ''}",
+            is_rc and p.kp1 > 1 and p.cp_algo != "ring",
+        ),
+        "pp stages": (f"pp{p.pp}", True),
+        "vpp": (f"vpp{p.vpp}", p.vpp > 1),
+        "schedule": (p.schedule, p.schedule not in ("1f1b", "interleaved")),
+        "ep": (f"ep{p.ep}", p.ep > 1),
+        "etp": (f"etp{p.etp}", p.etp > 1),
+        "placement": (p.placement, p.placement != "contiguous"),
+        "redundant_experts": (f"spare{p.redundant_experts}", p.redundant_experts > 0),
+        "embedding lookahead": (f"cache{p.lookahead}", p.embedding == "cache"),
+        "example_routing": ("routed", p.example_routing == "optimized"),
+        "micro_batch": (f"mb{p.micro_batch}", True),
+        "zero": (f"z{p.zero}", True),
+        "shard_group": (f"shard{p.shard_group}", p.shard_group is not None),
+        "sequence_parallel": ("nosp", is_rc and p.kp2 > 1 and not p.sequence_parallel),
+        "recompute recompute_layers": (f"{p.recompute}{p.recompute_layers or ''}", p.recompute != "none"),
+        "offload": (f"offload_{offloaded}", p.offload != "none"),
+    }
+    worded = " ".join(words).split()
+    for knob in (knob for knob in KNOBS if knob not in worded):  # a new knob goes by its own name
+        words[knob] = f"{knob}_{getattr(p, knob)}", not is_default(p, knob)
+    return "-".join(word for word, shown in words.values() if shown)
+
+
+def is_default(layout: Parallelism, knob: str) -> bool:
+    return bool(getattr(layout, knob) == getattr(_DEFAULT_LAYOUT, knob))
+
+
+def knob_value(knob: str, value: object) -> object:
+    """Return a knob's value, with a word for None. That stands for all layers, or all replicas."""
+    if value is None:
+        return "all" if knob in ("recompute_layers", "shard_group") else "none"
+    return value
 
 
 def ranked(entries: Iterable[Entry]) -> list[Entry]:

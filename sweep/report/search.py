@@ -30,7 +30,7 @@ from sweep.study.outcome import SearchResult
 def trial_entry(request: Request[Keys], result: Result) -> Entry:
     """Return the entry of a layout that the search chose."""
     layout = result.parallelism
-    return Entry(result, request.overrides(layout), request.job_yaml(layout), budget=request.budget)
+    return Entry(result, request.overrides(layout), request.job_yaml(layout), {}, request.budget, request.job)
 
 
 @dataclass

@@ -20,7 +20,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution
 
 from simlib.spec.result import Result
 from sweep.files import replacing
-from sweep.report.records import knobs_of
+from sweep.report.records import knob_value, knobs_of
 
 FEWEST_TRIALS = 8
 """To compare knobs: the fastest quarter is then two trials."""
@@ -69,7 +69,11 @@ def study_of(history: Sequence[Result]) -> optuna.Study:
     """Return a study of the trials that fit, with the knobs that vary among them."""
     results = [result for result in history if result.status == "ok"]
     layouts = [_knobs(result) for result in results]
-    values = {knob: sorted({layout[knob] for layout in layouts}) for each in layouts[:1] for knob in each}
+    values = {
+        knob: sorted({layout[knob] for layout in layouts}, key=lambda value: (isinstance(value, str), value))
+        for each in layouts[:1]
+        for knob in each
+    }
     varying: dict[str, BaseDistribution] = {
         knob: CategoricalDistribution(choices) for knob, choices in values.items() if len(choices) > 1
     }
@@ -87,10 +91,14 @@ def study_of(history: Sequence[Result]) -> optuna.Study:
 def _knobs(result: Result) -> dict[str, int | str]:
     """Return a layout's knobs as counts and words, less the layer counts, whose scale follows pp."""
     return {
-        knob: value if type(value) is int else str(value).lower() if isinstance(value, bool) else str(value)
+        knob: value if type(value) is int else _word(knob, value)
         for knob, value in knobs_of(result).items()
         if knob not in ("stages", "recompute_layers")
     }
+
+
+def _word(knob: str, value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(knob_value(knob, value))
 
 
 def _draw_history(study: optuna.Study, path: Path) -> None:

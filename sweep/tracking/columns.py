@@ -13,7 +13,7 @@ def params_of(entry: Entry) -> dict[str, object]:
     """Return ``cluster.``, ``degree.``, ``job.`` and ``layout.`` params."""
     params: dict[str, object] = {}
     given = {key.lstrip("+"): value for key, _, value in (word.partition("=") for word in entry.overrides)}
-    for key, value in (given | entry.scenario()).items():
+    for key, value in (entry.training() | given | entry.scenario()).items():
         group = key.partition(".")[0]
         if group != "parallelism":
             params[f"{'cluster' if group in ('hardware', 'devices') else 'job'}.{key}"] = value
@@ -28,6 +28,8 @@ def metrics_of(entry: Entry) -> dict[str, float | None]:
         "step_time_s": result.step_time_s,
         "tokens_per_s": result.tokens_per_s,
         **prefixed("time_s", result.breakdown_s),
+        "trainable_params": result.trainable_params,
+        "usage.host_memory_gib": result.host_memory_gib,
         "usage.mfu": result.mfu,
         "usage.peak_memory_gib": result.peak_memory_gib,
         **prefixed("usage.memory_gib", result.memory_gib),

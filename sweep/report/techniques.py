@@ -1,0 +1,44 @@
+"""What a result says beside its layout: how the model is trained, and what lies on the hosts."""
+
+from collections.abc import Sequence
+
+from sweep.report.records import Entry
+
+
+def notes_of(entry: Entry) -> list[str]:
+    """Return a sentence for each technique in use. A plain job has none."""
+    return [*training_notes(entry), *filter(None, [_host_note(entry)])]
+
+
+def shared_notes(entries: Sequence[Entry]) -> list[str]:
+    """Return the sentences on training that hold for every timed row of a table."""
+    notes = [training_notes(entry) for entry in entries if entry.result.step_time_s]
+    return [note for first in notes[:1] for note in first if all(note in each for each in notes)]
+
+
+def training_notes(entry: Entry) -> list[str]:
+    """Return a sentence each for adapters, an optimizer other than Adam, and packed documents."""
+    if entry.job is None:
+        return []
+    train, result, notes = entry.job.train, entry.result, []
+    if train.lora_rank and result.trainable_params and result.params:
+        targets = "attention" if train.lora_targets == "attention" else "attention and the MLPs"
+        notes.append(
+            f"LoRA of rank {train.lora_rank} on {targets} trains {result.trainable_params:,} parameters "
+            f"({result.trainable_params / result.params:.2%}). The frozen weights are in {train.base_dtype}."
+        )
+    if train.optimizer != "adam":
+        notes.append(f"The optimizer is {train.optimizer}.")
+    if train.document_len:
+        notes.append(f"Attention stays within packed documents of about {train.document_len:,} tokens.")
+    return notes
+
+
+def _host_note(entry: Entry) -> str | None:
+    result = entry.result
+    if not result.host_memory_gib or entry.job is None:
+        return None
+    return (
+        f"offload={result.parallelism.offload} takes {result.host_memory_gib:,.1f} GiB "
+        f"of a node's {entry.job.hardware.host_memory_gib:,.0f} GiB of host memory."
+    )
