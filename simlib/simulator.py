@@ -5,6 +5,7 @@ from simlib.spec.context_parallel import ulysses_degree
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job
 from simlib.spec.launch import launch_obstacle
+from simlib.spec.racks import racks_of
 from simlib.spec.result import Result
 from simlib.spec.rules import broken_rule, check_job
 from simlib.step.detail import StepDetail, breakdown_s, memory_gib
@@ -43,6 +44,7 @@ def simulate(job: Job) -> Result:
         )
     peak_flops = job.devices * job.hardware.peak_tflops * 1e12 * step_time_s
     work_s, update_offload_s = mean_work_s(plan.stages, plan.pipeline.microbatches_per_chunk)
+    racks = racks_of(job)
     return Result(
         status="oom" if reason else "ok",
         reason=reason,
@@ -64,6 +66,8 @@ def simulate(job: Job) -> Result:
         active_params=totals.active_params,
         trainable_params=totals.params if totals.adapter_params is None else totals.adapter_params,
         host_memory_gib=plan.host_memory_gib,
+        segment_nodes=racks.segment_nodes if racks else None,
+        idle_rack_devices=racks.idle_devices if racks else None,
         expert_imbalance=float(block_imbalance(job)[-1]) if job.model.experts else None,
         breakdown_s=breakdown_s(work_s.tolist(), closing_s, update_offload_s),
         memory_gib=memory_gib(plan, plan.fullest),

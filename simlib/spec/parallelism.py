@@ -11,6 +11,7 @@ from simlib.spec.errors import InputError
 from simlib.spec.fields import Count, CountOrZero
 from simlib.spec.knobs import Knob, knobs_of
 from simlib.spec.offload import in_order
+from simlib.spec.racks import spans_racks
 from simlib.spec.schedules import SCHEDULES
 
 Split = Literal["RC", "CR"]
@@ -39,7 +40,7 @@ class Parallelism:
     """Divides a GEMM's tokens (RC) or its inner dimension (CR)."""
     kp2: Annotated[Count, Knob("shape", choices.degrees, optional=True)] = 1
     """Divides a GEMM's weight columns."""
-    pp: Annotated[Count, Knob("shape", choices.degrees, optional=True, changes_layers=lambda _: False)] = 1
+    pp: Annotated[Count, Knob("shape", choices.degrees, optional=True, changes_layers=spans_racks)] = 1
     vpp: Annotated[
         Count, Knob("pipeline", choices.chunk_counts, choices.distinct_chunk_counts, "schedule")
     ] = 1

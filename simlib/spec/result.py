@@ -82,6 +82,10 @@ class Result:
     """All of them, or under LoRA those of the adapters."""
     host_memory_gib: float | None = None
     """What is offloaded to the fullest node's host."""
+    segment_nodes: int | None = None
+    """For a job on several racks, the nodes that must lie together in one: Slurm's ``--segment``."""
+    idle_rack_devices: int | None = None
+    """The devices of each rack that such segments leave unused. They are not among the job's."""
     expert_imbalance: float | None = None
     """The load that was assumed on a layer's busiest device, over the mean; averaged over the MoE layers."""
     breakdown_s: dict[str, float] = field(default_factory=dict)

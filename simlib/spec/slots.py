@@ -4,6 +4,7 @@ from math import gcd
 from typing import TYPE_CHECKING, NamedTuple
 
 from simlib.spec.counts import divisors, either_side
+from simlib.spec.racks import racks_for, spans_racks
 
 if TYPE_CHECKING:
     from simlib.spec.job import Job
@@ -90,6 +91,8 @@ def _divisors(number: int, multiple_of: int = 1) -> list[int]:
 def expert_nodes(job: "Job") -> int:
     """Return the nodes, or supernodes, over which one expert-parallel group lies in equal parts."""
     hardware, layout = job.hardware, job.parallelism
+    if spans_racks(job):
+        hardware = racks_for(hardware, (layout.ep * layout.etp, job.devices // layout.pp)).hardware
     in_node = max(1, hardware.devices_per_supernode // layout.etp)
     return 1 if layout.ep <= in_node else layout.ep // gcd(layout.ep, in_node)
 

@@ -12,6 +12,7 @@ from simlib.spec.framework import Framework
 from simlib.spec.hardware import Hardware
 from simlib.spec.job import BackendSpec, Job
 from simlib.spec.operations import Attention, Exchange, Gemm, Kernel, Operation, Overlap
+from simlib.spec.racks import racked_hardware
 
 MAX_REMEMBERED = 2**14
 
@@ -145,4 +146,4 @@ _pricer = lru_cache(maxsize=256)(Pricer)
 
 
 def pricer_of(job: Job) -> Pricer:
-    return _pricer(job.hardware, job.devices, job.framework, job.backend)
+    return _pricer(racked_hardware(job), job.devices, job.framework, job.backend)

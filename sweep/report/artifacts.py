@@ -69,6 +69,8 @@ def _row(rank: int, entry: Entry) -> dict[str, object]:
         **entry.figures(),
         **entry.knobs(),
         "microbatches": result.microbatches,
+        "segment_nodes": result.segment_nodes,
+        "idle_rack_devices": result.idle_rack_devices,
         **prefixed("breakdown_s", result.breakdown_s),
         **prefixed("memory_gib", result.memory_gib),
         "reason": result.reason,

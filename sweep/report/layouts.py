@@ -1,11 +1,11 @@
 """One layout, or a ranking of them, on the terminal."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from sweep.config.schema import ALIASES
 from sweep.files import column_names
 from sweep.report.records import Entry, close_calls, is_default, knob_value, layout_name, ranked
-from sweep.report.techniques import notes_of, shared_notes
+from sweep.report.techniques import notes_of, rack_note, shared_notes
 from sweep.report.terminal import Row, cell, print_table, say
 
 _HEADINGS = {
@@ -86,12 +86,10 @@ def print_ranking(entries: Sequence[Entry], title: str) -> None:
             f"Step times are good to ± {error:.0%}."
             + " ≈ is too close to call, against its job's best." * any(close)
         )
-    for caveat in dict.fromkeys(filter(None, (entry.result.unvalidated for entry in order))):
-        numbers = [
-            f"#{number}" for number, entry in enumerate(order, 1) if entry.result.unvalidated == caveat
-        ]
-        which = f" ({', '.join(numbers)})" * (len(numbers) < len(order))
-        say(f"Unvalidated{which}: {caveat}.", style="yellow")
+    for caveat, which in _by_text([entry.result.unvalidated for entry in order]):
+        say(f"Unvalidated{f' ({which})' if which else ''}: {caveat}.", style="yellow")
+    for sentence, which in _by_text([rack_note(entry) for entry in order]):
+        say(f"{which}: {sentence}" if which else sentence, wrap=True)
     if shared := {name: value for row in knobs for name, value in row.items() if name not in columns}:
         settings = ", ".join(f"{name}={cell(value)}" for name, value in shared.items() if value is not None)
         say(f"Wherever they apply: {settings}", wrap=True)
@@ -100,6 +98,13 @@ def print_ranking(entries: Sequence[Entry], title: str) -> None:
             say(f"#{number} {entry.result.status}: {entry.result.reason}")
         if entry.result.unlaunchable:
             say(f"#{number}: {entry.result.unlaunchable}")
+
+
+def _by_text(texts: Sequence[str | None]) -> Iterator[tuple[str, str]]:
+    """Yield each of the rows' texts once, with the numbers of the rows that have it, unless all do."""
+    for text in dict.fromkeys(filter(None, texts)):
+        numbers = [f"#{number}" for number, each in enumerate(texts, 1) if each == text]
+        yield text, ", ".join(numbers) if len(numbers) < len(texts) else ""
 
 
 def _shown(entry: Entry, knob: str, has_effect: bool) -> object:

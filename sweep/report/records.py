@@ -47,6 +47,8 @@ class Entry:
             "unvalidated": result.unvalidated,
             "params": result.params,
             "active_params": result.active_params,
+            "segment_nodes": result.segment_nodes,
+            "idle_rack_devices": result.idle_rack_devices,
             "microbatches": result.microbatches,
             "breakdown_s": dict(result.breakdown_s),
             "memory_gib": dict(result.memory_gib),

@@ -1,4 +1,4 @@
-"""What a result says beside its layout: how the model is trained, and what lies on the hosts."""
+"""What a result says beside its layout: how the model is trained, and how it uses hosts and racks."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from sweep.report.records import Entry
 
 def notes_of(entry: Entry) -> list[str]:
     """Return a sentence for each technique in use. A plain job has none."""
-    return [*training_notes(entry), *filter(None, [_host_note(entry)])]
+    return [*training_notes(entry), *filter(None, [_host_note(entry), rack_note(entry)])]
 
 
 def shared_notes(entries: Sequence[Entry]) -> list[str]:
@@ -42,3 +42,13 @@ def _host_note(entry: Entry) -> str | None:
         f"offload={result.parallelism.offload} takes {result.host_memory_gib:,.1f} GiB "
         f"of a node's {entry.job.hardware.host_memory_gib:,.0f} GiB of host memory."
     )
+
+
+def rack_note(entry: Entry) -> str | None:
+    """Say what a job on several racks must ask of the scheduler, and what that leaves idle."""
+    nodes, idle = entry.result.segment_nodes, entry.result.idle_rack_devices
+    if not nodes or nodes == 1 or entry.job is None:
+        return None
+    rack = entry.job.hardware.devices_per_supernode
+    left = f", which leaves {idle} of a rack's {rack} devices idle" if idle else ""
+    return f"The job lies on racks in segments of {nodes} nodes (Slurm's --segment={nodes}){left}."

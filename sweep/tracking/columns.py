@@ -30,6 +30,7 @@ def metrics_of(entry: Entry) -> dict[str, float | None]:
         **prefixed("time_s", result.breakdown_s),
         "trainable_params": result.trainable_params,
         "usage.host_memory_gib": result.host_memory_gib,
+        "usage.idle_rack_devices": result.idle_rack_devices,
         "usage.mfu": result.mfu,
         "usage.peak_memory_gib": result.peak_memory_gib,
         **prefixed("usage.memory_gib", result.memory_gib),

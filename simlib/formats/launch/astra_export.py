@@ -17,6 +17,7 @@ from simlib.graph.nodes import Graph
 from simlib.network.astra_setup import network_of, system_of
 from simlib.spec.hardware import Hardware
 from simlib.spec.job import BackendSpec, Job
+from simlib.spec.racks import racked_hardware
 
 if TYPE_CHECKING:
     from simlib.step.phases import Phase, Phases
@@ -72,8 +73,8 @@ def job_files(job: Job) -> AstraFiles:
     from simlib.step.unroll import HIDING_SWITCHES, unroll, without_overlap
 
     check_ranks(job.devices)
-    splits = system_of(job.backend, network_of(job.backend, job.hardware, job.devices)).splits
-    files = AstraFiles(unroll(job, splits), job.backend, job.hardware)
+    splits = system_of(job.backend, network_of(job.backend, racked_hardware(job), job.devices)).splits
+    files = AstraFiles(unroll(job, splits), job.backend, racked_hardware(job))
     phases = Phases(Plan(without_overlap(job)))
     files.texts = {TEXT_FILE: workload_text(_text_workload(phases)), **files.texts}
     open_s, predicted_s = map(_step_s, (phases.plan, Plan(job)))
