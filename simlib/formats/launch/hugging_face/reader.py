@@ -167,7 +167,7 @@ def _read_launcher(flags: Flags, settings: Settings) -> None:
 
 def _read_fsdp_flags(flags: Flags, settings: Settings) -> None:
     """Read ``--fsdp``, which before transformers 5 held the strategy and ``offload``, and its config."""
-    options = (flags.word("--fsdp") or "").split()
+    options = " ".join(flags.words("--fsdp")).lower().split()
     fsdp = Section(flags.path, {})
     if flags.has("--fsdp-config"):
         if _is_json_object(_place(flags, "--fsdp-config")):
@@ -206,12 +206,12 @@ def _read_kernels(flags: Flags, settings: Settings) -> None:
         settings.take({"parallelism.recompute": "full"})
     if any(_inline(flags, f"{name}-kwargs").switch("offload") for name in _ACTIVATION_FLAGS):
         settings.offloaded.append("activations")
-    has_liger, liger = flags.has("--use-liger-kernel"), _inline(flags, "--liger-kernel-config")
+    liger = "--use-liger-kernel"
     settings.take(
         {
             "framework.flash_attention": flags.word("--attn-implementation") != "eager",
             "framework.compiled": flags.has("--torch-compile"),
-            "framework.fused_norm": has_liger and liger.switch("rms_norm", default=True),
-            "framework.chunked_loss": has_liger and liger.switch("fused_linear_cross_entropy", default=True),
+            "framework.fused_norm": flags.has("--fused-norm", liger),
+            "framework.chunked_loss": flags.has("--chunked-loss", liger),
         }
     )

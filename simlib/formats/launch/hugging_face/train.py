@@ -26,10 +26,11 @@ from transformers import (
     TrainingArguments,
     set_seed,
 )
+from transformers.pytorch_utils import Conv1D
 
 MOCK_STEPS = 5
 NO_LABEL = -100
-ATTENTION_MATRICES = r".*\.(self_attn|attn|attention)\.(\w*proj\w*|c_attn|query_key_value|dense)"
+ATTENTION = {"self_attn", "attn", "attention"}
 EXPERT_MATRICES = ["experts.gate_up_proj", "experts.down_proj"]
 
 
@@ -49,6 +50,9 @@ class JobArguments:
     lora_r: int | None = None
     lora_targets: Literal["all", "attention"] = "all"
     load_in_4bit: bool = False
+    fused_norm: bool = False
+    chunked_loss: bool = False
+    """This and ``fused_norm`` each turn on one of Liger's kernels."""
     context_parallel_size: int = 1
     shard_group: int | None = None
 
@@ -111,11 +115,21 @@ def load_model(job, args):
 def with_adapters(model, job):
     from peft import LoraConfig, get_peft_model
 
-    targets = {"target_modules": ATTENTION_MATRICES}
-    if job.lora_targets == "all":
-        has_experts = any(name.endswith(EXPERT_MATRICES[0]) for name, _ in model.named_parameters())
-        targets = {"target_modules": "all-linear", "target_parameters": EXPERT_MATRICES * has_experts or None}
-    config = LoraConfig(task_type="CAUSAL_LM", r=job.lora_r, lora_alpha=2 * job.lora_r, **targets)
+    # The matrices go by their whole names, since "all-linear" would also adapt a router.
+    parents = ATTENTION | {"mlp"} if job.lora_targets == "all" else ATTENTION
+    matrices = [
+        name
+        for name, module in model.named_modules()
+        if isinstance(module, torch.nn.Linear | Conv1D) and parents.intersection(name.split("."))
+    ]
+    has_experts = any(name.endswith(EXPERT_MATRICES[0]) for name, _ in model.named_parameters())
+    config = LoraConfig(
+        task_type="CAUSAL_LM",
+        r=job.lora_r,
+        lora_alpha=2 * job.lora_r,
+        target_modules=matrices,
+        target_parameters=EXPERT_MATRICES if has_experts and "mlp" in parents else None,
+    )
     return get_peft_model(model, config)
 
 
@@ -154,6 +168,10 @@ def main():
     if job.train_file and not job.model_name_or_path:
         parser.error("--train_file needs a tokenizer: add --model_name_or_path")
     args.parallelism_config = mesh_of(job, args)
+    if job.fused_norm or job.chunked_loss:
+        kernels = {"rms_norm": job.fused_norm, "fused_linear_cross_entropy": job.chunked_loss}
+        args.use_liger_kernel = True
+        args.liger_kernel_config = kernels | dict.fromkeys(("rope", "swiglu", "geglu"), False)
     set_seed(args.seed)
     model = load_model(job, args)
     sequences = load_sequences(job, args, model.config.get_text_config().vocab_size)

@@ -7,7 +7,7 @@ from importlib.resources import files
 from typing import Any
 
 from simlib.formats.launch.hugging_face.launch_rules import attention_of
-from simlib.formats.launch.launcher import SCRIPT, Export, script, transformer_of
+from simlib.formats.launch.launcher import SCRIPT, Export, check_settings, script, transformer_of
 from simlib.formats.models.hugging_face_writer import config_of
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job
@@ -18,6 +18,11 @@ TRAINING_SCRIPT = "shardsweep_train.py"
 MODEL_CONFIG = "model_config.json"
 SWITCHES = ("flash_attention", "fused_norm", "chunked_loss", "compiled")
 HALF_DTYPES = {"bf16": "bfloat16", "fp16": "float16"}
+_SETTINGS = (
+    *("dtype", "document_len", "optimizer", "lora_rank", "lora_targets", "base_dtype"),
+    *("kp1", "cp_algo", "micro_batch", "zero", "shard_group", "recompute", "offload", "stages"),
+    *("schedule", "sequence_parallel", "placement"),  # these do nothing without pp, kp2 or ep
+)
 _WITHOUT_LIGER = ("gpt2", "gpt_neox")
 _REST = "--model_name_or_path and --train_file, or it times random weights on random tokens"
 
@@ -30,13 +35,10 @@ def export_of(
 ) -> Export:
     """Return a job's files. ``own`` adds to the shared flags, and ``settings`` has its JSON files."""
     model = transformer_of(job, [field.name for field in fields(Transformer)])
+    check_settings(job, _SETTINGS, {})
     config = config_of(model, job.train.seq_len)
     flags = _flags(job) | _liger_flags(job, model, config["model_type"]) | own
-    lines = [
-        (f"--{name}", value if isinstance(value, str) else json.dumps(value))
-        for name, value in flags.items()
-        if value is not None
-    ]
+    lines = [(f"--{name}", *_words(value)) for name, value in flags.items() if value is not None]
     texts = {
         name: json.dumps(tree, indent=2) + "\n" for name, tree in {**settings, MODEL_CONFIG: config}.items()
     }
@@ -49,6 +51,11 @@ def export_of(
         args=tuple(word for line in lines for word in line),
         unshown=(MODEL_CONFIG, TRAINING_SCRIPT),
     )
+
+
+def _words(value: Any) -> list[str]:
+    """A switch that is on takes no value, since ``--fsdp`` would read one as the name of a strategy."""
+    return [] if value is True else [value if isinstance(value, str) else json.dumps(value)]
 
 
 def _flags(job: Job) -> Flags:
@@ -86,8 +93,4 @@ def _liger_flags(job: Job, model: Transformer, family: str) -> Flags:
         raise InputError(
             f"framework.fused_norm and framework.chunked_loss need Liger's kernels, which lack {family}"
         )
-    kernels = {"rms_norm": fuses_norm, "fused_linear_cross_entropy": job.framework.chunked_loss}
-    return {
-        "use_liger_kernel": True,
-        "liger_kernel_config": kernels | dict.fromkeys(("rope", "swiglu", "geglu"), False),
-    }
+    return {"fused_norm": fuses_norm, "chunked_loss": job.framework.chunked_loss}
