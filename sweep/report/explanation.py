@@ -106,7 +106,8 @@ def _differences(winner: Entry, rival: Entry) -> list[tuple[str, str, str]]:
 def _value(key: str, value: object) -> str:
     if isinstance(value, bool):
         return "on" if value else "off"
-    return str(knob_value(key, value))
+    text = str(knob_value(key, value))
+    return text.replace("+", " + ") if key == "offload" else text  # a narrow cell breaks at spaces
 
 
 def _listed(phrases: Sequence[str]) -> str:

@@ -13,7 +13,7 @@ def params_of(entry: Entry) -> dict[str, object]:
     """Return ``cluster.``, ``degree.``, ``job.`` and ``layout.`` params."""
     params: dict[str, object] = {}
     given = {key.lstrip("+"): value for key, _, value in (word.partition("=") for word in entry.overrides)}
-    for key, value in (entry.training() | given | entry.scenario()).items():
+    for key, value in (given | entry.scenario()).items():
         group = key.partition(".")[0]
         if group != "parallelism":
             params[f"{'cluster' if group in ('hardware', 'devices') else 'job'}.{key}"] = value
