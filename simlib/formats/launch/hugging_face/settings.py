@@ -131,7 +131,9 @@ class Settings:
     def read_accelerate(self, path: Path) -> None:
         config = Section(path, read_yaml(path))
         kinds = {name: name for name in ("fsdp", "deepspeed", "multi_gpu", "multi_npu", "no", "false")}
-        kind = config.choice("distributed_type", kinds, "no")  # YAML reads a bare NO as false
+        kind = config.choice("distributed_type", kinds, "")  # YAML reads a bare NO as false
+        if not kind:
+            raise InputError(f"{path}: distributed_type is empty; give FSDP, DEEPSPEED or MULTI_GPU")
         devices = config.count("num_processes")
         self.devices_per_node = devices and devices // (config.count("num_machines") or 1)
         precisions = {"bf16": "bf16", "fp16": "fp16", "fp8": "fp8", "no": None, "false": None}

@@ -4,7 +4,6 @@ import runpy
 import subprocess
 import sys
 from dataclasses import replace
-from functools import cache
 from types import SimpleNamespace
 
 import pytest
@@ -163,9 +162,8 @@ class TestUsersFiles:
             read(path)
 
 
-@cache
 def training_script():
-    from simlib.formats.launch.hugging_face import train
+    from simlib.formats.launch.hugging_face import train  # only now, since transformers is slow to import
 
     return train
 
