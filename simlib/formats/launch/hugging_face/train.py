@@ -26,6 +26,7 @@ from transformers import (
     TrainingArguments,
     set_seed,
 )
+from transformers.integrations.deepspeed import set_hf_deepspeed_config, unset_hf_deepspeed_config
 from transformers.pytorch_utils import Conv1D
 
 MOCK_STEPS = 5
@@ -100,7 +101,10 @@ def load_model(job, args):
         source = Path(args.output_dir, "random_weights")  # only a checkpoint can be quantised
         with args.main_process_first(local=False):
             if args.process_index == 0:
+                unset_hf_deepspeed_config()  # ZeRO-3 would wait for the other ranks to build it too
                 AutoModelForCausalLM.from_config(config, **options).save_pretrained(source)
+                if args.deepspeed:
+                    set_hf_deepspeed_config(args.hf_deepspeed_config)
     if job.load_in_4bit:
         options["quantization_config"] = BitsAndBytesConfig(
             load_in_4bit=True,
