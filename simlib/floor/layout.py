@@ -12,7 +12,6 @@ from simlib.step.blocks import blocks_of
 from simlib.step.cost import BlockCost
 from simlib.step.host import host_overflow
 from simlib.step.plan import Plan, lay_out, virtual_stage_costs
-from simlib.step.prices import activations_of
 from simlib.step.sums import sum_stages
 
 ONE_CHUNK = np.zeros(1, np.int64)
@@ -37,8 +36,7 @@ def work_floor(job: Job) -> Floor:
     recomputation or ZeRO traffic. The memory is what the largest block needs while it runs.
     """
     blocks = blocks_of(job, ends_together=True)
-    block_bytes = max(sum(activations_of(blocks.pricer, layers)) for layers in blocks.lowered.kinds)
-    return Floor(job.microbatches / job.parallelism.pp * blocks.work_s, block_bytes / GIB)
+    return Floor(job.microbatches / job.parallelism.pp * blocks.work_s, blocks.running_bytes / GIB)
 
 
 def mean_floor(job: Job) -> Floor:

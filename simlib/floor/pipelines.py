@@ -17,6 +17,7 @@ from simlib.spec.fields import GIB
 from simlib.spec.job import Job
 from simlib.spec.knobs import Settings
 from simlib.step.blocks import Pattern, blocks_of
+from simlib.step.cost import BlockCost
 from simlib.step.plan import kind_costs, layer_counts
 from simlib.step.routing import block_imbalance
 
@@ -51,38 +52,55 @@ def pipeline_floors_s(
 ) -> PipelineFloors:
     """Bound the step time under each of ``pipelines``, and any of the ``modes`` of recomputation.
 
-    A stage waits for its first input, works, and ends with the optimizer. Each block takes the least time of
-    its options. A stage that lacks memory also pays for that, at the best rate that any block offers.
+    A stage waits for its first input, works, syncs and updates. Each block takes the least time of its
+    options. A stage that lacks memory also pays for that, at the best rate that any block offers.
     """
     blocks, pp = blocks_of(job, ends_together=True), job.parallelism.pp
     counts = _counts_of_all(pipelines, pp, job.microbatches, blocks.pattern, blocks.end_weights)
     imbalance = blocks.pattern.least_of_each_kind(block_imbalance(job))
     plain = kind_costs(job, blocks, "none", imbalance)
     options = [kind_costs(job, blocks, mode, imbalance) for mode in modes if mode != "none"]
-    forward_s, backward_s = plain.forward_s, plain.input_grad_s + plain.weight_grad_s
-    running_bytes = plain.workspace_bytes
-    for option in options:
-        running_bytes = np.minimum(running_bytes, option.workspace_bytes)
-        forward_s = np.minimum(forward_s, option.forward_s)
-        backward_s = np.minimum(backward_s, option.input_grad_s + option.weight_grad_s)
-    passes_s = forward_s + backward_s
-    end_s = counts.worked @ passes_s + counts.before @ forward_s + counts.after @ backward_s
+    least = _least_of([plain, *options])
+    finish_s = counts.worked @ least.passes_s + counts.before @ least.forward_s
+    reduce_share, gather_share = blocks.pricer.sync_shares
+    end_s = finish_s + np.maximum(
+        counts.after @ least.backward_s, counts.held @ plain.step_reduce_s * reduce_share
+    )
+    update_s = counts.held @ (plain.optimizer_s + plain.step_gather_s * gather_share)
 
-    workspace_bytes = ((counts.held > 0) * running_bytes).max(axis=1)
+    workspace_bytes = ((counts.held > 0) * least.workspace_bytes).max(axis=1)
     free_bytes = limit_gib * GIB * (1 + 1e-9) - counts.held @ plain.state_bytes - workspace_bytes
     lacking_bytes = counts.in_flight @ plain.saved_bytes - free_bytes
     recompute_s = np.where(lacking_bytes > 0, np.inf, 0.0)
     for option in options if recompute_s.any() else ():
         freed_bytes = plain.saved_bytes - option.saved_bytes
         if (frees := freed_bytes > 0).any():
-            s_per_byte = ((option.passes_s - passes_s)[frees] / freed_bytes[frees]).min()
+            s_per_byte = ((option.passes_s - least.passes_s)[frees] / freed_bytes[frees]).min()
             cost_s = lacking_bytes.clip(0) * counts.recomputed_per_freed * s_per_byte
             is_enough = counts.in_flight @ freed_bytes >= lacking_bytes
             recompute_s = np.where(is_enough, np.minimum(recompute_s, cost_s), recompute_s)
 
-    by_stage = np.array([end_s, end_s + recompute_s, counts.held @ plain.optimizer_s])
-    unlimited_s, fitting_s, optimizer_s = by_stage.reshape(3, -1, pp).max(axis=2)
-    return PipelineFloors(unlimited_s + optimizer_s, fitting_s + optimizer_s)
+    by_stage = np.array([end_s, end_s + recompute_s, update_s])
+    unlimited_s, fitting_s, closing_s = by_stage.reshape(3, -1, pp).max(axis=2)
+    return PipelineFloors(unlimited_s + closing_s, fitting_s + closing_s)
+
+
+class _Least(NamedTuple):
+    """Each field is [kind]: the least that any option has of it."""
+
+    forward_s: Floats
+    backward_s: Floats
+    passes_s: Floats
+    workspace_bytes: Floats
+
+
+def _least_of(options: list[BlockCost]) -> _Least:
+    table = [
+        (each.forward_s, backward_s, each.forward_s + backward_s, each.workspace_bytes)
+        for each in options
+        for backward_s in [each.input_grad_s + each.weight_grad_s]
+    ]
+    return _Least._make(np.min(table, axis=0))
 
 
 @lru_cache(maxsize=512)

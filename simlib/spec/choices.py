@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from simlib.spec.job import Job
 
 LOOKAHEADS = tuple(2**power for power in range(9))
+USUAL_OFFLOADS = ("optimizer_state", "optimizer", "optimizer+weights", "optimizer+weights+activations")
 ANY_COUNT = 1
 """As a choice of ``recompute_layers``, this stands for every count short of a whole virtual stage."""
 
@@ -133,5 +134,6 @@ def shard_groups(job: "Job") -> tuple[int | None, ...]:
 
 
 def offloads(job: "Job") -> tuple[str, ...]:
+    """Return those that the framework has. For one that has all, return the usual ones and the leanest."""
     known = job.framework.launch.offloads
-    return OFFLOADS if known is None else ("none", *(each for each in OFFLOADS[1:] if each in known))
+    return ("none", *(each for each in OFFLOADS[1:] if each in (USUAL_OFFLOADS if known is None else known)))

@@ -13,8 +13,9 @@ from simlib.spec.arrays import Floats, Ints
 from simlib.spec.job import Job
 from simlib.spec.knobs import layer_values, values_at
 from simlib.step.pricer import Pricer, pricer_of
-from simlib.step.prices import Prices, prices_of, work_s
-from simlib.techniques import as_trained, with_techniques
+from simlib.step.prices import Prices, needs_of, prices_of
+from simlib.techniques import with_techniques
+from simlib.techniques.adapters import with_adapters
 from simlib.techniques.block import Block
 from simlib.workloads import lower
 from simlib.workloads.layer import Lowered
@@ -55,11 +56,16 @@ class Blocks:
 
     def __init__(self, pricer: Pricer, lowered: Lowered) -> None:
         self.pricer, self.lowered, self.pattern = pricer, lowered, _pattern(lowered.pattern)
-        kinds_s = [work_s(pricer, layers) for layers in lowered.kinds]
-        first_s, *body_s, last_s = (
-            count * each_s for count, each_s in zip(self.pattern.counts, kinds_s, strict=True)
-        )
-        self.work_s = first_s + sum(body_s) + last_s
+        kinds_s, self.running_bytes = [], 0.0
+        """The most that any one block needs while it runs."""
+        for layers, count in zip(lowered.kinds, self.pattern.counts, strict=True):
+            works_s, saved_bytes, scratch_bytes = zip(
+                *[needs_of(pricer, layer) for layer in layers], strict=True
+            )
+            kinds_s.append(count * sum(works_s))
+            self.running_bytes = max(self.running_bytes, sum(saved_bytes) + max(scratch_bytes))
+        first_s, *body_s, last_s = kinds_s
+        self.work_s = sum(kinds_s)
         """The least time of one micro-batch through the whole model."""
         mean_s = sum(body_s) / len(lowered.pattern)
         self.end_weights = round(4 * first_s / mean_s) / 4, round(4 * last_s / mean_s) / 4
@@ -101,4 +107,6 @@ def blocks_of(job: Job, ends_together: bool) -> Blocks:
     """Return a job's blocks. ``ends_together`` says that the first and the last are on one stage."""
     pricer = pricer_of(job)
     key = pricer, job.model, job.train, ends_together, layer_values(job)
-    return _blocks.get(key) or _blocks.keep(key, Blocks(pricer, as_trained(lower(job, ends_together), job)))
+    return _blocks.get(key) or _blocks.keep(
+        key, Blocks(pricer, with_adapters(lower(job, ends_together), job.train))
+    )

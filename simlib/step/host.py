@@ -12,10 +12,12 @@ from simlib.step.cost import COLUMN
 def host_memory_gib(job: Job, pipeline: Pipeline, virtual_stages: Floats, stages: Floats) -> float:
     """Return what the fullest node's devices keep on their host together, each at its own peak."""
     saved_bytes = pipeline.peak_activations(virtual_stages[:, COLUMN.host_saved_bytes].copy())
-    stage_devices = job.devices // len(stages)
-    stage_bytes = (stages[:, COLUMN.host_state_bytes] + saved_bytes) * stage_devices
+    device_bytes = stages[:, COLUMN.host_state_bytes] + saved_bytes
+    stage_devices, per_node = job.devices // len(stages), job.hardware.devices_per_node
+    if stage_devices % per_node == 0:  # no node holds two stages
+        return float(device_bytes.max()) * per_node / GIB
+    stage_bytes = device_bytes * stage_devices
     stage_starts, before_bytes = np.arange(len(stages) + 1) * stage_devices, np.cumsum([0.0, *stage_bytes])
-    per_node = job.hardware.devices_per_node
     node_starts = np.arange(0, job.devices + per_node, per_node)
     return float(np.diff(np.interp(node_starts, stage_starts, before_bytes)).max()) / GIB
 

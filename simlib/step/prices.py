@@ -67,11 +67,24 @@ def layer_passes_s(pricer: Pricer, layer: Layer) -> Floats:
     return np.array([pricer.pass_s(operations) for operations in _operations_of(layer)])
 
 
+class Needs(NamedTuple):
+    """What one layer needs for one micro-batch, at even load."""
+
+    work_s: float
+    """The device's time in all passes, with the most overlap allowed."""
+    saved_bytes: float
+    scratch_bytes: float
+
+
 @lru_cache(maxsize=32768)
-def work_s(pricer: Pricer, layers: Layers) -> float:
-    """Return the device time of some layers' passes, at even load and with the most overlap allowed."""
-    parts_s: list[float] = _passes_s(pricer, layers).reshape(-1, PARTS).sum(axis=0).tolist()
-    return float(sum(parts_s[: PART.issue_s]) - (1 - pricer.expert_share) * parts_s[PART.expert_comm_s])
+def needs_of(pricer: Pricer, layer: Layer) -> Needs:
+    parts_s, framework = layer_passes_s(pricer, layer).sum(axis=0).tolist(), pricer.framework
+    largest = max([group.largest for group in layer.parameters], default=0)
+    return Needs(
+        sum(parts_s[: PART.issue_s]) - (1 - pricer.expert_share) * parts_s[PART.expert_comm_s],
+        held_bytes(layer.saved, framework),
+        layer.scratch_bytes + framework.memory.weight_buffer_bytes * largest,
+    )
 
 
 @lru_cache(maxsize=32768)
@@ -83,35 +96,18 @@ def _passes_s(pricer: Pricer, layers: Layers) -> Floats:
     return passes_s
 
 
-class Activations(NamedTuple):
-    """The memory of some layers for one micro-batch."""
-
-    fixed_bytes: float
-    routed_bytes: float
-    scratch_bytes: float
-    """The most that any one layer needs besides while it runs, taken at even load."""
-
-
-@lru_cache(maxsize=32768)
-def activations_of(pricer: Pricer, layers: Layers) -> Activations:
-    saved_bytes, scratch_bytes, framework = [0.0, 0.0], 0.0, pricer.framework
-    for layer in layers:
-        saved_bytes[ROUTED if layer.routed else FIXED] += held_bytes(layer.saved, framework)
-        largest = max([group.largest for group in layer.parameters], default=0)
-        scratch_bytes = max(
-            scratch_bytes, layer.scratch_bytes + framework.memory.weight_buffer_bytes * largest
-        )
-    return Activations(saved_bytes[FIXED], saved_bytes[ROUTED], scratch_bytes)
-
-
 def _activations(pricer: Pricer, layers: Layers, as_lowered: Layers) -> Floats:
     """Return [load, COLUMN]. What a technique does not keep comes back while the backward pass runs."""
-    kept, needed = activations_of(pricer, layers), activations_of(pricer, as_lowered)
-    record = np.zeros((len(LOADS), COLUMNS))
-    for load in LOADS:
-        record[load, COLUMN.saved_bytes] = kept[load]
-        record[load, COLUMN.workspace_bytes] = max(0.0, needed[load] - kept[load])
-    record[FIXED, COLUMN.workspace_bytes] += kept.scratch_bytes
+    record, dropped_bytes, scratch_bytes = np.zeros((len(LOADS), COLUMNS)), [0.0, 0.0], 0.0
+    for layer in as_lowered:
+        dropped_bytes[ROUTED if layer.routed else FIXED] += needs_of(pricer, layer).saved_bytes
+    for layer in layers:
+        load, needs = ROUTED if layer.routed else FIXED, needs_of(pricer, layer)
+        record[load, COLUMN.saved_bytes] += needs.saved_bytes
+        dropped_bytes[load] -= needs.saved_bytes
+        scratch_bytes = max(scratch_bytes, needs.scratch_bytes)
+    record[FIXED, COLUMN.workspace_bytes] = max(0.0, dropped_bytes[FIXED]) + scratch_bytes
+    record[ROUTED, COLUMN.workspace_bytes] = max(0.0, dropped_bytes[ROUTED])
     for layer in (layer for layer in layers if layer.offloaded):
         size_bytes = held_bytes(layer.offloaded, pricer.framework)
         copy_s = size_bytes / pricer.copy_bytes_per_s
@@ -129,24 +125,28 @@ def _model_state(pricer: Pricer, states: tuple[ModelState, ...]) -> Floats:
     """Return [load, COLUMN]."""
     record = np.zeros((len(LOADS), COLUMNS))
     for state in states:
-        host, (update_s, offload_s) = state.on_host, _update_s(pricer, state)
-        record[FIXED] += BlockCost(
-            pass_gather_s=_traffic_s(pricer, state.pass_gather),
-            pass_reduce_s=_traffic_s(pricer, state.pass_reduce),
-            step_reduce_s=_traffic_s(pricer, state.step_reduce),
-            step_gather_s=_traffic_s(pricer, state.step_gather),
-            forward_copy_s=host.fetch_bytes / pricer.copy_bytes_per_s,
-            backward_copy_s=(host.fetch_bytes + host.store_bytes) / pricer.copy_bytes_per_s,
-            optimizer_s=update_s + offload_s,
-            update_offload_s=offload_s,
-            owned_params=state.owned_params,
-            weight_bytes=state.weight_bytes,
-            gradient_bytes=state.gradient_bytes,
-            optimizer_bytes=state.optimizer_bytes,
-            host_state_bytes=host.held_bytes,
-            workspace_bytes=state.gathered_bytes,
-        )
+        record[FIXED] += np.array(_state_cost(pricer, state), float)
     return record
+
+
+def _state_cost(pricer: Pricer, state: ModelState) -> BlockCost:
+    host, (update_s, offload_s) = state.on_host, _update_s(pricer, state)
+    return BlockCost(
+        pass_gather_s=_traffic_s(pricer, state.pass_gather),
+        pass_reduce_s=_traffic_s(pricer, state.pass_reduce),
+        forward_copy_s=host.fetch_bytes / pricer.copy_bytes_per_s,
+        backward_copy_s=(host.fetch_bytes + host.store_bytes) / pricer.copy_bytes_per_s,
+        step_reduce_s=_traffic_s(pricer, state.step_reduce),
+        step_gather_s=_traffic_s(pricer, state.step_gather),
+        optimizer_s=update_s + offload_s,
+        update_offload_s=offload_s,
+        owned_params=state.owned_params,
+        weight_bytes=state.weight_bytes,
+        gradient_bytes=state.gradient_bytes,
+        optimizer_bytes=state.optimizer_bytes,
+        host_state_bytes=host.held_bytes,
+        workspace_bytes=state.gathered_bytes,
+    )
 
 
 def _update_s(pricer: Pricer, state: ModelState) -> tuple[float, float]:

@@ -8,18 +8,22 @@ from functools import lru_cache
 
 from simlib.compute import kernel_flops
 from simlib.spec.fields import DTYPE_BYTES
-from simlib.spec.job import Job, Train
+from simlib.spec.job import Train
 from simlib.spec.operations import Gemm, Stream
-from simlib.techniques.block import Block
-from simlib.workloads.layer import ACTIVATION_BYTES, Layer, Matrix, ParameterGroup, Saved, Totals
+from simlib.workloads.layer import ACTIVATION_BYTES, Layer, Lowered, Matrix, ParameterGroup, Saved, Totals
 
 TARGET_ROLES = {"attention": ("mixer",), "all": ("mixer", "mlp", "experts")}
 
 
-def apply(block: Block, job: Job) -> Block:
-    if job.train.lora_rank is None:
-        return block
-    return block._replace(layers=tuple(_adapted(layer, job.train, block.in_body) for layer in block.layers))
+def with_adapters(lowered: Lowered, train: Train) -> Lowered:
+    """Return a model as it is trained. Frozen tied weights have no gradients to sum between stages."""
+    if train.lora_rank is None:
+        return lowered
+    first, *body, last = (
+        tuple(_adapted(layer, train, in_body=0 < kind <= len(lowered.body)) for layer in layers)
+        for kind, layers in enumerate(lowered.kinds)
+    )
+    return lowered._replace(first=first, body=tuple(body), last=last, tied_params=0)
 
 
 def totals_with_adapters(totals: Totals, train: Train) -> Totals:

@@ -6,7 +6,7 @@ from copy import copy
 from dataclasses import replace
 from functools import lru_cache, partial
 from heapq import heapify, heappop, heappush
-from itertools import count
+from itertools import count, islice
 from math import inf
 from operator import itemgetter
 from typing import Any
@@ -133,7 +133,7 @@ class Tuner:
         yield from self._pipelines(layout, first)
         if others and (pipelines := self.space.pipelines(layout)):
             floor_s = self._mean_floor(layout).step_time_s
-            if layout.but(**first.knobs) == layout and self._may_fit(layout, first):
+            if layout.but(**first.knobs) == layout:
                 floors = self._pipeline_floors_s(layout, pipelines, first.modes, self.limit_gib)
                 floor_s = max(floor_s, floors.unlimited_s.min())
             for saver in others:
@@ -143,8 +143,11 @@ class Tuner:
         if self._may_fit(layout, saver) and (pipelines := self.space.pipelines(layout)):
             saving = layout.but(**saver.knobs)
             floors_s = self._pipeline_floors_s(saving, pipelines, saver.modes, self.limit_gib).fitting_s
-            for floor_s, knobs in zip(floors_s.tolist(), pipelines, strict=True):
-                yield floor_s, partial(self._pipeline, layout, saver, knobs)
+            branches = (
+                (float(floors_s[index]), partial(self._pipeline, layout, saver, pipelines[index]))
+                for index in floors_s.argsort(kind="stable")
+            )
+            yield from _in_turn(branches)
 
     def _pipeline(self, layout: Parallelism, saver: Saver, pipeline: Knobs) -> Iterator[Branch]:
         """Yield one pipeline's layouts, under the floor that it has without recomputation."""
@@ -202,3 +205,10 @@ class Tuner:
     def _simulate(self, layout: Parallelism) -> Iterator[Branch]:
         result = simulate(self._job(layout))
         yield result.step_time_s or inf, result
+
+
+def _in_turn(branches: Iterator[Branch]) -> Iterator[Branch]:
+    """Of branches in the order of their floors, yield the first, and leave the rest until that is opened."""
+    for floor_s, branch in islice(branches, 1):
+        yield floor_s, branch
+        yield floor_s, partial(_in_turn, branches)

@@ -10,6 +10,7 @@ import pytest
 import simlib
 import sweep
 from simlib import InputError
+from simlib.spec.knobs import Knob
 from sweep.study import space
 from tests.jobs import changed, job_of, random_layouts, run
 
@@ -20,8 +21,10 @@ def range_ends(spec, prefix=""):
     for name in (field.name for field in fields(spec)):
         if is_dataclass(value := getattr(spec, name)):
             yield from range_ends(value, f"{prefix}{name}__")
-        inner = get_args(hints[name])
-        for hint in (hints[name], *inner, *(each for union in inner for each in get_args(union))):
+        whole = hints[name]
+        if get_origin(whole) is Annotated and isinstance(whole.__metadata__[-1], Knob):
+            whole = whole.__origin__ if len(whole.__metadata__) == 1 else whole
+        for hint in (whole, *get_args(whole)):
             if get_origin(hint) is Annotated and (kind := get_args(hint)[0]) in (int, float):
                 low, high, *_ = hint.__metadata__  # a knob also has its Knob there
                 yield prefix + name, (kind(getattr(low, "ge", 1e-300)), kind(high.le))

@@ -43,7 +43,7 @@ def test_a_search_equals_brute_force_from_the_tightest_memory_to_the_loosest(nam
 )
 def test_a_search_equals_brute_force_with_offload_and_shard_groups(changes):
     few = {"split": ("RC",), "kp1": (1,), "etp": (1,), "schedule": ("1f1b", "zb_v"), "micro_batch": (1, 2)}
-    few |= {"stages": ("even",), "sequence_parallel": (False,), "shard_group": (None, 2)}
+    few |= {"stages": ("even",), "sequence_parallel": (False,), "shard_group": (None, 2), "offload": OFFLOADS}
     job = job_of(**SMALL | changes, hardware__inter_node_gbit_per_device=10.0, choices=tuple(few.items()))
     winners = assert_search_equals_brute_force(job, offload=OFFLOADS, shard_group=(None, 2))
     assert winners[0].offload != "none" == winners[-1].offload
