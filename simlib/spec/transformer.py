@@ -54,9 +54,15 @@ class Transformer(Model):
     """Rows of a learned position table; 0 for rotary positions."""
     dropout: bool = False
     qk_norm: bool = False
-    """A norm on each head's queries and keys."""
+    """A norm on the queries and keys."""
+    qk_norm_kind: Literal["head", "projection", "weightless"] = "head"
+    """It spans each head, or all heads together as in OLMo 2, or each head with no scale as in Llama 4."""
+    attention_gate: bool = False
+    """The query projection also yields a sigmoid gate on attention's output, as in Qwen3-Next."""
+    pre_norms: bool = True
+    """A norm on the input of attention and of the MLP. OLMo 2 has ``post_norms`` in their place."""
     post_norms: bool = False
-    """A second norm, on the output of attention and of the MLP."""
+    """A norm on the output of attention and of the MLP."""
     attention_sinks: bool = False
     sliding_window: Count | None = None
     full_attention_every: CountOrZero = 0
@@ -82,7 +88,13 @@ class Transformer(Model):
     top_k: Count = 1
     expert_ffn_hidden: Count | None = None
     """None for ``ffn_hidden``."""
+    expert_latent_dim: Count | None = None
+    """Tokens are narrowed to this width on their way to the routed experts; None for ``hidden``."""
     shared_experts: CountOrZero = 0
+    shared_expert_ffn_hidden: Count | None = None
+    """The width of each shared expert; None for that of a routed one."""
+    shared_expert_gate: bool = False
+    """A sigmoid gate, one value a token, on the shared experts' output."""
     dense_layers: CountOrZero = 0
     """Leading layers that have a dense MLP in place of experts."""
     expert_groups: Count = 1
@@ -150,14 +162,25 @@ class Transformer(Model):
         return self.expert_ffn_hidden or self.ffn_hidden
 
     @property
+    def routed_dim(self) -> int:
+        """The width of a token as the routed experts take and return it."""
+        return self.expert_latent_dim or self.hidden
+
+    @property
     def shared_ffn_hidden(self) -> int:
-        return self.shared_experts * self.expert_width
+        return self.shared_experts * (self.shared_expert_ffn_hidden or self.expert_width)
 
     def check(self, job: Job) -> None:
         for mixer in self._parts.mixers:
             mixer.check(self)
         if self._parts.has_empty_layer:
             raise InputError("model.mixers and model.feed_forwards are both none in one layer: give it one")
+        if self.qk_norm_kind != "head" and not self.qk_norm:
+            raise InputError(f"model.qk_norm_kind={self.qk_norm_kind} needs model.qk_norm=true")
+        if (self.shared_expert_gate or self.shared_expert_ffn_hidden) and not self.shared_experts:
+            raise InputError(
+                "model.shared_expert_gate and .shared_expert_ffn_hidden need model.shared_experts"
+            )
         if self.experts:
             self._check_experts(job)
         elif "experts" in self.feed_forwards:

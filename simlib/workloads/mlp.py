@@ -5,14 +5,16 @@ from functools import lru_cache
 from simlib.spec.transformer import Transformer
 from simlib.workloads.layer import ACTIVATION_BYTES, Layer, Saved
 from simlib.workloads.linear import column_parallel_linear, row_parallel_linear
-from simlib.workloads.residual import norm, residual_add
+from simlib.workloads.residual import input_norm, residual_add
 from simlib.workloads.split import Split, pointwise
 
 
 @lru_cache(maxsize=4096)
 def mlp_layer(model: Transformer, split: Split) -> Layer:
     """Return the norm, the MLP and the residual add."""
-    return norm(model, split) + feed_forward(model, split, model.ffn_hidden) + residual_add(model, split)
+    return (
+        input_norm(model, split) + feed_forward(model, split, model.ffn_hidden) + residual_add(model, split)
+    )
 
 
 def feed_forward(model: Transformer, split: Split, ffn_hidden: int) -> Layer:

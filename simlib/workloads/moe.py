@@ -17,7 +17,7 @@ from simlib.spec.transformer import Transformer
 from simlib.workloads.layer import Layer, Layers, ParameterGroup, Saved
 from simlib.workloads.linear import linear_input, plain_linear
 from simlib.workloads.mlp import activation, feed_forward
-from simlib.workloads.residual import norm, residual_add
+from simlib.workloads.residual import input_norm, residual_add, residual_bytes
 from simlib.workloads.split import Split, exchange, pointwise
 
 ROUTER_LAUNCHES = 12  # softmax, top-k, the balance loss, and counting each expert's tokens
@@ -50,15 +50,22 @@ def moe_layers(model: Transformer, split: Split, layout: ExpertLayout) -> Layers
 
 @lru_cache(maxsize=4096)
 def _own_tokens(model: Transformer, split: Split) -> Layer:
-    """Return the norm, the router, sorting tokens by expert and back, the shared experts and the add."""
-    tokens = split.residual_tokens
-    router = plain_linear(
-        split._replace(dtype="bf16"), tokens, model.hidden, model.experts, model.linear_bias
-    )
+    """Return the norm, the router, sorting tokens by expert and back, the shared experts and the add.
+
+    The shared experts' gate reads the router's input, and so counts as one more of its columns.
+    """
+    tokens, columns = split.residual_tokens, model.experts + model.shared_expert_gate
+    router = plain_linear(split._replace(dtype="bf16"), tokens, model.hidden, columns, model.linear_bias)
     score_bytes = 4 * tokens * model.experts
     scores = pointwise(ROUTER_LAUNCHES * score_bytes, ROUTER_LAUNCHES, Saved("router scores", score_bytes))
-    sort = (Stream(tokens * model.top_k * model.hidden * split.framework.time.shuffle_bytes, launches=2),)
-    layer = norm(model, split) + router + scores + Layer(sort, sort) + residual_add(model, split)
+    sort = (Stream(tokens * model.top_k * model.routed_dim * split.framework.time.shuffle_bytes, launches=2),)
+    layer = input_norm(model, split) + router + scores + Layer(sort, sort) + residual_add(model, split)
+    if latent := model.expert_latent_dim:
+        layer += plain_linear(split, tokens, model.hidden, latent, model.linear_bias)
+        layer += plain_linear(split, tokens, latent, model.hidden, model.linear_bias)
+    if model.shared_expert_gate:
+        output_bytes = residual_bytes(model, split)
+        layer += pointwise(2 * output_bytes, 2, Saved("gate input", output_bytes))
     return layer + feed_forward(model, split, model.shared_ffn_hidden) if model.shared_experts else layer
 
 
@@ -74,9 +81,15 @@ def _experts(
     rows, width = tokens * model.top_k * layout.etp, model.expert_width // layout.etp
     rows_each, bias = ceil(rows / slots), model.linear_bias
     up = plain_linear(
-        split, rows_each, model.hidden, model.mlp_inputs * width, bias, batch=slots, parts=model.mlp_inputs
+        split,
+        rows_each,
+        model.routed_dim,
+        model.mlp_inputs * width,
+        bias,
+        batch=slots,
+        parts=model.mlp_inputs,
     )
-    down = plain_linear(split, rows_each, width, model.hidden, bias, batch=slots)
+    down = plain_linear(split, rows_each, width, model.routed_dim, bias, batch=slots)
     output = linear_input(split, rows * width)._replace(freed_by=("expert_activation",))
     down = replace(
         down, saved=(output, Saved("padding", down.saved_bytes - output.size_bytes, input_of="other"))
@@ -85,12 +98,12 @@ def _experts(
 
     sharing, travel = Group("expert", layout.etp), _all_to_all(model, framework, tokens, layout)
     regroup = (
-        (Stream(rows * model.hidden * framework.time.shuffle_bytes / 2),)
+        (Stream(rows * model.routed_dim * framework.time.shuffle_bytes / 2),)
         if layout.ep * layout.etp > 1 < slots
         else ()
     )
-    inward = (*travel, *exchange("all_gather", rows * model.hidden, sharing), *regroup)
-    outward = (*regroup, *exchange("reduce_scatter", rows * model.hidden, sharing), *travel)
+    inward = (*travel, *exchange("all_gather", rows * model.routed_dim, sharing), *regroup)
+    outward = (*regroup, *exchange("reduce_scatter", rows * model.routed_dim, sharing), *travel)
     routed = (Layer(inward, outward) + mlp + Layer(outward, inward)).as_module("experts").freed_by("experts")
 
     # Adding up gradients costs the same at any load. Copies swap theirs in pairs, once a step.
@@ -109,7 +122,7 @@ def _all_to_all(
     model: Transformer, framework: Framework, tokens: int, layout: ExpertLayout
 ) -> tuple[Operation, ...]:
     """Send a token once for each of its experts; or, with DeepEP, once to each node and on from there."""
-    ep, nodes, elements = layout.ep, layout.nodes, tokens * model.hidden
+    ep, nodes, elements = layout.ep, layout.nodes, tokens * model.routed_dim
     if not framework.deepep or ep == 1:
         return exchange("all_to_all", elements * model.top_k, Group("expert", ep, layout.etp))
     reach = _nodes_in_reach(model, nodes) if layout.groups_together else nodes

@@ -38,6 +38,11 @@ def norm(model: Transformer, split: Split, feeds_matrix: bool = True) -> Layer:
     return work.as_module("norm").freed_by("norm") if feeds_matrix else work
 
 
+def input_norm(model: Transformer, split: Split) -> Layer:
+    """Return the norm that starts a layer, if the model has one there."""
+    return norm(model, split) if model.pre_norms else Layer()
+
+
 @lru_cache(maxsize=4096)
 def residual_add(model: Transformer, split: Split) -> Layer:
     """Return the add that ends a layer, with dropout's mask of one byte an element if there is one."""

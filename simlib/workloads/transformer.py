@@ -14,7 +14,7 @@ from simlib.workloads.layer import ACTIVATION_BYTES, Layer, Layers, Lowered, Par
 from simlib.workloads.linear import column_parallel_linear
 from simlib.workloads.mlp import mlp_layer
 from simlib.workloads.moe import ExpertLayout, moe_layers
-from simlib.workloads.residual import norm, residual_add, residual_bytes
+from simlib.workloads.residual import input_norm, norm, residual_add, residual_bytes
 from simlib.workloads.split import Split, exchange
 
 MODEL = Transformer
@@ -93,7 +93,7 @@ def _block(model: Transformer, split: Split, experts: ExpertLayout, kind: LayerK
 @lru_cache(maxsize=4096)
 def _mixer_layer(model: Transformer, split: Split, name: str) -> Layer:
     mixer: Layer = mixer_named(name).layer(model, split)
-    return norm(model, split) + mixer.with_role("mixer") + residual_add(model, split)
+    return input_norm(model, split) + mixer.with_role("mixer") + residual_add(model, split)
 
 
 @lru_cache(maxsize=4096)

@@ -10,7 +10,7 @@ from simlib.spec.transformer import Transformer
 from simlib.workloads.layer import ACTIVATION_BYTES, Layer, Saved, weights
 from simlib.workloads.linear import column_parallel_linear, plain_linear, row_parallel_linear
 from simlib.workloads.mixers.attention_core import Heads, attention_core, context_fault
-from simlib.workloads.split import Split, pointwise
+from simlib.workloads.split import Split, exchange, pointwise
 
 
 class FullAttention(Mixer):
@@ -27,6 +27,8 @@ class FullAttention(Mixer):
             raise InputError(
                 f"model.heads={model.heads} must divide model.hidden={model.hidden}, or set model.head_dim"
             )
+        if model.latent_kv_rank and model.attention_gate:
+            raise InputError("model.attention_gate is not modelled with latent attention: set it to false")
         if model.latent_kv_rank and model.latent_rope_dim >= model.qk_dim:
             raise InputError(
                 f"model.latent_rope_dim={model.latent_rope_dim} must be under head_dim={model.qk_dim}"
@@ -54,21 +56,23 @@ class FullAttention(Mixer):
         if model.latent_kv_rank:
             projection = _latent_projection(model, split, model.latent_kv_rank)
         else:
-            projection = column_parallel_linear(split, model.hidden, qkv_width, model.qkv_bias, parts=3)
+            width = qkv_width + heads * model.v_dim * model.attention_gate
+            projection = column_parallel_linear(split, model.hidden, width, model.qkv_bias, parts=3)
             projection = projection.as_module("first_linear")
         if model.qk_norm:
-            qk_bytes = split.tokens * (heads + kv_heads) * model.qk_dim * ACTIVATION_BYTES
-            projection += pointwise(2 * qk_bytes, 2, Saved("norm input", qk_bytes)) + weights(
-                2 * model.qk_dim
-            )
+            projection += _qk_norm(model, split, (heads + kv_heads) * model.qk_dim)
         qkv = Saved(
             "queries, keys and values", qkv_bytes, ("latent" if model.latent_kv_rank else "first_linear",)
         )
         has_bias = model.linear_bias if model.attention_bias is None else model.attention_bias
         shape = Heads(heads, kv_heads, model.qk_dim, model.v_dim, self.window(model), model.dropout)
-        # Attention needs its own output in 16 bits. That is the next matrix's input, unless this takes 8.
+        # Attention needs its own output in 16 bits. That is the next matrix's input, unless this takes 8
+        # or a gate lies between them.
         output_bytes = split.tokens * heads * model.v_dim * ACTIVATION_BYTES
-        output = Layer(saved=(Saved("attention output", output_bytes),) * (split.dtype == "fp8"))
+        is_kept = split.dtype == "fp8" or model.attention_gate
+        output = Layer(saved=(Saved("attention output", output_bytes),) * is_kept)
+        if model.attention_gate:
+            output += pointwise(3 * output_bytes, saves=Saved("gate input", output_bytes))
         # Rotating queries and keys, or else splitting and transposing them, reads and writes each once.
         return (
             projection
@@ -90,6 +94,19 @@ class SlidingAttention(FullAttention):
         super().check(model)
         if not model.sliding_window:
             raise InputError("model.mixers lists sliding_attention: set model.sliding_window")
+
+
+def _qk_norm(model: Transformer, split: Split, width: int) -> Layer:
+    """Return the norms on a device's ``width`` columns of queries and keys.
+
+    A norm over the whole projection spans the kp2 ranks, which all-reduce two 32-bit sums for each token.
+    """
+    size_bytes = split.tokens * width * ACTIVATION_BYTES
+    work = pointwise(2 * size_bytes, 2, Saved("norm input", size_bytes))
+    if model.qk_norm_kind == "projection":
+        sums = exchange("all_reduce", 4 * split.tokens, split.tensor)
+        return work + Layer(sums, sums) + weights(width)
+    return work + weights(2 * model.qk_dim) if model.qk_norm_kind == "head" else work
 
 
 def _latent_projection(model: Transformer, split: Split, kv_rank: int) -> Layer:
