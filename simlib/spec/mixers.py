@@ -15,6 +15,10 @@ if TYPE_CHECKING:
 MIXERS = {
     "attention": "simlib.workloads.mixers.attention:FullAttention",
     "sliding_attention": "simlib.workloads.mixers.attention:SlidingAttention",
+    "chunked_attention": "simlib.workloads.mixers.chunked_attention:ChunkedAttention",
+    "sparse_attention": "simlib.workloads.mixers.sparse_attention:SparseAttention",
+    "gated_delta_net": "simlib.workloads.mixers.gated_delta_net:GatedDeltaNet",
+    "mamba2": "simlib.workloads.mixers.mamba2:Mamba2",
 }
 """Each is imported when a model first uses it. A layer whose mixer is ``none`` has only its feed-forward."""
 

@@ -83,6 +83,28 @@ class Transformer(Model):
     v_head_dim: Count | None = None
     """None for ``head_dim``."""
 
+    attention_chunk: Count | None = None
+    """The tokens in each chunk of ``chunked_attention``."""
+    index_heads: Count = 64
+    """The heads of the indexer of ``sparse_attention``. Its defaults are DeepSeek-V3.2's."""
+    index_head_dim: Count = 128
+    index_top_k: Count = 2048
+    """The keys that the indexer picks for each query."""
+    linear_key_heads: Count = 16
+    """The query and key heads of ``gated_delta_net``. Its defaults are Megatron's, and Qwen3-Next's."""
+    linear_value_heads: Count = 32
+    linear_key_dim: Count = 128
+    linear_value_dim: Count = 128
+    mamba_heads: Count | None = None
+    """The heads of ``mamba2``; None for ``2·hidden / mamba_head_dim``. Its defaults are Megatron's."""
+    mamba_head_dim: Count = 64
+    mamba_state_dim: Count = 128
+    mamba_groups: Count = 8
+    mamba_chunk: Count = 128
+    """The tokens in each chunk of its scan."""
+    conv_kernel: Count = 4
+    """The tokens that the convolution of ``gated_delta_net`` or ``mamba2`` spans."""
+
     experts: Annotated[int, Ge(0), Le(MAX_EXPERTS)] = 0
     """Routed experts in each MoE layer."""
     top_k: Count = 1

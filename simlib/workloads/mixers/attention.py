@@ -54,7 +54,7 @@ class FullAttention(Mixer):
         qkv_width = heads * model.qk_dim + kv_heads * (model.qk_dim + model.v_dim)
         qkv_bytes = split.tokens * qkv_width * ACTIVATION_BYTES
         if model.latent_kv_rank:
-            projection = _latent_projection(model, split, model.latent_kv_rank)
+            projection = latent_projection(model, split, model.latent_kv_rank)
         else:
             width = qkv_width + heads * model.v_dim * model.attention_gate
             projection = column_parallel_linear(split, model.hidden, width, model.qkv_bias, parts=3)
@@ -109,7 +109,7 @@ def _qk_norm(model: Transformer, split: Split, width: int) -> Layer:
     return work + weights(2 * model.qk_dim) if model.qk_norm_kind == "head" else work
 
 
-def _latent_projection(model: Transformer, split: Split, kv_rank: int) -> Layer:
+def latent_projection(model: Transformer, split: Split, kv_rank: int) -> Layer:
     """Return latent attention's projections (arXiv 2405.04434). Every rank holds the narrowing ones whole."""
     heads, q_rank, tokens = model.heads // split.kp2, model.latent_q_rank or 0, split.residual_tokens
     latent_bytes = tokens * (q_rank + kv_rank) * ACTIVATION_BYTES
