@@ -56,7 +56,7 @@ def pipeline_floors_s(
     options. A stage that lacks memory also pays for that, at the best rate that any block offers.
     """
     blocks, pp = blocks_of(job, ends_together=True), job.parallelism.pp
-    counts = _counts_of_all(pipelines, pp, job.microbatches, blocks.pattern, blocks.end_weights)
+    counts = _counts_of_all(pipelines, pp, job.microbatches, blocks.pattern, blocks.weights)
     imbalance = blocks.pattern.least_of_each_kind(block_imbalance(job))
     plain = kind_costs(job, blocks, "none", imbalance)
     options = [kind_costs(job, blocks, mode, imbalance) for mode in modes if mode != "none"]
@@ -105,13 +105,13 @@ def _least_of(options: list[BlockCost]) -> _Least:
 
 @lru_cache(maxsize=512)
 def _counts_of_all(
-    pipelines: Settings, pp: int, microbatches: int, pattern: Pattern, end_weights: tuple[float, float]
+    pipelines: Settings, pp: int, microbatches: int, pattern: Pattern, weights: tuple[float, ...]
 ) -> BlockCounts:
     """Return the counts of every pipeline's stages, one pipeline after another."""
     parts = []
     for knobs in pipelines:
         pipeline = pipeline_named(knobs["schedule"], pp, knobs["vpp"], microbatches)
-        layers = layer_counts(knobs["stages"], len(pattern.kinds) - 2, pipeline.stage_of, end_weights)
+        layers = layer_counts(knobs["stages"], pipeline.stage_of, pattern, weights)
         parts.append(_counts(pipeline, layers, pattern))
     return BlockCounts(*map(np.concatenate, zip(*parts, strict=True)))
 

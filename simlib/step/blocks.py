@@ -64,12 +64,16 @@ class Blocks:
             )
             kinds_s.append(count * sum(works_s))
             self.running_bytes = max(self.running_bytes, sum(saved_bytes) + max(scratch_bytes))
-        first_s, *body_s, last_s = kinds_s
         self.work_s = sum(kinds_s)
         """The least time of one micro-batch through the whole model."""
-        mean_s = sum(body_s) / len(lowered.pattern)
-        self.end_weights = round(4 * first_s / mean_s) / 4, round(4 * last_s / mean_s) / 4
-        """The first and the last block's time, in mean body blocks, to the nearest quarter."""
+        mean_s = sum(kinds_s[1:-1]) / len(lowered.pattern)
+        self.weights = tuple(
+            [
+                round(4 * each_s / count / mean_s) / 4
+                for each_s, count in zip(kinds_s, self.pattern.counts, strict=True)
+            ]
+        )
+        """[kind]: a block's time in mean body blocks, to the nearest quarter, so that many layouts agree."""
 
     def priced(self, job: Job, recompute: str) -> "Priced":
         """Return each kind of block under a job's techniques, but with this mode of recomputation."""

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from simlib.pipeline.stages import balanced_counts, even_counts
+from simlib.pipeline.stages import balanced_counts, even_counts, levelled_counts
 from simlib.pipeline.timeline import Pipeline, pipeline_named
 from simlib.spec.arrays import Floats, Ints
 from simlib.spec.fields import GIB
@@ -12,7 +12,7 @@ from simlib.spec.job import Job
 from simlib.spec.operations import Exchange
 from simlib.spec.parallelism import Stages
 from simlib.step.block_cost import block_costs, overlaps_of
-from simlib.step.blocks import Blocks, blocks_of
+from simlib.step.blocks import Blocks, Pattern, blocks_of
 from simlib.step.cost import COLUMN, BlockCost
 from simlib.step.host import host_memory_gib
 from simlib.step.links import link_times_s, twins_all_reduce
@@ -73,21 +73,29 @@ class Plan:
 
 def lay_out(job: Job) -> tuple[Pipeline, Blocks, tuple[int, ...]]:
     """Return a layout's pipeline, its blocks, and the layers in each virtual stage."""
-    layout, layers = job.parallelism, job.model.layers
+    layout = job.parallelism
     pipeline = pipeline_named(
         layout.schedule, layout.pp, layout.vpp, job.microbatches, not job.framework.p2p_overlap
     )
     blocks = blocks_of(job, ends_together=pipeline.stage_of[0] == pipeline.stage_of[-1])
-    return pipeline, blocks, layer_counts(layout.stages, layers, pipeline.stage_of, blocks.end_weights)
+    return pipeline, blocks, layer_counts(layout.stages, pipeline.stage_of, blocks.pattern, blocks.weights)
 
 
 def layer_counts(
-    stages: Stages, layers: int, stage_of: tuple[int, ...], end_weights: tuple[float, float]
+    stages: Stages, stage_of: tuple[int, ...], pattern: Pattern, weights: tuple[float, ...]
 ) -> tuple[int, ...]:
     """Return the layers in each virtual stage, by the rule or the list in ``stages``."""
     if stages == "even":
-        return even_counts(layers, len(stage_of))
-    return balanced_counts(layers, stage_of, *end_weights) if stages == "balanced" else stages
+        return even_counts(len(pattern.kinds) - 2, len(stage_of))
+    return _balanced(stage_of, pattern, weights) if stages == "balanced" else stages
+
+
+@lru_cache(maxsize=16384)
+def _balanced(stage_of: tuple[int, ...], pattern: Pattern, weights: tuple[float, ...]) -> tuple[int, ...]:
+    first, *body, last = weights
+    if len(set(body)) == 1:
+        return balanced_counts(len(pattern.kinds) - 2, stage_of, first, last)
+    return levelled_counts([weights[kind] for kind in pattern.kinds.tolist()], stage_of)
 
 
 def kind_costs(job: Job, blocks: Blocks, recompute: str, imbalance: Floats) -> BlockCost:
