@@ -22,6 +22,8 @@ from sweep.commands import COMMANDS
 from sweep.config.schema import dump
 from sweep.config.tree import flatten
 from sweep.config.yaml_file import read_yaml
+from sweep.tracking import TrackingSettings
+from sweep.tracking.store import Store
 from tests.released.snapshot import (
     CALLS,
     DATABASES,
@@ -126,7 +128,7 @@ def test_a_study_resumes_under_its_mlflow_run_and_a_backlog_is_logged(stored, ru
         before = dict(database.execute("select run_uuid, value from metrics where key = 'step_time_s'"))
         ((parent,),) = database.execute("select run_uuid from tags where key = 'study'")
     assert upgraded(lambda: run_cli("log", "tracking=mlflow")).result["children_added"] == 1
-    store = mlflow_db.main(["upgrade", "sqlite:///outputs/mlflow.db"], standalone_mode=False)
+    store = Store(TrackingSettings())
     assert [file.path for file in store.client.list_artifacts(parent)] == ["ranking.csv"]
 
     history = upgraded(lambda: run_cli("search", *words)).result["history"]
