@@ -1,6 +1,7 @@
 """How far a prediction can be trusted, from the errors on measured runs that its constants had not seen."""
 
 from simlib.spec.job import Job
+from simlib.spec.mixers import MEASURED_MIXERS
 
 
 def error_share(job: Job) -> float:
@@ -16,6 +17,8 @@ def caveat(job: Job) -> str | None:
         return "no measured run covers the CR split"
     if job.model.kind != "transformer":
         return f"no measured run covers model={job.model.kind}, whose error may be far outside the band"
+    if mixers := [name for name in job.model.mixer_names if name not in MEASURED_MIXERS]:
+        return f"no measured run covers {' or '.join(mixers)} layers"
     if job.parallelism.schedule not in ("1f1b", "interleaved") and job.parallelism.pp > 1:
         return f"no measured run covers schedule={job.parallelism.schedule}"
     if job.model.experts and job.parallelism.zero >= 2:

@@ -8,7 +8,9 @@ from annotated_types import Ge, Le
 from simlib.spec.fields import MAX_QUANTITY, Count, Divisor, HashOnce, NonNegative, Positive, Share
 from simlib.spec.parallelism import CpAlgo, Recompute, Split, ZeroStage
 
-Module = Literal["attention", "norm", "activation", "expert_activation", "experts", "latent", "first_linear"]
+Module = Literal[
+    "attention", "norm", "activation", "expert_activation", "experts", "latent", "first_linear", "gated_norm"
+]
 
 
 @dataclass(frozen=True, kw_only=True)

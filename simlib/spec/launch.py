@@ -32,7 +32,7 @@ def shape_obstacle(job: Job) -> str | None:
         return "model.mtp_layers needs kp1=1 and pp=1"
     if layout.kp2 > 1 and not rules.tensor_parallel:
         return "it has no tensor parallelism (kp2)"
-    if layout.kp2 > job.model.query_groups and not rules.shared_query_groups:
+    if layout.kp2 > job.model.query_groups and not rules.shared_query_groups and job.model.has_kv_heads:
         return f"kp2={layout.kp2} exceeds the {job.model.query_groups} kv_heads"
     if layout.pp > 1 and rules.schedules == ():
         return "it has no pipeline (pp)"
@@ -73,7 +73,8 @@ def batch_obstacle(job: Job) -> str | None:
     if rules.paired_shards and layout.kp1 > 1 and job.train.seq_len * layout.micro_batch % shards:
         return f"2·kp1·kp2 = {shards} must divide a micro-batch's tokens"
     degree = ulysses_degree(job)
-    if degree > 1 and not rules.ulysses_copies_kv and job.model.query_groups % (degree * layout.kp2):
+    splits_kv = degree > 1 and not rules.ulysses_copies_kv and job.model.has_kv_heads
+    if splits_kv and job.model.query_groups % (degree * layout.kp2):
         knob = "ulysses_degree" if layout.cp_algo == "hybrid" else "kp1"
         return f"ulysses needs {knob}·kp2 to divide the {job.model.query_groups} kv_heads"
     return None

@@ -21,10 +21,15 @@ MIXERS = {
     "mamba2": "simlib.workloads.mixers.mamba2:Mamba2",
 }
 """Each is imported when a model first uses it. A layer whose mixer is ``none`` has only its feed-forward."""
+MEASURED_MIXERS = ("attention", "sliding_attention")
+"""Those whose kernels the measured runs cover."""
 
 
 class Mixer(ABC):
     """One kind of mixer, which checks and lowers itself."""
+
+    has_kv_heads = True
+    """Whether it reads ``model.kv_heads``, so that the launch rules about those apply to it."""
 
     def check(self, model: "Transformer") -> None:  # noqa: B027 (a mixer may have nothing to check)
         """Raise ``InputError`` if the model's sizes make no such mixer."""
@@ -40,6 +45,10 @@ class Mixer(ABC):
     @abstractmethod
     def layer(self, model: "Transformer", split: Any) -> Any:
         """Return one device's ``Layer`` under a ``Split``, without the norm and the residual add."""
+
+    def overcounted_flops(self, model: "Transformer", split: Any) -> float:
+        """Return by how much three times its unsplit forward pass overstates the FLOPs of training it."""
+        return 0.0
 
 
 @cache

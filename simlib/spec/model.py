@@ -51,6 +51,16 @@ class Model(HashOnce):
     def query_groups(self) -> int:
         return MAX_COUNT
 
+    @property
+    def has_kv_heads(self) -> bool:
+        """Whether any layer is split by ``query_groups``."""
+        return False
+
+    @property
+    def mixer_names(self) -> tuple[str, ...]:
+        """Each kind of mixer in the model, once."""
+        return ()
+
     def check(self, job: "Job") -> None:
         """Raise ``InputError`` if no layout can mend the job."""
 

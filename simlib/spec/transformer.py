@@ -142,6 +142,14 @@ class Transformer(Model):
         return self.kv_heads or self.heads
 
     @property
+    def has_kv_heads(self) -> bool:
+        return any(mixer.has_kv_heads for mixer in self._parts.mixers)
+
+    @property
+    def mixer_names(self) -> tuple[str, ...]:
+        return self._parts.mixer_names
+
+    @property
     def qk_dim(self) -> int:
         return self.head_dim or self.hidden // self.heads
 
@@ -291,6 +299,7 @@ class Transformer(Model):
 class _Parts(NamedTuple):
     """What the rules ask of a pattern. They ask for every layout, so it is worked out once."""
 
+    mixer_names: tuple[str, ...]
     mixers: tuple[Mixer, ...]
     moe_positions: tuple[int, ...]
     has_dense: bool
@@ -298,8 +307,10 @@ class _Parts(NamedTuple):
 
 
 def _parts_of(pattern: tuple[LayerKind, ...]) -> _Parts:
+    names = tuple(dict.fromkeys(kind.mixer for kind in pattern if kind.mixer != "none"))
     return _Parts(
-        tuple(mixer_named(name) for name in dict.fromkeys(kind.mixer for kind in pattern) if name != "none"),
+        names,
+        tuple(map(mixer_named, names)),
         tuple(index for index, kind in enumerate(pattern) if kind.feed_forward == "experts"),
         any(kind.feed_forward == "dense" for kind in pattern),
         LayerKind("none", "none") in pattern,

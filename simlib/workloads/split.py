@@ -60,6 +60,10 @@ class Split(NamedTuple):
         return Group("tensor", self.kp2)
 
     @property
+    def context(self) -> Group:
+        return Group("context", self.kp1, self.kp2)
+
+    @property
     def ulysses(self) -> Group:
         return Group("context", self.ulysses_degree, self.kp2)
 

@@ -1,5 +1,6 @@
 """A decoder-only transformer: embedding, blocks of a mixer and a feed-forward part, and the output head."""
 
+from collections import Counter
 from dataclasses import replace
 from functools import lru_cache
 
@@ -48,7 +49,12 @@ def totals(model: Transformer, train: Train, framework: Framework) -> Totals:
     )
     active_params = params - routed + routed * model.top_k // max(1, model.experts)
     matrices = tuple(matrix for layer in trained for matrix in layer.matrices)
-    return Totals(params, active_params, 3 * forward_flops, matrices)
+    pattern = model.pattern()
+    mixers = Counter(kind.mixer for kind in pattern + pattern[-1:] * model.mtp_layers)
+    excess = sum(
+        mixers[name] * mixer_named(name).overcounted_flops(model, split) for name in model.mixer_names
+    )
+    return Totals(params, active_params, 3 * forward_flops - excess, matrices)
 
 
 def _lower(model: Transformer, split: Split, experts: ExpertLayout, ends_together: bool) -> Lowered:

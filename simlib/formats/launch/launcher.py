@@ -92,6 +92,7 @@ def recomputed_modules(job: Job, model: Transformer) -> list[Module]:
         "expert_activation": not model.experts,
         "experts": not model.experts,
         "latent": not model.latent_kv_rank,
+        "gated_norm": "gated_delta_net" not in model.mixer_names,
     }
     return [module for module in job.framework.selective if not is_absent.get(module)]
 

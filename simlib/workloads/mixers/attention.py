@@ -64,7 +64,6 @@ class FullAttention(Mixer):
         qkv = Saved(
             "queries, keys and values", qkv_bytes, ("latent" if model.latent_kv_rank else "first_linear",)
         )
-        has_bias = model.linear_bias if model.attention_bias is None else model.attention_bias
         shape = Heads(heads, kv_heads, model.qk_dim, model.v_dim, self.window(model), model.dropout)
         # Attention needs its own output in 16 bits. That is the next matrix's input, unless this takes 8
         # or a gate lies between them.
@@ -80,7 +79,7 @@ class FullAttention(Mixer):
             + attention_core(split, shape)
             + output
             + weights(heads * model.attention_sinks)
-            + row_parallel_linear(split, heads * model.v_dim, model.hidden, has_bias)
+            + output_projection(model, split)
         )
 
 
@@ -107,6 +106,11 @@ def _qk_norm(model: Transformer, split: Split, width: int) -> Layer:
         sums = exchange("all_reduce", 4 * split.tokens, split.tensor)
         return work + Layer(sums, sums) + weights(width)
     return work + weights(2 * model.qk_dim) if model.qk_norm_kind == "head" else work
+
+
+def output_projection(model: Transformer, split: Split) -> Layer:
+    has_bias = model.linear_bias if model.attention_bias is None else model.attention_bias
+    return row_parallel_linear(split, model.heads // split.kp2 * model.v_dim, model.hidden, has_bias)
 
 
 def latent_projection(model: Transformer, split: Split, kv_rank: int) -> Layer:

@@ -20,6 +20,8 @@ CHUNK_LEN = 64  # fixed in the kernels
 class GatedDeltaNet(Mixer):
     """Each value head keeps a matrix of state, which every token decays and then corrects."""
 
+    has_kv_heads = False
+
     def check(self, model: Transformer) -> None:
         if model.linear_value_heads % model.linear_key_heads:
             raise InputError(
@@ -53,9 +55,9 @@ class GatedDeltaNet(Mixer):
             (first + regroup(split, projected // split.kp1)).as_module("first_linear")
             + pointwise(2 * convolved_bytes, saves=Saved("projections", projected_bytes, ("first_linear",)))
             + _delta_rule(model, split, heads // split.kp1)
-            + last
+            + last.as_module("gated_norm")
             + weights(convolved * model.conv_kernel + 2 * heads + model.linear_value_dim)
-            + row_parallel_linear(split, values, model.hidden)
+            + row_parallel_linear(split, values, model.hidden).freed_by("gated_norm")
         )
 
 

@@ -24,6 +24,8 @@ def mamba_heads(model: Transformer) -> int:
 class Mamba2(Mixer):
     """Each head keeps a matrix of state. The heads of a group share the vectors that write and read it."""
 
+    has_kv_heads = False
+
     def check(self, model: Transformer) -> None:
         if model.mamba_heads is None and 2 * model.hidden % model.mamba_head_dim:
             raise InputError(

@@ -7,7 +7,7 @@ reset the state, and change no cost.
 
 from math import ceil
 
-from simlib.spec.operations import Gemm, Group, Stream
+from simlib.spec.operations import Gemm, Stream
 from simlib.workloads.layer import ACTIVATION_BYTES, Layer, Saved
 from simlib.workloads.split import Split, exchange, pointwise
 
@@ -30,7 +30,7 @@ def regroup(split: Split, width: int) -> Layer:
     if split.kp1 == 1:
         return Layer()
     size_bytes = sequence_bytes(split, width)
-    trade = exchange("all_to_all", size_bytes / ACTIVATION_BYTES, Group("context", split.kp1, split.kp2))
+    trade = exchange("all_to_all", size_bytes / ACTIVATION_BYTES, split.context)
     return Layer((*trade, Stream(2 * size_bytes)), (Stream(2 * size_bytes), *trade))
 
 

@@ -47,6 +47,7 @@ MODULES = {
     "expert_activation": "moe_act",
     "experts": "moe",
     "latent": "mla_up_proj",
+    "gated_norm": "gdn_norm_out",
 }
 SHARDING = {0: "no_shard", 1: "optim", 2: "optim_grads", 3: "optim_grads_params"}
 CP_TYPES = {"ring": "p2p", "ulysses": "a2a", "hybrid": "a2a+p2p"}
