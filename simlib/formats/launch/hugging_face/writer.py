@@ -8,7 +8,7 @@ from typing import Any
 
 from simlib.formats.launch.hugging_face.launch_rules import attention_of
 from simlib.formats.launch.launcher import SCRIPT, Export, check_settings, script, transformer_of
-from simlib.formats.models.hugging_face_writer import config_of
+from simlib.formats.models.hugging_face.writer import config_of
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job
 from simlib.spec.offload import parts_of

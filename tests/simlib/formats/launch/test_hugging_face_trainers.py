@@ -13,7 +13,7 @@ import sweep
 from simlib import InputError, Parallelism
 from simlib.formats.launch.targets import export
 from simlib.formats.models.hugging_face import read_config
-from simlib.formats.models.hugging_face_writer import config_of
+from simlib.formats.models.hugging_face.writer import config_of
 from tests.jobs import changed, job_of, preset, random_layouts, run
 
 TINY = {"layers": 2, "hidden": 64, "ffn_hidden": 128, "heads": 4, "vocab": 256}
