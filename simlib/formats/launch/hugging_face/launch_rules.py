@@ -18,7 +18,7 @@ def attention_of(job: Job) -> str:
 
 
 def job_obstacle(job: Job) -> str | None:
-    """Say why no layout of this job could start."""
+    """Say why this job could not start under either trainer."""
     train = job.train
     if train.dtype == "fp8":
         return "it has no train.dtype=fp8; use bf16"
@@ -26,6 +26,9 @@ def job_obstacle(job: Job) -> str | None:
         return "it cannot train through weights of train.base_dtype=fp8; use nf4 or bf16"
     if train.base_dtype == "nf4" and job.model.experts:
         return "bitsandbytes does not quantise the experts' stacked matrices; use train.base_dtype=bf16"
+    mixers = job.model.mixers if isinstance(job.model, Transformer) else ()
+    if job.parallelism.kp1 > 1 and {"gated_delta_net", "mamba2"}.intersection(mixers):
+        return "its context parallelism (kp1) covers only attention, and this model has recurrent layers"
     return None
 
 

@@ -31,7 +31,7 @@ from transformers.pytorch_utils import Conv1D
 
 MOCK_STEPS = 5
 NO_LABEL = -100
-ATTENTION = {"self_attn", "attn", "attention"}
+ATTENTION = {"self_attn", "attn", "attention", "linear_attn"}
 EXPERT_MATRICES = ["experts.gate_up_proj", "experts.down_proj"]
 
 
@@ -124,7 +124,9 @@ def with_adapters(model, job):
     matrices = [
         name
         for name, module in model.named_modules()
-        if isinstance(module, torch.nn.Linear | Conv1D) and parents.intersection(name.split("."))
+        if isinstance(module, torch.nn.Linear | Conv1D)
+        and parents.intersection(name.split("."))
+        and not name.endswith("shared_expert_gate")
     ]
     has_experts = any(name.endswith(EXPERT_MATRICES[0]) for name, _ in model.named_parameters())
     config = LoraConfig(

@@ -60,6 +60,8 @@ def _read(config: Config, family: str, name: str) -> tuple[Transformer, Config]:
 def _read_unknown(config: Config, model_type: str, name: str) -> Transformer:
     family, unknown = nearest_family(config), f"{model_type!r:.60} is not modelled"
     mend = "set model_type to a family that has its shape, or use model=torch"
+    if config.get("text_config"):
+        raise config.refuse("model_type", f"{unknown}: save its text_config as a file, and give that")
     try:
         model, read = _read(config, family, name)
     except InputError as error:

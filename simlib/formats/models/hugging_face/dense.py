@@ -63,6 +63,7 @@ def qwen3(config: Config) -> Shape:
 
 
 def gemma2(config: Config, period: int = 2) -> Shape:
+    config.accept("sliding_window_size")  # a copy of sliding_window
     tied = config.switch("tie_word_embeddings", default=True)
     own = {"tied_embeddings": tied, "post_norms": True, "head_dim": config.optional("head_dim") or 256}
     return llama(config) | own | window(config, period)

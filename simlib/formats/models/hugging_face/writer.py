@@ -95,7 +95,6 @@ def _candidates(model: Transformer, seq_len: int) -> Iterator[tuple[str, Shape]]
     yield "gpt_neox", sizes | bias
     yield "olmo2", grouped | bias
     yield "olmo3", grouped | bias | by_layer
-    yield "phi3", grouped | window | dict.fromkeys(("resid_pdrop", "attention_dropout"), 0.1 * model.dropout)
     yield "seed_oss", grouped | _seed_oss(model)
     if is_hybrid:
         yield "qwen3_5_text", grouped | bias | _delta_net(model)

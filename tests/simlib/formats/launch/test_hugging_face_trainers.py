@@ -207,6 +207,9 @@ def test_their_own_parsers_take_the_files(tmp_path, monkeypatch, framework, chan
 GROUPED = {"model__kv_heads": 2}
 WINDOWED = GROUPED | {"model__sliding_window": 8}
 BIASES = {"model__qkv_bias": True, "model__linear_bias": True}
+WHOLE_QK_NORM = {"model__qk_norm": True, "model__qk_norm_kind": "projection"}
+OLMO = WHOLE_QK_NORM | {"model__pre_norms": False, "model__post_norms": True}
+HYBRID = {"model__mixers": ("gated_delta_net", "attention")}
 FAMILIES = {
     "llama": ("llama3_8b", GROUPED),
     "mistral": ("llama3_8b", WINDOWED),
@@ -220,6 +223,14 @@ FAMILIES = {
     "qwen3_moe": ("qwen3_30b_a3b", GROUPED),
     "gpt_oss": ("mixtral_8x7b", WINDOWED | BIASES | {"model__attention_sinks": True}),
     "deepseek_v3": ("deepseek_v3", {"model__dense_layers": 1}),
+    "olmo2": ("llama3_8b", GROUPED | OLMO),
+    "olmo3": ("llama3_8b", WINDOWED | OLMO),
+    "seed_oss": ("qwen25_72b", GROUPED | {"model__dropout": True}),
+    "glm4_moe": ("qwen3_30b_a3b", GROUPED | {"model__shared_experts": 1, "model__dense_layers": 1}),
+    "minimax_m2": ("mixtral_8x7b", GROUPED | WHOLE_QK_NORM),
+    "qwen2_moe": ("mixtral_8x7b", GROUPED | {"model__shared_experts": 2, "model__shared_expert_gate": True}),
+    "qwen3_next": ("qwen3_next", HYBRID),
+    "qwen3_5_text": ("llama3_8b", GROUPED | HYBRID | {"model__qk_norm": True, "model__attention_gate": True}),
 }
 
 
@@ -239,7 +250,9 @@ def test_transformers_builds_the_model_and_the_adapters_that_were_priced(tmp_pat
             model = AutoModelForCausalLM.from_config(config)
             assert model.num_parameters() == run(job).params
             adapted = training_script().with_adapters(model, SimpleNamespace(lora_r=4, lora_targets=targets))
-        share = adapted.get_nb_trainable_parameters()[0] / result.trainable_params
+        # Qwen3.5 holds a gated DeltaNet's input as four matrices, where Qwen3-Next's two are priced.
+        unpriced = 2 * 4 * job.model.hidden * (family == "qwen3_5_text")
+        share = (adapted.get_nb_trainable_parameters()[0] - unpriced) / result.trainable_params
         # A fused q, k and v, or an expert's fused gate and up, has one adapter where several are priced.
         is_fused = family in ("gpt2", "gpt_neox") or (job.model.experts and targets == "all")
         assert 0.75 <= share < 1 if is_fused else share == 1

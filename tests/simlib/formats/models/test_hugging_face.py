@@ -137,7 +137,7 @@ def test_sliding_windows_save_attention_on_their_own_layers(read):
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"model_type": "mamba"}, "'mamba' is not modelled"),
+        ({"model_type": "mamba", "state_size": 16}, "'mamba' is not modelled, and its state_size"),
         ({"model_type": None}, "model_type is missing"),
         ({"hidden_size": None}, "hidden_size is missing"),
         ({"num_hidden_layers": "16"}, "num_hidden_layers is '16'"),
@@ -146,7 +146,7 @@ def test_sliding_windows_save_attention_on_their_own_layers(read):
         ({"model_type": "mistral", "num_key_value_heads": None}, "num_key_value_heads is missing"),
         ({"num_local_experts": 8}, "num_local_experts"),
         ({"model_type": "llava"}, "text_config is missing"),
-        ({"model_type": "qwen3_moe", "decoder_sparse_step": 2}, "decoder_sparse_step"),
+        ({"model_type": "qwen3_moe", "decoder_sparse_step": 0}, "decoder_sparse_step"),
         ({"model_type": "mistral", "sliding_window": 8, "layer_types": ["linear"] * 16}, "layer_types"),
     ],
 )
