@@ -8,6 +8,7 @@ COMMANDS = {
     "export": "write a layout as a trainer's launch file",
     "balance": "lay layers on pipeline stages, with recomputation for each",
     "place": "place experts on devices from recorded loads, or check a map",
+    "permute": "apply a placement of experts to a Hugging Face checkpoint",
     "cache": "count a lookahead cache's embedding traffic, and route examples",
     "replay": "time a recorded trace or workload on a cluster",
     "validate": "compare predictions with measured runs, kernels or collectives",

@@ -9,10 +9,7 @@ from sweep.report.records import Entry
 from sweep.report.terminal import note
 
 MAP_FILE = "expert_map.json"
-HOW_TO_APPLY = (
-    "in each MoE layer, load expert placement[layer][slot] into each slot, "
-    "and send the router's choices through the same table"
-)
+HOW_TO_APPLY = f"run `shardsweep permute checkpoint=FOLDER map={MAP_FILE} to=NEW_FOLDER`, and train from that"
 
 
 def write_placement(placed: Placed, folder: Path, draw: bool) -> None:

@@ -1,0 +1,3 @@
+defaults:
+  - _command
+  - _self_
