@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from simlib.experts.dispatch import Server, slot_shares
 from simlib.spec.arrays import Floats, Ints
 
 
@@ -23,11 +24,14 @@ def copy_counts(placement: Ints, experts: int) -> Ints:
     return np.bincount(cells.ravel(), minlength=layers * experts).reshape(layers, experts)
 
 
-def device_loads(loads: Floats, placement: Ints, devices: int) -> Floats:
-    """Return each device's load, as [layer, device]."""
-    per_copy = loads / np.maximum(copy_counts(placement, loads.shape[1]), 1)
-    in_slots = np.take_along_axis(per_copy, placement, axis=1)
-    return np.asarray(in_slots.reshape(len(loads), devices, -1).sum(axis=2))
+def device_loads(loads: Floats, placement: Ints, devices: int, server: Server | None = None) -> Floats:
+    """Return each device's load, as [layer, device]. Loads with windows in front give a result with them."""
+    layers = np.arange(len(placement))[:, None]
+    if server:
+        in_slots = loads[..., layers, placement] * slot_shares(placement, devices, server)
+    else:
+        in_slots = (loads / np.maximum(copy_counts(placement, loads.shape[-1]), 1))[..., layers, placement]
+    return np.asarray(np.ascontiguousarray(in_slots).reshape(*loads.shape[:-1], devices, -1).sum(axis=-1))
 
 
 def contiguous_device_loads(loads: Floats, devices: int) -> Floats:

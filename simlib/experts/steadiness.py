@@ -8,28 +8,39 @@ import numpy as np
 
 from simlib.experts.packing import holds
 from simlib.experts.score import copy_counts
-from simlib.spec.arrays import Floats, Ints
+from simlib.spec.arrays import Flags, Floats, Ints
 from simlib.spec.compiling import compiled, draw
 
 POWER = 8
+SWAPS_PER_SLOT = 400
 
 
 def steady(windows: Floats, held: Ints, swaps: int, seed: int) -> None:
     """Try random swaps in [row, device, slot], in place, for loads given as [row, expert, window]."""
     rows, experts, _ = windows.shape
-    per_copy = np.ascontiguousarray(windows / copy_counts(held.reshape(rows, -1), experts)[..., None])
-    totals = np.ascontiguousarray(per_copy[np.arange(rows)[:, None, None], held].sum(axis=2))
-    _steady(per_copy, held, totals, (totals**POWER).sum(axis=2), swaps, seed)
+    per_copy = windows / copy_counts(held.reshape(rows, -1), experts)[..., None]
+    swap_items(per_copy, held, np.zeros((rows, experts), np.bool_), swaps, seed)
+
+
+def swap_items(weights: Floats, held: Ints, is_pinned: Flags, swaps: int, seed: int) -> None:
+    """Do the same for items that weigh [row, item, window] wherever they are. Pinned items stay put."""
+    weights, is_pinned = np.ascontiguousarray(weights), np.ascontiguousarray(is_pinned)
+    totals = np.ascontiguousarray(weights[np.arange(len(held))[:, None, None], held].sum(axis=2))
+    _steady(weights, held, is_pinned, totals, (totals**POWER).sum(axis=2), swaps, seed)
 
 
 @compiled
-def _steady(per_copy: Floats, held: Ints, totals: Floats, costs: Floats, swaps: int, seed: int) -> None:
+def _steady(
+    per_copy: Floats, held: Ints, is_pinned: Flags, totals: Floats, costs: Floats, swaps: int, seed: int
+) -> None:
     np.random.seed(seed)
     rows, devices, slots = held.shape
     for row in range(rows):
         for _ in range(swaps):
             one, slot, other, spot = draw(devices), draw(slots), draw(devices), draw(slots)
             mine, theirs = held[row, one, slot], held[row, other, spot]
+            if is_pinned[row, mine] or is_pinned[row, theirs]:
+                continue
             cost = other_cost = 0.0
             for window in range(totals.shape[2]):
                 moved = per_copy[row, mine, window] - per_copy[row, theirs, window]

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from simlib.experts import Slots, duplicates, place, slots_fault
+from simlib.experts import Server, Slots, duplicates, place, slots_fault
+from simlib.formats.experts import sglang
 from simlib.formats.experts.counts import Hints
 from simlib.formats.experts.expert_map import ExpertMap, read_map
 from simlib.formats.experts.loads import Window, read_windows
@@ -33,19 +34,23 @@ def _place(keys: Keys) -> Answer:
         raise InputError("devices has no value: set devices=... to the expert-parallel size")
     recorded = _read_recorded(keys)
     slots, constraint = _slots_of(keys, keys.devices, keys.redundant or 0)
-    placement = place(recorded.windows, slots, keys.policy, seed=keys.seed)
+    server = _server_of(keys, slots, recorded)
+    placement = place(recorded.windows, slots, keys.policy, seed=keys.seed, server=server)
     if count := duplicates(placement, slots.devices):
         warnings.warn(
             f"policy={keys.policy} put an expert twice on a device ({count} in all), which wastes a slot "
-            "and on device 0 corrupts vLLM-Ascend's routing: serve the default policy's map",
+            "and on device 0 corrupts vLLM-Ascend 0.23's routing. 0.35 refuses it, "
+            "so its file is not written: serve the default policy's map",
             stacklevel=1,
         )
     settings = _settings(keys, recorded, recorded.experts, slots, constraint)
-    answer = Answer(settings, slots, recorded, placement)
+    answer = Answer(settings, slots, recorded, placement, server=server)
     if slots.nodes == 1:
         return answer
     anywhere = Slots(slots.devices, slots.redundant)
-    return replace(answer, unconstrained=place(recorded.windows, anywhere, keys.policy, seed=keys.seed))
+    return replace(
+        answer, unconstrained=place(recorded.windows, anywhere, keys.policy, seed=keys.seed, server=server)
+    )
 
 
 def _judge(keys: Keys, path: Path) -> Answer:
@@ -53,6 +58,8 @@ def _judge(keys: Keys, path: Path) -> Answer:
     given = read_map(path, keys.devices)
     recorded = _read_recorded(keys) if keys.loads else None
     experts = recorded.experts if recorded else keys.experts or given.least_experts()
+    if given.experts not in (None, experts):
+        raise InputError(f"{path} is a map of {given.experts} experts, not {experts}: is it this model's?")
     devices, per_device = given.shape
     redundant = devices * per_device - experts
     if redundant < 0:
@@ -74,9 +81,26 @@ def _judge(keys: Keys, path: Path) -> Answer:
     if violations:
         warnings.warn(f"{path}, {violations[0]} (violation 1 of {len(violations)})", stacklevel=1)
     answer = Answer(settings, slots, recorded, np.array(_rows_for(given, recorded)), violations=violations)
-    if not recorded or slots_fault(experts, slots, keys.policy):
+    if not recorded:
         return answer
-    return replace(answer, fresh=place(recorded.windows, slots, keys.policy, seed=keys.seed))
+    server = _server_of(keys, slots, recorded, given)
+    answer = replace(answer, server=server)
+    if slots_fault(experts, slots, keys.policy):
+        return answer
+    return replace(answer, fresh=place(recorded.windows, slots, keys.policy, seed=keys.seed, server=server))
+
+
+def _server_of(keys: Keys, slots: Slots, recorded: Recorded, given: ExpertMap | None = None) -> Server | None:
+    if keys.server != "sglang":
+        return Server(keys.server) if keys.server else None
+    if slots.devices % keys.nodes:
+        raise InputError(
+            f"nodes={keys.nodes} does not divide devices={slots.devices}: give SGLang's --nnodes as nodes"
+        )
+    trivial = sglang.trivial_row(recorded.experts + slots.redundant, recorded.experts)
+    rows = given.rows if given and given.has_dense_rows else [trivial] * recorded.model_layers
+    dense = {layer: row for layer, row in enumerate(rows) if layer not in recorded.layers}
+    return Server(keys.server, keys.nodes, dense)
 
 
 def _rows_for(given: ExpertMap, recorded: Recorded | None) -> list[list[int]]:
@@ -107,6 +131,7 @@ def _settings(
         "groups": keys.groups,
         "constraint": constraint,
         "policy": keys.policy,
+        "server": keys.server,
         "seed": keys.seed,
     }
 

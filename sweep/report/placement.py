@@ -8,8 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from simlib.experts import Slots, contiguous_device_loads, device_loads, duplicates, imbalance, lower_bound
-from simlib.formats.experts import ascend_map, sglang
+from simlib.experts import (
+    Server,
+    Slots,
+    contiguous_device_loads,
+    device_loads,
+    duplicates,
+    imbalance,
+    lower_bound,
+)
+from simlib.formats.experts import ascend_map, ascend_placement, sglang
 from simlib.formats.experts.expert_map import Violation
 from simlib.spec.arrays import Floats, Ints
 from sweep.files import write_files
@@ -19,8 +27,16 @@ from sweep.report.terminal import print_table
 MOST_VIOLATIONS = 20
 METRICS = (
     *("imbalance", "worst_layer_imbalance", "contiguous_imbalance", "lower_bound"),
-    *("global_imbalance", "fresh_imbalance", "duplicates"),
+    *("global_imbalance", "fresh_imbalance", "even_imbalance", "duplicates"),
 )
+SHARING = {
+    None: "Copies share their tokens evenly, as in vLLM-Ascend 0.35. "
+    "For 0.23 set server=vllm_ascend, and for SGLang server=sglang.",
+    "vllm_ascend": "Each rank sends to one copy, as in vLLM-Ascend 0.23. "
+    "0.35 shares evenly: leave out server= for it.",
+    "sglang": "Each rank sends to its nearest copy, as in SGLang with --nnodes {nodes} "
+    "and an all-to-all backend such as DeepEP.",
+}
 
 
 @dataclass(frozen=True)
@@ -50,6 +66,8 @@ class Answer:
     fresh: Ints | None = None
     """Beside the user's map, the policy's own placement."""
     violations: list[Violation] = field(default_factory=list)
+    server: Server | None = None
+    """Whose way of choosing among copies the placements are scored by."""
 
 
 class PlacementReport(Report):
@@ -57,7 +75,7 @@ class PlacementReport(Report):
 
     def __init__(self, answer: Answer, name: str) -> None:
         self.answer, self.name, self.is_given = answer, name, "map" in answer.settings
-        self._maps: list[Path] = []
+        self._maps: dict[str, Path] = {}
         recorded, slots, placement = answer.recorded, answer.slots, answer.placement
         self.scores: dict[str, Floats] = {}
         self.loads: dict[str, Floats] = {}
@@ -67,9 +85,11 @@ class PlacementReport(Report):
             rivals = {"placed": placement, "global": answer.unconstrained, "fresh": answer.fresh}
             for key, rival in rivals.items():
                 if rival is not None:
-                    self.loads[key] = np.stack([device_loads(w, rival, slots.devices) for w in windows])
+                    self.loads[key] = device_loads(windows, rival, slots.devices, answer.server)
+            if answer.server and placement is not None:
+                self.loads["even"] = device_loads(windows, placement, slots.devices)
             self.scores = {key: imbalance(loads).mean(axis=0) for key, loads in self.loads.items()}
-            self.scores["bound"] = np.mean([lower_bound(w, slots) for w in windows], axis=0)
+            self.scores["bound"] = np.mean([lower_bound(w, slots, answer.server) for w in windows], axis=0)
         means = {key: float(by_layer.mean()) for key, by_layer in self.scores.items()}
         self.record = {
             "imbalance": means.get("placed"),
@@ -78,6 +98,7 @@ class PlacementReport(Report):
             "worst_layer_imbalance": float(self.scores["placed"].max()) if recorded else None,
             "global_imbalance": means.get("global"),
             "fresh_imbalance": means.get("fresh"),
+            "even_imbalance": means.get("even"),
             "duplicates": None if placement is None else duplicates(placement, slots.devices),
             **answer.settings,
             "slots_per_device": slots.per_device(answer.settings["experts"]),
@@ -94,21 +115,28 @@ class PlacementReport(Report):
         if not recorded or placement is None:
             return []
         if not self.is_given:
-            by_device = placement.reshape(len(placement), self.answer.slots.devices, -1)
+            devices = self.answer.slots.devices
+            by_device = placement.reshape(len(placement), devices, -1)
             rows = dict(zip(recorded.layers, placement.tolist(), strict=True))
             texts = {
-                f"{self.name}.ascend.json": ascend_map.map_text(by_device.tolist()),
-                f"{self.name}.sglang.json": sglang.map_text(rows, recorded.model_layers, recorded.experts),
+                "ascend": ascend_map.map_text(by_device.tolist()),
+                "sglang": sglang.map_text(rows, recorded.model_layers, recorded.experts),
             }
-            self._maps = write_files(texts, folder)
+            if not self.record["duplicates"]:
+                texts["ascend_placement"] = ascend_placement.map_text(
+                    placement.tolist(), devices, recorded.experts
+                )
+            paths = write_files({f"{self.name}.{form}.json": text for form, text in texts.items()}, folder)
+            self._maps = dict(zip(texts, paths, strict=True))
+        files = list(self._maps.values())
         if not draws:
-            return self._maps
+            return files
         from sweep.report.experts import draw_balance  # matplotlib takes a second to import
 
         # Sorted first, so that the busiest of the mean is the mean of each window's busiest.
         before, after = (np.sort(self.loads[key]).mean(axis=0) for key in ("contiguous", "placed"))
         draw_balance(plot := folder / f"{self.name}.png", before, after, recorded.layers)
-        return [*self._maps, plot]
+        return [*files[:2], plot, *files[2:]]  # programs find the first three by position
 
     def metrics(self) -> dict[str, float | None]:
         return {name: self.record[name] for name in METRICS} | {"violations": len(self.answer.violations)}
@@ -124,6 +152,7 @@ class PlacementReport(Report):
                 "placed": own,
                 "fresh": f"placed afresh ({record['policy']})",
             }
+            names |= {"even": f"{own}, if copies shared evenly"}
             names |= {"bound": "lower bound", "global": "placed with constraint=global"}
             rows = [
                 {"": name, "imbalance": f"{score.mean():.4f}", "worst layer": f"{score.max():.4f}"}
@@ -142,6 +171,8 @@ class PlacementReport(Report):
     def _remarks(self) -> list[str]:
         record, recorded = self.record, self.answer.recorded
         lines = [self._constraint()]
+        if recorded and record["redundant"]:
+            lines.append(SHARING[record["server"]].format_map(record))
         if self.is_given and not record["violations"]:
             lines.append("The map has no violations.")
         if recorded and len(recorded.sources) > 1:
@@ -151,7 +182,7 @@ class PlacementReport(Report):
         if recorded and (dense := recorded.model_layers - len(recorded.layers)):
             lines.append(
                 f"Layers without load ({dense} of {recorded.model_layers}) count as dense, "
-                "and are in neither the score nor vLLM-Ascend's map."
+                "and are in neither the score nor vLLM-Ascend's maps."
             )
         elif recorded and not self.is_given:
             lines.append(
@@ -160,13 +191,9 @@ class PlacementReport(Report):
             )
         redundant = record["redundant"]
         lines.append(f"The server must be given {redundant} redundant experts.")
-        if self._maps:
-            for_ascend, for_sglang = map(str, self._maps)
-            config = {"eplb_config": {"expert_map_path": for_ascend, "num_redundant_experts": redundant}}
-            lines.append(f"  vLLM-Ascend: --additional-config {shlex.quote(json.dumps(config))}")
-            words = ["--init-expert-location", for_sglang, "--ep-num-redundant-experts", str(redundant)]
-            lines.append(f"  SGLang: {shlex.join(words)}")
-        return lines
+        return lines + [
+            f"  {_loading(form, str(path), redundant)}" for form, path in sorted(self._maps.items())
+        ]
 
     def _constraint(self) -> str:
         record = self.record
@@ -179,3 +206,17 @@ class PlacementReport(Report):
             cost = record["imbalance"] / record["global_imbalance"] - 1
             text += f"\nThat saves traffic between nodes, and costs {cost:.1%} on the busiest device."
         return text
+
+
+def _loading(form: str, path: str, redundant: int) -> str:
+    """Name the server that reads a map, with the flags that load it."""
+    if form == "sglang":
+        words = ["--init-expert-location", path, "--ep-num-redundant-experts", str(redundant)]
+        return f"SGLang: {shlex.join(words)}"
+    spare = {"num_redundant_experts": redundant}
+    if form == "ascend":
+        config = {"eplb_config": {"expert_map_path": path, **spare}}
+        return f"vLLM-Ascend 0.23: {shlex.join(['--additional-config', json.dumps(config)])}"
+    static = {"eplb_config": {"mode": "static", "expert_placement_path": path}}
+    words = ["--enable-expert-parallel", "--enable-eplb", "--eplb-config", json.dumps(spare)]
+    return f"vLLM-Ascend 0.35: {shlex.join([*words, '--additional-config', json.dumps(static)])}"

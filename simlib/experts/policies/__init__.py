@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from simlib.experts.dispatch import Server
 from simlib.experts.policies import contiguous, default, eplb
 from simlib.spec.arrays import Floats, Ints
 from simlib.spec.errors import InputError, nearest_name
@@ -17,11 +18,18 @@ POLICIES: dict[str, Callable[[Floats, Slots, int, bool], Ints]] = {
 
 
 def place(
-    windows: Floats, slots: Slots, policy: str = "default", *, seed: int = 0, quick: bool = False
+    windows: Floats,
+    slots: Slots,
+    policy: str = "default",
+    *,
+    seed: int = 0,
+    quick: bool = False,
+    server: Server | None = None,
 ) -> Ints:
     """Return the expert in each slot, as [layer, slot], for loads given as [window, layer, expert].
 
-    ``quick`` gives up the last of the balance for an answer in milliseconds.
+    ``quick`` gives up the last of the balance for an answer in milliseconds. Only the default policy
+    places for a ``server``.
     """
     if policy not in POLICIES:
         raise InputError(f"policy={policy} is unknown: {nearest_name(policy, POLICIES)}")
@@ -36,4 +44,6 @@ def place(
         )
     if fault := slots_fault(windows.shape[2], slots, policy):
         raise InputError(fault)
+    if server and policy == "default":
+        return default.assign_for(server, windows, slots, seed % 2**32, quick)
     return POLICIES[policy](windows, slots, seed % 2**32, quick)

@@ -8,10 +8,12 @@ import numpy as np
 
 from simlib.experts import node
 from simlib.experts.bound import node_bound, set_bounds
+from simlib.experts.dispatch import Server
 from simlib.experts.policies import contiguous, eplb
+from simlib.experts.refit import refit
 from simlib.experts.score import device_loads, layer_duplicates, mean_shares, shares
 from simlib.experts.splits import Splits, binding, experts_of, group_loads, list_splits
-from simlib.experts.steadiness import steady
+from simlib.experts.steadiness import SWAPS_PER_SLOT, steady
 from simlib.spec.arrays import Floats, Ints
 from simlib.spec.slots import Slots
 
@@ -19,7 +21,6 @@ SPLITS_TRIED, TRIAL_EFFORT = 6, 0.08
 """Splits are compared at this share of the effort, and the winner is then searched in full."""
 MOST_WINDOWS = 16
 """Beyond this many, neighbouring windows are merged."""
-SWAPS_PER_SLOT = 400
 
 
 def assign(windows: Floats, slots: Slots, seed: int, quick: bool) -> Ints:
@@ -39,6 +40,16 @@ def assign(windows: Floats, slots: Slots, seed: int, quick: bool) -> Ints:
     for rival in rivals:
         ours = _better(windows, ours, rival, slots)
     return ours
+
+
+def assign_for(server: Server, windows: Floats, slots: Slots, seed: int, quick: bool) -> Ints:
+    """Place the experts for a server's way of choosing among copies."""
+    placement = assign(windows, slots, seed, quick)
+    return (
+        refit(_merged(windows, MOST_WINDOWS), placement, slots, server, seed)
+        if slots.redundant
+        else placement
+    )
 
 
 def _merged(windows: Floats, most: int) -> Floats:

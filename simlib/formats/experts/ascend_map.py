@@ -1,4 +1,4 @@
-"""The expert map that vLLM-Ascend takes as ``expert_map_path``. It lists only the MoE layers."""
+"""The expert map that vLLM-Ascend 0.23 takes as ``expert_map_path``. It lists only the MoE layers."""
 
 import json
 from collections.abc import Iterator, Sequence

@@ -25,7 +25,7 @@ SlotCount = Annotated[int, Ge(1), Le(MAX_SLOTS)]
 @dataclass(frozen=True, kw_only=True)
 class Keys(CommandKeys):
     primary = "place"
-    writes = (RESULT_FILE, "NAME.png", "NAME.ascend.json", "NAME.sglang.json")
+    writes = (RESULT_FILE, "NAME.png", "NAME.ascend.json", "NAME.sglang.json", "NAME.ascend_placement.json")
 
     loads: tuple[Path, ...] = ()
     """Recorded counts (.pt, .npy, CSV or JSON), or a folder with a file from each rank. A list is placed
@@ -46,6 +46,9 @@ class Keys(CommandKeys):
     """eplb is DeepSeek's, which may put two copies on one device."""
     constraint: Literal["hierarchical", "global"] | None = None
     """hierarchical keeps each group on one node, and is the default where nodes divides groups."""
+    server: Literal["vllm_ascend", "sglang"] | None = None
+    """Whose way of choosing among an expert's copies to place for and score by: vLLM-Ascend 0.23's or
+    SGLang's. Without it copies share evenly, as in vLLM-Ascend 0.35."""
     seed: CountOrZero = 0
     """The same seed gives the same placement."""
     experts: Annotated[int, Ge(1), Le(MAX_EXPERTS)] | None = None

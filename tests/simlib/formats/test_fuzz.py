@@ -10,7 +10,7 @@ import pytest
 
 from benchmarks.balance import load_cases, problem_of
 from simlib.formats.embedding.examples import ExampleReader, read_table_sizes
-from simlib.formats.experts import ascend_map
+from simlib.formats.experts import ascend_map, ascend_placement
 from simlib.formats.experts.counts import Hints, RunLayout
 from simlib.formats.experts.expert_map import read_map
 from simlib.formats.experts.loads import read_loads
@@ -76,6 +76,7 @@ SAMPLES = {
     "per_pass.json": (loads, PER_PASS),
     "rank0.jsonl": (loads, '{"layer": 0, "tpe": [[1, 2], [3, 4]]}\n{"layer": 1, "tpe": [[5, 6]]}\n'),
     "ascend.json": (expert_map, ascend_map.map_text([[[0, 1], [2, 3]], [[3, 1], [2, 0]]])),
+    "placement.json": (expert_map, ascend_placement.map_text([[0, 1, 2, 0], [2, 1, 0, 1]], 2, 3)),
     "sglang.json": (expert_map, {"physical_to_logical_map": [[0, 1, 2, 3], [3, 2, 1, 0]]}),
     "all_reduce.log": (read_log, Path("examples/calibrate/all_reduce.log")),
     "config.json": (lambda path: hugging_face.read_config(path, "m"), MOE),

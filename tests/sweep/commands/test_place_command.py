@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from simlib.formats.experts import ascend_map
+from simlib.formats.experts import ascend_map, ascend_placement
 
 FORMATS = Path(__file__).parents[2] / "cases/expert_formats"
 EXAMPLE = f"loads={Path(__file__).parents[3] / 'examples/place/loads.csv'}"
@@ -50,14 +50,14 @@ def test_every_format_gives_the_same_placement(run_cli, names):
 def test_only_sglangs_file_has_rows_for_dense_layers(run_cli):
     answer = run_cli("place", loads(A, B), *SLOTS, "first_layer=3", "name=v3 $x", "output_dir=out").result
     names = [Path(path).name for path in answer["files"] if Path(path).stat().st_size]
-    assert names == ["v3 $x.ascend.json", "v3 $x.sglang.json", "v3 $x.png"]
+    assert names == ["v3 $x.ascend.json", "v3 $x.sglang.json", "v3 $x.png", "v3 $x.ascend_placement.json"]
     ascend_file, sglang_file = (json.loads(Path(path).read_text()) for path in answer["files"][:2])
     assert sglang_file == {"physical_to_logical_map": [[*range(12), 0, 1, 2, 3]] * 3 + answer["placement"]}
     layer = ascend_file["layer_list"][1]
     assert (ascend_file["moe_layer_count"], layer["layer_id"], layer["device_count"]) == (2, 1, 8)
     assert layer["device_list"][7] == {"device_id": 7, "device_expert": answer["placement"][1][14:]}
 
-    for path in answer["files"][:2]:
+    for path in (answer["files"][at] for at in (0, 3, 1)):
         given = run_cli("place", "loads=loads.csv", f"map={path}", *SLOTS, "first_layer=3").result
         assert (given["imbalance"], given["violations"]) == (answer["imbalance"], [])
     assert "first_layer=3" in run_cli("place", "loads=loads.csv", f"map={path}", *SLOTS).refusal()
@@ -121,6 +121,29 @@ def test_a_maps_violations_are_all_listed(run_cli):
 def test_eplbs_duplicates_get_a_warning(run_cli):
     run = run_cli("place", loads([90, 10, 10, 10]), "devices=2", "redundant=2", "policy=eplb")
     assert (run.result["duplicates"], "twice on a device" in run.stderr) == (1, True)
+    assert not any("ascend_placement" in path for path in run.result["files"])
+
+
+@pytest.mark.parametrize(("server", "form"), [("sglang", "sglang"), ("vllm_ascend", "ascend")])
+def test_a_map_is_placed_and_scored_for_its_server(run_cli, server, form):
+    words = ("place", EXAMPLE, "devices=8", "redundant=16", "nodes=2", "first_layer=2", "plots=false")
+    even = run_cli(*words, "output_dir=even").result
+    ours = run_cli(*words, f"server={server}", "output_dir=ours").result
+    before, again = (
+        run_cli(*words, f"server={server}", f"map={folder}/experts.{form}.json").result
+        for folder in ("even", "ours")
+    )
+    assert (even["server"], even["even_imbalance"], before["even_imbalance"]) == (
+        None,
+        None,
+        even["imbalance"],
+    )
+    assert ours["lower_bound"] <= ours["imbalance"] == again["imbalance"] < before["imbalance"]
+
+
+def test_a_placement_file_of_another_model_is_refused(run_cli):
+    Path("map.json").write_text(ascend_placement.map_text([[0, 1, 2, 0]], 2, 3))
+    assert "3 experts, not 4" in run_cli("place", "map=map.json", loads([1, 2, 3, 4])).refusal()
 
 
 def test_each_window_is_scored_by_itself(run_cli):
@@ -137,8 +160,11 @@ def test_each_window_is_scored_by_itself(run_cli):
 
 def test_the_servers_flags_survive_the_shell(run_cli):
     table = run_cli("place", EXAMPLE, "devices=8", "name=it's [b]", "format=table", "plots=false").stdout
-    for_ascend, for_sglang = (shlex.split(line) for line in table.splitlines()[-2:])
-    assert Path(json.loads(for_ascend[2])["eplb_config"]["expert_map_path"]).exists()
+    for_23, for_35, for_sglang = (shlex.split(line) for line in table.splitlines()[-3:])
+    assert Path(json.loads(for_23[-1])["eplb_config"]["expert_map_path"]).exists()
+    static = json.loads(for_35[-1])["eplb_config"]
+    assert (for_35[1], "--enable-eplb" in for_35, static["mode"]) == ("0.35:", True, "static")
+    assert json.loads(Path(static["expert_placement_path"]).read_text())["ep_size"] == 8
     assert Path(for_sglang[2]).name == "it's [b].sglang.json"
 
 
@@ -159,7 +185,9 @@ def test_a_run_is_tracked_with_its_maps_and_plot(run_cli, store):
     (run,) = client.search_runs([each.experiment_id for each in client.search_experiments()])
     assert (run.data.metrics["imbalance"], run.data.params["redundant"]) == (answer["imbalance"], "8")
     names = {each.path for each in client.list_artifacts(run.info.run_id)}
-    assert names == {"experts.ascend.json", "experts.sglang.json", "experts.png", "result.json"}
+    assert names == {"result.json", "experts.png"} | {
+        f"experts.{form}.json" for form in ("ascend", "ascend_placement", "sglang")
+    }
 
 
 @pytest.mark.parametrize(
@@ -167,6 +195,7 @@ def test_a_run_is_tracked_with_its_maps_and_plot(run_cli, store):
     [
         ("devices=2", "loads=FILE"),
         ("loads=loads.csv", "devices has no value"),
+        ("loads=loads.csv devices=4 nodes=3 server=sglang", "nodes=3 does not divide devices=4"),
         ("loads=[] devices=2", "names no file"),
         ("loads=absent.csv devices=2", "absent.csv: No such file"),
         ("loads=loads.csv devices=2 name=a/b", "no slash"),

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from simlib.formats.experts import ascend_map, sglang
+from simlib.formats.experts import ascend_map, ascend_placement, sglang
 from simlib.formats.experts.expert_map import read_map
 from simlib.spec.errors import InputError
 
@@ -64,3 +64,45 @@ def test_groups_must_stay_on_their_node(tmp_path):
 def test_refusals(tmp_path, tree, devices, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, json.dumps(tree), devices)
+
+
+def placement(row=(0, 1, 2, 3, 0, 1), **changes):
+    return json.loads(ascend_placement.map_text([row], 2, 4)) | changes
+
+
+def test_the_placement_file_states_its_counts(tmp_path):
+    target = {"num_logical_experts": 4, "num_redundant_experts": 2, sglang.MAP_KEY: [[0, 1, 2, 3, 0, 1]]}
+    assert placement() == {"version": 1, "ep_size": 2, "target": target}
+    given = read(tmp_path, json.dumps(placement(draft=target)))
+    assert (given.layers, given.experts, given.violations(4)) == ([SOUND], 4, [])
+
+
+@pytest.mark.parametrize(
+    ("tree", "message"),
+    [
+        (placement([0, 1, 2, 3, 3, 1]), "device 1: expert 3 is here 2 times, which stops vLLM-Ascend"),
+        (placement([0, 1, 2, 2, 0, 1]), "no slot holds expert 3"),
+        (placement(note=""), "'note' stops"),
+        (placement(ep_size=2.0), "write 2"),
+        (placement(draft=placement([0, 1, 2, 2, 0, 1])["target"]), "draft, layer 0: no slot"),
+    ],
+)
+def test_what_stops_the_placement_files_loader(tmp_path, tree, message):
+    given = read(tmp_path, json.dumps(tree))
+    (violation,) = given.violations(given.least_experts())
+    assert message in str(violation)
+
+
+@pytest.mark.parametrize(
+    ("tree", "message"),
+    [
+        (placement(version=2), "give version 1"),
+        (placement(ep_size=4), "divides the 6 slots"),
+        (placement(ep_size="2"), "in quotes"),
+        (placement(draft=None), "draft should hold"),
+        (placement(target=placement()["target"] | {"num_redundant_experts": 0}), "rows of 6 slots"),
+    ],
+)
+def test_refusals_of_the_placement_file(tmp_path, tree, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, json.dumps(tree))
