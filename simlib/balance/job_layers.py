@@ -1,5 +1,6 @@
 """A job's layers as our own simulator prices them, for those who have no profile."""
 
+import warnings
 from itertools import groupby
 from typing import NamedTuple, get_args
 
@@ -13,6 +14,7 @@ from simlib.spec.job import Job
 from simlib.spec.parallelism import Recompute
 from simlib.spec.rules import broken_rule, check_job
 from simlib.step.cost import BlockCost
+from simlib.step.host import host_overflow
 from simlib.step.plan import Plan, kind_costs, usable_gib
 from simlib.step.routing import block_imbalance
 
@@ -35,6 +37,8 @@ def layers_of(job: Job) -> JobLayers:
     if reason := broken_rule(job):
         raise InputError(reason)
     plan, imbalance = Plan(job), block_imbalance(job)
+    if overflow := host_overflow(job, plan.host_memory_gib):
+        warnings.warn(f"balance keeps to the devices' memory alone, but {overflow}", stacklevel=1)
     runs = [(kind, len(list(blocks))) for kind, blocks in groupby(plan.blocks.pattern.kinds.tolist())]
     groups, start, workspace_bytes = [], 0, 0.0
     for kind, count in runs:

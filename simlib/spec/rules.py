@@ -181,8 +181,6 @@ def state_fault(job: Job) -> Fault | None:
         if "optimizer" in parts and job.train.optimizer == "muon":
             return Fault("train.optimizer=muon needs the device's GEMMs: offload optimizer_state instead")
     if layout.shard_group is not None:
-        if layout.zero == 0:
-            return Fault(f"shard_group={layout.shard_group} needs zero=1, 2 or 3")
         if layout.shard_group not in valid_shard_groups(strides := strides_of(job)):
             experts = f", in groups that hold all ep·etp = {strides.expert} parts" * (strides.expert > 1)
             return Fault(
@@ -190,6 +188,8 @@ def state_fault(job: Job) -> Fault | None:
                 f"the {strides.dense_replicas} replicas{experts}",
                 ("shard_group",),
             )
+        if layout.zero == 0:
+            return Fault(f"shard_group={layout.shard_group} needs zero=1, 2 or 3")
     return None
 
 

@@ -79,7 +79,8 @@ def _read(key: str, text: str, types: tuple[Any, ...], flags: Arguments) -> tupl
         return tuple(map(str, read_texts(key, text, sweep=True)))
     if tuple[Path, ...] in types:
         return ([str(path) for path in read_paths(key, text)],)
-    if Path in types or str in types:
+    lists_choices = key.startswith("parallelism.") and text.startswith("[")
+    if Path in types or (str in types and not lists_choices):
         return read_texts(key, text, sweep=flags.multirun and not key.startswith(("tracking.", "output_dir")))
     if dict[str, str] in types:
         tables = read_values(key, text)

@@ -15,7 +15,7 @@ from simlib.spec.errors import InputError
 MAX_GRID_POINTS = 10_000
 MAX_BRACKETS = 64
 
-_PLAIN_WORD = re.compile(r"(?!(true|false|null|inf|nan)$)[a-z_/][\w./-]*|1f1b", re.ASCII | re.IGNORECASE)
+_PLAIN_WORD = re.compile(r"(?!(true|false|null|inf|nan)$)[a-z_/][\w./+-]*|1f1b", re.ASCII | re.IGNORECASE)
 _LIST_ITEM = re.compile(r"""\s*(?:'([^']*)'|"([^"]*)"|([^,]*[^,\s]))\s*(?:,|$)""")
 _QUOTED = re.compile(r"""(['"]).*\1""", re.DOTALL)
 

@@ -103,6 +103,8 @@ def validate(schema: type[T], tree: Tree) -> T:
 
 def _explain(schema: type, faults: list[ErrorDetails]) -> InputError:
     fault = faults[0]
+    if isinstance(own := fault.get("ctx", {}).get("error"), InputError):  # a dataclass's own check
+        return own
     key, value = _key_of(schema, fault), fault["input"]
     if fault["type"] == "unexpected_keyword_argument":
         key = f"{key}.{fault['loc'][-1]}".lstrip(".")

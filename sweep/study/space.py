@@ -71,7 +71,7 @@ class Space:
         self._counts: dict[tuple[Shape, Settings], int] = {}
         self._checked = 0
         self._refusal = ""
-        """Why the last list that came out empty lost its first candidate."""
+        """Why the last list that came out empty lost its first valid candidate, or else its first."""
 
     @cached_property
     def shapes(self) -> list[Parallelism]:
@@ -137,16 +137,17 @@ class Space:
         if key not in self._lists:
             levels = ("state", "memory") if level == "state" else (level,)
             names = [name for each in levels for name, knob in knobs_of(layout).items() if knob.level == each]
-            allowed, first_refusal = Settings(), None
+            allowed, first_fault, first_obstacle = Settings(), "", ""
             for candidate in self._candidates(job, names):
                 self._count_check()
-                fault = RULES[level](candidate)
-                refusal = fault.text if fault else OBSTACLES[level](candidate)
-                first_refusal = first_refusal or refusal
-                if not refusal:
+                if fault := RULES[level](candidate):
+                    first_fault = first_fault or fault.text
+                elif obstacle := OBSTACLES[level](candidate):
+                    first_obstacle = first_obstacle or obstacle
+                else:
                     allowed.append({name: getattr(candidate.parallelism, name) for name in names})
-            if first_refusal and not allowed:
-                self._refusal = first_refusal
+            if not allowed:
+                self._refusal = first_obstacle or first_fault or self._refusal
             self._lists[key] = allowed
         return self._lists[key]
 

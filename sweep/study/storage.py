@@ -7,7 +7,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
+from dataclasses import MISSING, asdict, fields
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from sqlalchemy import make_url
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
 from simlib import Job
+from simlib.spec.job import Train
 from sweep.config.keys.search_keys import SearchSettings
 from sweep.config.tree import flatten
 from sweep.passwords import without_passwords
@@ -30,6 +31,11 @@ MISSED_HEARTBEATS = 4
 ATTEMPTS = 4
 LONGEST_VALUE = 80
 NO_PART_OF_A_RESULT = ("parallelism", "backend.timeout_s", "backend.binary", "backend.ns3_config")
+UNLESS_STORED = {
+    **{f"train.{each.name}": str(each.default) for each in fields(Train) if each.default is not MISSING},
+    "framework.chunked_loss": "False",
+}
+"""What a study searched if it is older than one of these keys, which change how the model is trained."""
 
 
 class _Storage(RDBStorage):
@@ -67,9 +73,10 @@ def open_study(job: Job, settings: SearchSettings) -> optuna.Study:
         raise StudyError(
             f"search.study={settings.study} has format_version {stored['format_version']}: upgrade"
         )
-    # A key that a later version adds is no difference, and a knob that is newly held is one.
-    for key in (*stored["job"], *(key for key in ours if key.startswith("parallelism."))):
-        if (before := stored["job"].get(key, "free")) != (now := ours.get(key, "free")):
+    # Any other key that a later version adds is no difference, and a knob that is newly held is one.
+    theirs = UNLESS_STORED | stored["job"]
+    for key in (*stored["job"], *UNLESS_STORED, *(key for key in ours if key.startswith("parallelism."))):
+        if (before := theirs.get(key, "free")) != (now := ours.get(key, "free")):
             raise StudyError(
                 f"search.study={settings.study} searches another job: its {key} is {before}, not {now}. "
                 "Give that, or the job.yaml of its first run, or another name"

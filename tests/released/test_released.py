@@ -153,3 +153,9 @@ def test_a_store_of_an_older_library_names_the_command_that_upgrades_it(stored, 
         database.execute("update alembic_version set version_num = ?", [older])
     words = ["tracking=mlflow"] if name == "mlflow" else STUDY[:2]
     assert mend in run_cli("search", "job=search/job.yaml", *words).refusal()
+
+
+@pytest.mark.parametrize("word", ["train.lora_rank=16", "framework.chunked_loss=True"])
+def test_a_study_refuses_a_way_to_train_that_is_newer_than_it(stored, run_cli, word):
+    refusal = upgraded(lambda: run_cli("search", "job=search/job.yaml", *STUDY[:2], word)).refusal()
+    assert "searches another job: its {} is".format(word.partition("=")[0]) in refusal

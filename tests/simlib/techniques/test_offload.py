@@ -2,7 +2,9 @@ import random
 
 import pytest
 
+import sweep
 from simlib import InputError, Parallelism, simulate
+from simlib.balance.job_layers import layers_of
 from simlib.spec.fields import GIB
 from simlib.spec.offload import OFFLOADS
 from tests.jobs import changed, job_of, random_layouts, run, time_s
@@ -82,3 +84,9 @@ def test_parts_come_in_any_order_and_a_wrong_one_is_named():
     with pytest.raises(InputError, match="choose optimizer"):
         Parallelism(offload="optimizer+optimizer_state")
     assert "needs zero=3" in run(JOB, offload="weights").reason
+
+
+def test_the_balancer_warns_of_a_host_that_is_too_small():
+    job = sweep.load_job("parallelism.zero=1", "parallelism.offload=optimizer", "hardware.host_memory_gib=8")
+    with pytest.warns(UserWarning, match="hardware.host_memory_gib=8"):
+        layers_of(job)

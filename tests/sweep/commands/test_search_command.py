@@ -2,6 +2,8 @@ from pathlib import Path
 
 import pytest
 
+import sweep
+
 SMALL = ["devices=8", "train.global_batch=16", "train.seq_len=2048", "search.trials=3"]
 
 
@@ -27,3 +29,9 @@ def test_a_grid_of_searches_ranks_the_best_of_each(run_cli):
     assert done.code == 0
     assert "#4 oom" in done.stdout
     assert "shardsweep simulate model=llama3_8b" in done.stdout
+
+
+def test_knobs_whose_values_are_names_take_lists_and_are_refused_plainly(run_cli):
+    job = sweep.load_job("parallelism.offload=[none,weights+optimizer]", "parallelism.schedule=[1f1b,zb_v]")
+    assert job.given == {"offload": ("none", "optimizer+weights"), "schedule": ("1f1b", "zb_v")}
+    assert "error: parallelism.offload=cpu: choose" in run_cli("search", "parallelism.offload=cpu").refusal()

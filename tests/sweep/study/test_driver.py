@@ -135,3 +135,16 @@ def test_the_proof_covers_the_whole_ranking():
 def test_an_empty_space_names_the_real_cause(choices, cause):
     with pytest.raises(InputError, match=cause):
         sweep.search(job_of(framework="mindspeed", choices=tuple(choices.items())))
+
+
+@pytest.mark.parametrize(
+    ("framework", "choices", "cause"),
+    [
+        ("deepspeed", {"shard_group": (4,)}, "no hybrid sharding"),
+        ("transformers", {"shard_group": (3,)}, "does not divide the 16 replicas"),
+        ("transformers", {"offload": ("weights",)}, "no offload=weights"),
+    ],
+)
+def test_an_empty_space_blames_no_knob_that_is_free(framework, choices, cause):
+    with pytest.raises(InputError, match=cause):
+        sweep.search(job_of(framework=framework, choices=tuple(choices.items())))
