@@ -3,6 +3,7 @@
 import hashlib
 import warnings
 from collections.abc import Iterable, Mapping
+from dataclasses import fields
 from datetime import datetime
 from pathlib import Path
 from secrets import token_hex
@@ -10,6 +11,7 @@ from typing import Any
 
 from simlib.formats.text import read_text
 from simlib.spec.errors import InputError
+from simlib.spec.job import Train
 from simlib.spec.result import FORMAT_VERSION
 from sweep.config.arguments import Arguments
 from sweep.config.keys import RESULT_FILE, CommandKeys
@@ -94,7 +96,18 @@ def job_params(request: Request[Any]) -> dict[str, object]:
 
 def study_key(name: str, *job: object) -> str:
     """Return what marks the one parent run of all of a study's commands and workers."""
-    return hashlib.sha256(repr((name, *job)).encode()).hexdigest()[:32]
+    parts = (_train_text(part) if isinstance(part, Train) else repr(part) for part in (name, *job))
+    return hashlib.sha256(f"({', '.join(parts)})".encode()).hexdigest()[:32]
+
+
+def _train_text(train: Train) -> str:
+    """Stored runs carry the key, so a field that is newer than release 0.1.0 counts only where it is set."""
+    shown = [
+        f"{each.name}={getattr(train, each.name)!r}"
+        for each in fields(train)
+        if each.name == "dtype" or getattr(train, each.name) != each.default
+    ]
+    return f"Train({', '.join(shown)})"
 
 
 def note_whereabouts(folder: Path, link: str | None = None) -> None:

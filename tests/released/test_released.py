@@ -61,7 +61,7 @@ def stored(request, run_cli, tmp_path):
 def upgraded(run):
     """Run a command. If a newer MLflow or Optuna refuses the store, do as the message says, and run again."""
     done = run()
-    if command := re.search(r"(mlflow db|optuna storage) upgrade [^`\n]+", done.stderr):
+    if command := re.search(r"(mlflow db|optuna storage) upgrade [^`\n]+", done.stderr * bool(done.code)):
         program, *words = shlex.split(command[0])
         subprocess.run([Path(sys.executable).with_name(program), *words], check=True)
     return run() if command else done
