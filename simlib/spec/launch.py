@@ -89,7 +89,7 @@ def pipeline_obstacle(job: Job) -> str | None:
     if rules.whole_rounds and layout.schedule == "interleaved" and job.microbatches % layout.pp:
         return f"interleaving needs pp={layout.pp} to divide the {job.microbatches} micro-batches"
     if layout.schedule in rules.bare_schedules and (
-        layout.kp1 > 1 or job.model.tied_embeddings or not _is_even(job)
+        layout.kp1 > 1 or job.model.tied_embeddings or not has_even_stages(job)
     ):
         return f"its schedule={layout.schedule} needs kp1=1, untied embeddings and equal virtual stages"
     if (
@@ -103,7 +103,7 @@ def pipeline_obstacle(job: Job) -> str | None:
         return "framework.ep_overlap needs vpp > 1 in a pipeline"
     if not rules.short_pipeline and job.microbatches < layout.pp:
         return f"pp={layout.pp} needs as many micro-batches, and there are {job.microbatches}"
-    if not rules.uneven_stages and not _is_even(job):
+    if not rules.uneven_stages and not has_even_stages(job):
         return "it needs the same number of layers in every virtual stage"
     return None
 
@@ -112,7 +112,7 @@ def _overlaps_experts(job: Job) -> bool:
     return job.framework.ep_overlap and job.framework.launch.folded_experts and job.model.experts > 0
 
 
-def _is_even(job: Job) -> bool:
+def has_even_stages(job: Job) -> bool:
     layout = job.parallelism
     if isinstance(layout.stages, str):
         return layout.stages == "even" and job.model.layers % (layout.pp * layout.vpp) == 0

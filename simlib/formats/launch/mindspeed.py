@@ -23,12 +23,15 @@ from simlib.formats.launch.megatron.common_writer import (
     common_flags,
     stage_flags,
 )
-from simlib.formats.launch.megatron.launch_rules import has_narrow_moments
+from simlib.formats.launch.megatron.launch_rules import has_narrow_moments, heads_obstacle
+from simlib.formats.launch.megatron.mixer_writer import mindspeed_mixer_flags
+from simlib.formats.launch.megatron.patterns import is_hybrid_stack
 from simlib.formats.launch.megatron.reader import Keys, as_reading, common_keys
 from simlib.formats.launch.trainer import Reader, Reading, Trainer
 from simlib.spec.context_parallel import ulysses_degree
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job
+from simlib.spec.launch import has_even_stages
 from simlib.spec.transformer import Transformer
 
 VERSION = "MindSpeed-LLM (commit c77308a) with MindSpeed (028de58), on Megatron core 0.12.1"
@@ -37,7 +40,8 @@ _OWN_FLAGS = re.compile(
     r"--(tp-2d|use-fused-(rmsnorm|swiglu|rotary-pos-emb)|reuse-fp32-param|context-parallel-algo|noop-layers"
     r"|num-layer-list|schedules-method|moe-fb-overlap|use-ascend-\w+|recompute-(norm|activation-function)"
     r"|first-k-dense-replace|pipeline-num-transformer-layers|tokenizer-name-or-path"
-    r"|swap-optimizer|o2-optimizer|quant-states|lora-target-modules|loss-compute-mode)"
+    r"|swap-optimizer|o2-optimizer|quant-states|lora-target-modules|loss-compute-mode"
+    r"|full-attention-interval|enable-dsa-indexer|mamba-(expand|d-conv|chunk-size)|shared-expert-gate)"
 )
 _MENDS = {"base_dtype": "it keeps frozen weights in 16 bits, so plan under framework=transformers instead"}
 
@@ -59,11 +63,16 @@ def _read(path: Path, text: str) -> Reading:
             raise flags.error("--context-parallel-algo", "it needs --ulysses-degree-in-cp")
         keys |= {"parallelism.ulysses_degree": degree} if degree > 1 else {"parallelism.cp_algo": "ring"}
     flags.accept("--attention-mask-type")
+    if "mamba2" in keys.get("model.mixers", ()):  # its defaults are not Megatron's
+        heads = (
+            flags.count("--mamba-expand", 1) * keys["model.hidden"] // keys.get("model.mamba_head_dim", 64)
+        )
+        keys = {"model.mamba_heads": heads, "model.mamba_chunk": 256} | keys
     return as_reading(flags, keys | _kernel_keys(flags, keys), packing="--reset-attention-mask")
 
 
 def _kernel_keys(flags: Flags, keys: Keys) -> Keys:
-    if not re.search(r"\.(deepseek|qwen3)_spec", flags.text("--spec") or ""):
+    if not re.search(r"\.(deepseek|qwen3|qwen3_next|mamba)_spec", flags.text("--spec") or ""):
         flags.leave("--spec")
     found = {
         "framework.flash_attention": flags.has("--use-flash-attn"),
@@ -81,6 +90,7 @@ def _write(job: Job) -> Export:
     check_settings(job, (*SETTINGS, "lora_rank", "lora_targets"), _MENDS)
     flags = [
         *common_flags(job, model),
+        *mindspeed_mixer_flags(job, model),
         *_layers(job, model),
         *_kernels(job, model),
         *_layout(job, model),
@@ -88,13 +98,18 @@ def _write(job: Job) -> Export:
         *_selective(job, model),
         *_techniques(job, model),
     ]
-    return as_export(job, VERSION, flags, one_queue=True)
+    program = "pretrain_mamba.py" if is_hybrid_stack(model) else "pretrain_gpt.py"
+    return as_export(job, VERSION, program, flags, one_queue=True)
 
 
 def _layers(job: Job, model: Transformer) -> Iterator[Flag]:
     yield ("--use-mcore-models",)
     yield "--transformer-impl", "transformer_engine" if job.train.dtype == "fp8" else "local"
-    if model.latent_kv_rank or model.qk_norm:
+    if is_hybrid_stack(model):
+        yield "--spec", f"{_SPECS}.mamba_spec", "layer_spec"
+    elif "gated_delta_net" in model.mixer_names:
+        yield "--spec", f"{_SPECS}.qwen3_next_spec", "layer_spec"
+    elif model.latent_kv_rank or model.qk_norm:
         yield "--spec", f"{_SPECS}.{'deepseek' if model.latent_kv_rank else 'qwen3'}_spec", "layer_spec"
     if model.sliding_window:
         if model.full_attention_every not in (0, 2):
@@ -104,8 +119,12 @@ def _layers(job: Job, model: Transformer) -> Iterator[Flag]:
     if model.experts:
         yield "--moe-token-dispatcher-type", "alltoall_seq" if job.train.lora_rank else "alltoall"
         yield "--moe-layer-freq", 1
-        if model.dense_layers:
-            yield "--first-k-dense-replace", model.dense_layers
+        if model.moe_positions[0] + model.moe_layers != model.layers:
+            raise InputError("model.feed_forwards must have all its dense layers before those with experts")
+        if model.moe_positions[0]:
+            yield "--first-k-dense-replace", model.moe_positions[0]
+        if model.shared_expert_gate:
+            yield ("--shared-expert-gate",)
         if job.framework.ep_overlap:
             if 0 in virtual_stage_layers(job):
                 raise InputError(
@@ -200,7 +219,14 @@ def _shape_obstacle(job: Job) -> str | None:
         return "framework.chunked_loss needs kp1=1 and kp2=1"
     if job.train.lora_rank and layout.split == "CR":
         return "train.lora_rank needs split=RC"
-    return None
+    mixers = job.model.mixer_names
+    if "gated_delta_net" in mixers and layout.kp1 * layout.kp2 > 1:
+        return "gated_delta_net needs kp1=1 and kp2=1"
+    if "mamba2" in mixers and layout.kp1 > 1:
+        return "mamba2 needs kp1=1, since its own mamba_cp_algo is not modelled"
+    if "sparse_attention" in mixers and (layout.split == "CR" or not job.framework.flash_attention):
+        return "sparse_attention needs split=RC and framework.flash_attention"
+    return heads_obstacle(job)
 
 
 def _adapted_experts_tp(job: Job) -> int | None:
@@ -219,6 +245,15 @@ def _batch_obstacle(job: Job) -> str | None:
     layout = job.parallelism
     if layout.cp_algo == "hybrid" and layout.split == "CR":
         return "cp_algo=hybrid needs split=RC"
+    if "sparse_attention" in job.model.mixer_names and layout.kp1 > 1 and layout.cp_algo != "ulysses":
+        return "sparse_attention under kp1 needs cp_algo=ulysses"
+    return None
+
+
+def _pipeline_obstacle(job: Job) -> str | None:
+    layout = job.parallelism
+    if layout.pp > 1 and is_hybrid_stack(job.model) and (layout.vpp > 1 or not has_even_stages(job)):
+        return "its hybrid stack needs vpp=1, and the same number of layers in every stage"
     return None
 
 
@@ -249,6 +284,7 @@ TRAINER = Trainer(
         "shape": _shape_obstacle,
         "experts": _experts_obstacle,
         "batch": _batch_obstacle,
+        "pipeline": _pipeline_obstacle,
         "state": _state_obstacle,
     },
     rules_read={

@@ -82,6 +82,13 @@ class Flags:
             raise self.error(name, "give one whole number")
         return default if text is None else int(text)
 
+    def counts(self, names: Mapping[str, str]) -> dict[str, int]:
+        """Return the value of each flag that is given, by its key. Only prediction layers may number 0."""
+        for name in names.values():
+            if self.has(name) and not self.count(name) and name != "--mtp-num-layers":
+                raise self.error(name, "give at least 1")
+        return {key: count for key, name in names.items() if (count := self.count(name))}
+
     def number(self, name: str, default: float) -> float:
         text = self.text(name)
         try:

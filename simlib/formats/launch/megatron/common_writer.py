@@ -24,7 +24,10 @@ MODEL_FIELDS = (
     *("learned_positions", "dropout", "qk_norm", "sliding_window", "full_attention_every"),
     *("latent_kv_rank", "latent_q_rank", "latent_rope_dim", "v_head_dim", "mtp_layers"),
     *("experts", "top_k", "expert_ffn_hidden", "shared_experts", "dense_layers"),
-    *("expert_groups", "groups_per_token"),
+    *("expert_groups", "groups_per_token", "shared_expert_ffn_hidden", "shared_expert_gate"),
+    *("mixers", "feed_forwards", "attention_gate", "attention_chunk"),
+    *(key.removeprefix("model.") for key in table.LINEAR_COUNTS | table.INDEX_COUNTS),
+    *(key.removeprefix("model.") for key in table.MAMBA_COUNTS | table.MINDSPEED_MAMBA_COUNTS),
 )
 SETTINGS = (*CLASSIC_SETTINGS, "document_len", "optimizer", "ulysses_degree", "shard_group", "offload")
 SWITCHES = (
@@ -33,19 +36,19 @@ SWITCHES = (
 )
 
 
-def as_export(job: Job, version: str, flags: Iterable[Flag], one_queue: bool) -> Export:
+def as_export(job: Job, version: str, program: str, flags: Iterable[Flag], one_queue: bool) -> Export:
     """``one_queue`` makes kernels start in the order of their launch, which overlap relies on."""
     lines = [tuple(map(str, flag)) for flag in flags]
     setup = ["export CUDA_DEVICE_MAX_CONNECTIONS=1" if one_queue else "unset CUDA_DEVICE_MAX_CONNECTIONS"]
     rest = "the data, the tokenizer, the learning rate and the run's length"
     if job.train.lora_rank:
         rest = f"the checkpoint, {rest}"
-    text = script(job, version, setup, [("pretrain_gpt.py",), *lines], rest)
+    text = script(job, version, setup, [(program,), *lines], rest)
     return Export({SCRIPT: text}, tuple(word for line in lines for word in line))
 
 
 def common_flags(job: Job, model: Transformer) -> Iterator[Flag]:
-    yield from _counts(job, table.COUNTS)
+    yield from count_flags(job, table.COUNTS)
     yield from ((flag,) for key, (flag, value) in table.SWITCHES.items() if attrgetter(key)(job) == value)
     yield from _block(job, model)
     yield from _latent_attention(job, model) if model.latent_kv_rank else _attention(model)
@@ -56,7 +59,7 @@ def common_flags(job: Job, model: Transformer) -> Iterator[Flag]:
     yield from _state(job)
 
 
-def _counts(job: Job, flags: Mapping[str, str]) -> Iterator[Flag]:
+def count_flags(job: Job, flags: Mapping[str, str]) -> Iterator[Flag]:
     return ((flag, value) for key, flag in flags.items() if (value := attrgetter(key)(job)))
 
 
@@ -85,14 +88,14 @@ def _attention(model: Transformer) -> Iterator[Flag]:
         yield ("--group-query-attention",)
         yield "--num-query-groups", model.kv_heads
     if model.qk_norm:
-        yield ("--qk-layernorm",)
+        yield ("--qk-l2-norm" if model.qk_norm_kind == "weightless" else "--qk-layernorm",)
 
 
 def _latent_attention(job: Job, model: Transformer) -> Iterator[Flag]:
-    if model.query_groups != model.heads or model.qk_norm:
-        raise InputError("latent attention excludes model.kv_heads and model.qk_norm")
+    if model.query_groups != model.heads or model.qk_norm or model.attention_gate:
+        raise InputError("latent attention excludes model.kv_heads, model.qk_norm and model.attention_gate")
     yield ("--multi-latent-attention",)
-    yield from _counts(job, table.LATENT_COUNTS)
+    yield from count_flags(job, table.LATENT_COUNTS)
     yield "--qk-head-dim", model.qk_dim - model.latent_rope_dim
     yield "--qk-pos-emb-head-dim", model.latent_rope_dim
     yield "--v-head-dim", model.v_dim
@@ -100,7 +103,7 @@ def _latent_attention(job: Job, model: Transformer) -> Iterator[Flag]:
 
 
 def _experts(job: Job, model: Transformer) -> Iterator[Flag]:
-    yield from _counts(job, table.EXPERT_COUNTS)
+    yield from count_flags(job, table.EXPERT_COUNTS)
     yield ("--moe-grouped-gemm",)
     if model.top_k == 1:
         yield ("--moe-router-pre-softmax",)  # a softmax over one score has no gradient

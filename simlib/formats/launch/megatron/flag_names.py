@@ -25,6 +25,7 @@ EXPERT_COUNTS = {
     "model.experts": "--num-experts",
     "model.top_k": "--moe-router-topk",
     "model.expert_ffn_hidden": "--moe-ffn-hidden-size",
+    "model.expert_latent_dim": "--moe-latent-size",
     "parallelism.ep": "--expert-model-parallel-size",
     "parallelism.etp": "--expert-tensor-parallel-size",
 }
@@ -32,6 +33,36 @@ LATENT_COUNTS = {
     "model.latent_q_rank": "--q-lora-rank",
     "model.latent_kv_rank": "--kv-lora-rank",
 }
+LINEAR_COUNTS = {
+    "model.linear_key_heads": "--linear-num-key-heads",
+    "model.linear_value_heads": "--linear-num-value-heads",
+    "model.linear_key_dim": "--linear-key-head-dim",
+    "model.linear_value_dim": "--linear-value-head-dim",
+    "model.conv_kernel": "--linear-conv-kernel-dim",
+}
+MAMBA_COUNTS = {
+    "model.mamba_heads": "--mamba-num-heads",
+    "model.mamba_head_dim": "--mamba-head-dim",
+    "model.mamba_state_dim": "--mamba-state-dim",
+    "model.mamba_groups": "--mamba-num-groups",
+}
+MINDSPEED_MAMBA_COUNTS = {"model.mamba_chunk": "--mamba-chunk-size", "model.conv_kernel": "--mamba-d-conv"}
+INDEX_COUNTS = {
+    "model.index_heads": "--dsa-indexer-n-heads",
+    "model.index_head_dim": "--dsa-indexer-head-dim",
+    "model.index_top_k": "--dsa-indexer-topk",
+}
+MINDSPEED_INDEX_COUNTS = {
+    "model.index_heads": "--index-n-heads",
+    "model.index_head_dim": "--index-head-dim",
+    "model.index_top_k": "--index-topk",
+}
+SPARSE_LOSS = "--dsa-indexer-use-sparse-loss"
+MINDSPEED_FUSED_SPARSE = (
+    *("--use-sparse-flash-attn", "--enable-mla-absorb", "--mla-mm-split"),
+    *("--use-fused-lightning-indexer", "--use-fused-lightning-indexer-loss"),
+)
+"""The flags under which it runs sparse attention as that is modelled."""
 SWITCHES = {
     "model.gated_mlp": ("--swiglu", True),
     "model.tied_embeddings": ("--untie-embeddings-and-output-weights", False),

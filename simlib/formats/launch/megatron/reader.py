@@ -1,12 +1,13 @@
 """A job's keys from the flags of a Megatron or MindSpeed run. An absent flag has Megatron's default."""
 
 import re
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from simlib.formats.launch.megatron import flag_names as table
 from simlib.formats.launch.megatron.args import Flags, holds_flags, parse_flags
+from simlib.formats.launch.megatron.mixers import mixer_keys, mixer_warnings
+from simlib.formats.launch.megatron.patterns import hybrid_pattern, marked_layers
 from simlib.formats.launch.megatron.stages import stage_keys
 from simlib.formats.launch.megatron.techniques import technique_keys
 from simlib.formats.launch.trainer import Reader, Reading
@@ -18,14 +19,17 @@ Keys = dict[str, Any]
 
 _REQUIRED = ("model.vocab", "train.seq_len", "train.global_batch")
 """What a launcher can work out, and we cannot. The user may give these as keys."""
-_RUN = re.compile(r"\[([01](?:,[01])*)\](?:\*(\d{1,4}))?")
 
 
 def _read(path: Path, text: str) -> Reading:
     flags = parse_flags(path, text)
     keys = common_keys(flags)
     if keys["parallelism.kp1"] > 1:
-        keys["parallelism.cp_algo"] = flags.choice("--cp-comm-type", table.CP_TYPES, "ring")
+        is_sparse = "sparse_attention" in keys.get("model.mixers", ())
+        gathers = is_sparse and flags.word("--cp-comm-type") in ("allgather", "all_gather")
+        keys["parallelism.cp_algo"] = (
+            "ring" if gathers else flags.choice("--cp-comm-type", table.CP_TYPES, "ring")
+        )
     if keys.get("parallelism.cp_algo") == "hybrid":
         keys["parallelism.ulysses_degree"] = _ulysses_degree(flags, keys["parallelism.kp1"])
     return as_reading(flags, keys | _kernels(flags), packing="--dataloader-inter-document-masking")
@@ -46,12 +50,12 @@ def as_reading(flags: Flags, keys: Keys, packing: str) -> Reading:
     """
     wanted = {"train.document_len": f"has {packing}, but not the documents' mean length"}
     is_packed = flags.has(packing)
-    unread = flags.unread()
+    warnings, unread = mixer_warnings(flags, keys), flags.unread()
     return Reading(
         keys=keys,
         missing={key: table.COUNTS[key] for key in _REQUIRED if key not in keys},
         wanted=wanted if is_packed else {},
-        warnings=(f"{flags.path}: not modelled: {' '.join(unread)}",) if unread else (),
+        warnings=warnings + ((f"{flags.path}: not modelled: {' '.join(unread)}",) if unread else ()),
     )
 
 
@@ -61,7 +65,9 @@ def common_keys(flags: Flags) -> Keys:
     That is the context-parallel algorithm and the kernels. A switch that means nothing under this layout
     is left out.
     """
-    keys = _counts(flags, table.COUNTS)
+    keys = flags.counts(table.COUNTS)
+    if (pattern := hybrid_pattern(flags)) and pattern.letters:
+        keys["model.layers"] = len(pattern.letters)
     for key in ("model.layers", "model.hidden", "model.heads"):
         if key not in keys:
             raise InputError(f"{flags.path} has no {table.COUNTS[key]}: add it, or give the run's log")
@@ -71,18 +77,12 @@ def common_keys(flags: Flags) -> Keys:
     keys |= _block(flags, keys) | _attention(flags) | _window(flags) | _degrees(flags)
     if flags.count("--num-experts"):
         keys |= _experts(flags, keys)
+    keys |= mixer_keys(flags, keys)
     keys |= stage_keys(flags, keys["model.layers"], keys.get("parallelism.pp", 1))
     keys |= _recomputation(flags) | _precision(flags) | _data_parallel(flags)
     keys |= technique_keys(flags, keys)
     flags.accept("--use-mcore-models", "--use-fused-swiglu", "--ckpt-format", "--transformer-impl")
     return keys | _overlaps(flags, keys)
-
-
-def _counts(flags: Flags, names: Mapping[str, str]) -> Keys:
-    for flag in names.values():
-        if flags.has(flag) and not flags.count(flag) and flag != "--mtp-num-layers":
-            raise flags.error(flag, "give at least 1")
-    return {key: count for key, flag in names.items() if (count := flags.count(flag))}
 
 
 def _block(flags: Flags, keys: Keys) -> Keys:
@@ -111,17 +111,21 @@ def _attention(flags: Flags) -> Keys:
     if flags.has("--multi-latent-attention", "--multi-head-latent-attention"):
         rope_dim = flags.count("--qk-pos-emb-head-dim", flags.count("--qk-rope-head-dim", 64))
         own_dim = flags.count("--qk-head-dim", flags.count("--qk-nope-head-dim", 128))
-        keys |= {"model.latent_kv_rank": 32} | _counts(flags, table.LATENT_COUNTS)
+        keys |= {"model.latent_kv_rank": 32} | flags.counts(table.LATENT_COUNTS)
         return keys | {
             "model.head_dim": own_dim + rope_dim,
             "model.latent_rope_dim": rope_dim,
             "model.v_head_dim": flags.count("--v-head-dim", 128),
         }
+    if flags.has("--attention-output-gate"):
+        keys["model.attention_gate"] = True
+    if is_weightless := flags.has("--qk-l2-norm"):
+        keys["model.qk_norm_kind"] = "weightless"
     is_grouped = flags.has("--group-query-attention")
     return keys | {
         "model.kv_heads": flags.count("--num-query-groups", 1) if is_grouped else None,
         "model.head_dim": flags.count("--kv-channels") or None,
-        "model.qk_norm": has_norms,
+        "model.qk_norm": has_norms or is_weightless,
     }
 
 
@@ -162,24 +166,20 @@ def _launched(flags: Flags, name: str, default: int) -> int:
 
 def _experts(flags: Flags, keys: Keys) -> Keys:
     found: Keys = {"model.top_k": 2, "parallelism.etp": keys["parallelism.kp2"]}
-    found |= _counts(flags, table.EXPERT_COUNTS)
+    found |= flags.counts(table.EXPERT_COUNTS)
     if flags.has("--moe-tp-extend-ep"):
         found["parallelism.ep"] = found.get("parallelism.ep", 1) * keys["parallelism.kp2"]
         found["parallelism.etp"] = 1
     if flags.has("--moe-intermediate-size"):
         found["model.expert_ffn_hidden"] = flags.count("--moe-intermediate-size")
     width = found.get("model.expert_ffn_hidden", keys["model.ffn_hidden"])
-    shared, rest = divmod(flags.count("--moe-shared-expert-intermediate-size"), width or 1)
-    if rest:
-        raise flags.error("--moe-shared-expert-intermediate-size", f"only multiples of {width} are modelled")
+    found |= _shared_experts(flags, width) | _expert_layers(flags, keys["model.layers"])
     flags.accept("--moe-grouped-gemm", "--moe-router-pre-softmax", "--moe-router-dtype")
     dispatcher = flags.word("--moe-token-dispatcher-type")
     if dispatcher == "allgather":
         flags.leave("--moe-token-dispatcher-type")
     backend = flags.word("--moe-flex-dispatcher-backend") or "deepep"
     return found | {
-        "model.shared_experts": shared or flags.count("--n-shared-experts"),
-        "model.dense_layers": _dense_layers(flags, keys),
         "model.expert_groups": flags.count("--moe-router-num-groups", 1),
         "model.groups_per_token": flags.count("--moe-router-group-topk") or None,
         "framework.deepep": flags.has("--moe-enable-deepep") or (dispatcher, backend) == ("flex", "deepep"),
@@ -187,19 +187,34 @@ def _experts(flags: Flags, keys: Keys) -> Keys:
     }
 
 
-def _dense_layers(flags: Flags, keys: Keys) -> int:
-    """Read 1, or a list such as ([0]*3+[1]*58), in which 1 is an expert layer."""
-    text = (flags.text("--moe-layer-freq") or "1").replace(" ", "").strip("()")
-    if text in ("1", "-1"):
-        return 0 if flags.text("--first-k-dense-replace") == "-1" else flags.count("--first-k-dense-replace")
-    runs = [_RUN.fullmatch(run) for run in text.split("+", MAX_LAYERS // 100)]
-    parts = [(run[1][::2], int(run[2] or 1)) for run in runs if run]
-    fits = all(runs) and sum(len(part) * times for part, times in parts) == keys["model.layers"]
-    kinds = "".join(part * times for part, times in parts) if fits else ""
-    if not re.fullmatch("0*1+", kinds):
-        problem = f"only dense layers and then expert layers are modelled, {keys['model.layers']} in all"
-        raise flags.error("--moe-layer-freq", problem)
-    return kinds.count("0")
+def _shared_experts(flags: Flags, routed_width: int) -> Keys:
+    """The flag gives their whole width. Unless that is a multiple of a routed expert's, it is one expert."""
+    width = flags.count("--moe-shared-expert-intermediate-size")
+    count, rest = divmod(width, routed_width or 1)
+    found: Keys = {"model.shared_experts": 1 if rest else count or flags.count("--n-shared-experts")}
+    if rest:
+        found["model.shared_expert_ffn_hidden"] = width
+    if flags.has("--moe-shared-expert-gate", "--shared-expert-gate") and found["model.shared_experts"]:
+        found["model.shared_expert_gate"] = True
+    return found
+
+
+def _expert_layers(flags: Flags, layers: int) -> Keys:
+    """Read n for every n-th layer from the first, or a list such as [0]*3+[1]*58, where 1 has experts."""
+    name, first = "--moe-layer-freq", "--first-k-dense-replace"
+    text = flags.text(name) or "1"
+    every = 0 if "[" in text else 1 if text == "-1" else flags.count(name, 1)
+    dense = flags.count(first) if every and flags.text(first) != "-1" else 0
+    if every == 1:
+        return {"model.dense_layers": dense}
+    marks = (
+        [n >= dense and n % every == 0 for n in range(layers)]
+        if every
+        else marked_layers(flags, name, layers)
+    )
+    if marks == sorted(marks):
+        return {"model.dense_layers": marks.count(False)}
+    return {"model.feed_forwards": ["experts" if mark else "dense" for mark in marks]}
 
 
 def _recomputation(flags: Flags) -> Keys:

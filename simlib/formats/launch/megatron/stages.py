@@ -5,6 +5,7 @@ from typing import Any
 
 from simlib.formats.launch.megatron.args import Flags
 from simlib.formats.launch.megatron.flag_names import layout_letters
+from simlib.formats.launch.megatron.patterns import hybrid_pattern
 from simlib.spec.errors import InputError
 from simlib.spec.rules import MAX_VIRTUAL_STAGES
 
@@ -43,6 +44,8 @@ def _numbers(flags: Flags, name: str) -> list[int]:
 
 
 def _listed(flags: Flags, pp: int) -> list[int]:
+    if (pattern := hybrid_pattern(flags)) and len(pattern.stages) > 1:
+        return [len(letters) for letters in pattern.stages]
     if layout := flags.text(_LAYOUT):
         try:
             return [letters.count("t") for letters in layout_letters(layout)]

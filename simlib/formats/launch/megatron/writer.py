@@ -1,4 +1,4 @@
-"""A job as the flags of Megatron-LM's pretrain_gpt.py."""
+"""A job as the flags of Megatron-LM's pretrain_gpt.py, or of its pretrain_hybrid.py."""
 
 from collections.abc import Iterator
 
@@ -14,6 +14,8 @@ from simlib.formats.launch.megatron.common_writer import (
     stage_flags,
 )
 from simlib.formats.launch.megatron.launch_rules import has_narrow_moments
+from simlib.formats.launch.megatron.mixer_writer import megatron_mixer_flags
+from simlib.formats.launch.megatron.patterns import is_hybrid_stack, marks_text
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job
 from simlib.spec.offload import parts_of
@@ -28,20 +30,23 @@ _MENDS = {
 
 
 def _write(job: Job) -> Export:
-    model = transformer_of(job, (*MODEL_FIELDS, "attention_sinks"))
+    model = transformer_of(job, (*MODEL_FIELDS, "attention_sinks", "qk_norm_kind", "expert_latent_dim"))
     check_settings(job, SETTINGS, _MENDS)
+    is_hybrid = is_hybrid_stack(model)
     flags = [
         *common_flags(job, model),
+        *megatron_mixer_flags(job, model),
         *_attention(job, model),
         *_layout(job),
-        *stage_flags(job, model),
+        *(() if is_hybrid else stage_flags(job, model)),  # a hybrid pattern holds the stages
         *_experts(job, model),
         *_selective(job, model),
         *_optimizer(job),
         *_activation_offload(job),
     ]
     needs_queues = job.parallelism.zero > 1 or (job.framework.ep_overlap and model.experts > 0)
-    return as_export(job, VERSION, flags, one_queue=not needs_queues)
+    program = "pretrain_hybrid.py" if is_hybrid else "pretrain_gpt.py"
+    return as_export(job, VERSION, program, flags, one_queue=not needs_queues)
 
 
 def _attention(job: Job, model: Transformer) -> Iterator[Flag]:
@@ -50,6 +55,10 @@ def _attention(job: Job, model: Transformer) -> Iterator[Flag]:
         yield "--window-size", f"{model.sliding_window - 1},0"  # the tokens before and after a query
         if model.full_attention_every:
             yield "--window-attn-skip-freq", model.full_attention_every
+    if model.qk_norm_kind == "projection":
+        raise InputError("it has no setting for model.qk_norm_kind=projection")
+    if model.attention_gate:
+        yield ("--attention-output-gate",)
     if model.attention_sinks:
         yield "--softmax-type", "learnable"
     if job.train.document_len:
@@ -61,7 +70,8 @@ def _layout(job: Job) -> Iterator[Flag]:
     yield "--tensor-model-parallel-size", layout.kp2
     yield "--context-parallel-size", layout.kp1
     if layout.kp1 > 1:
-        yield "--cp-comm-type", table.CP_TYPES[layout.cp_algo]
+        is_sparse = "sparse_attention" in job.model.mixer_names
+        yield "--cp-comm-type", "allgather" if is_sparse else table.CP_TYPES[layout.cp_algo]
         if degree := layout.ulysses_degree:
             yield "--hierarchical-context-parallel-sizes", degree, layout.kp1 // degree
     if framework.tp_overlap and layout.sequence_parallel:
@@ -77,8 +87,12 @@ def _layout(job: Job) -> Iterator[Flag]:
 def _experts(job: Job, model: Transformer) -> Iterator[Flag]:
     if not model.experts:
         return
-    if model.dense_layers:
+    if model.feed_forwards and not is_hybrid_stack(model):
+        yield "--moe-layer-freq", marks_text([kind.feed_forward == "experts" for kind in model.pattern()])
+    elif model.dense_layers and not is_hybrid_stack(model):
         yield "--moe-layer-freq", f"[0]*{model.dense_layers}+[1]*{model.moe_layers}"
+    if model.shared_expert_gate:
+        yield ("--moe-shared-expert-gate",)
     if job.framework.deepep and job.parallelism.ep > 1:
         yield "--moe-token-dispatcher-type", "flex"
         yield "--moe-flex-dispatcher-backend", "deepep"

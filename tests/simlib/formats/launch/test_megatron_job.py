@@ -84,7 +84,7 @@ def test_uneven_stages(words, stages):
         (f"S=8\nif true; then S=4; fi\npython a.py {BASE} --seq-length $S", "never expanded"),
         (f"{BASE} --seq-length many", "--seq-length many"),
         (f"{BASE} --num-layer-list 4,4,4,5", "17 layers"),
-        (f"{BASE} --num-experts 8 --moe-layer-freq 2", "--moe-layer-freq"),
+        (f"{BASE} --num-experts 8 --moe-layer-freq [0,1]*3", "--moe-layer-freq"),
         (f"{BASE} --pipeline-model-parallel-layout '(tttt)*99999'", "layout"),
         (f"python a.py {BASE}\npython b.py {BASE}", "lines 1 and 2"),
         (f"{BASE} 'open", "never closed"),
