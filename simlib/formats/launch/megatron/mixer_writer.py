@@ -17,7 +17,7 @@ _MEGATRON_MAMBA = {"mamba_chunk": 128, "conv_kernel": 4}
 
 
 def megatron_mixer_flags(job: Job, model: Transformer) -> Iterator[Flag]:
-    mixers = _expressible_mixers(model)
+    mixers = _expressible_mixers(job, model)
     if is_hybrid_stack(model):
         letters = _letters(model, "MG*-E")
         remaining = iter(letters)
@@ -47,7 +47,7 @@ def megatron_mixer_flags(job: Job, model: Transformer) -> Iterator[Flag]:
 
 
 def mindspeed_mixer_flags(job: Job, model: Transformer) -> Iterator[Flag]:
-    mixers = _expressible_mixers(model)
+    mixers = _expressible_mixers(job, model)
     if job.train.lora_rank and (mixers - {"attention"} or is_hybrid_stack(model)):
         raise InputError("train.lora_rank is written only for layers of plain attention and an MLP")
     if model.attention_gate and (is_hybrid_stack(model) or "gated_delta_net" not in mixers):
@@ -84,10 +84,16 @@ def _mindspeed_mamba(job: Job, model: Transformer) -> Iterator[Flag]:
     yield from count_flags(job, sizes | table.MINDSPEED_MAMBA_COUNTS)
 
 
-def _expressible_mixers(model: Transformer) -> set[str]:
+def _expressible_mixers(job: Job, model: Transformer) -> set[str]:
     if not model.mixers:  # attention, with a window that other flags give
         return set()
     mixers = set(model.mixer_names)
+    if "chunked_attention" in mixers:
+        if job.train.seq_len > (model.attention_chunk or 0):
+            raise InputError(
+                f"it has no chunked_attention, so train.seq_len must fit one chunk of {model.attention_chunk}"
+            )
+        mixers = mixers - {"chunked_attention"} | {"attention"}
     if others := mixers - {"attention", "gated_delta_net", "mamba2", "sparse_attention"}:
         raise InputError(f"it has no setting for {' or '.join(sorted(others))} in model.mixers")
     if model.sliding_window:

@@ -59,6 +59,12 @@ def test_searched_layouts_read_back(target, model, sizes, tmp_path):
         assert found.peak_memory_gib == pytest.approx(wanted.peak_memory_gib, rel=1e-9), files.args
 
 
+def test_a_sequence_within_one_chunk_is_plain_attention():
+    chunked = {"mixers": ("chunked_attention", "attention"), "attention_chunk": 8192}
+    ours, plain = (exported(job_for("megatron", "llama3_8b", sizes), "megatron") for sizes in (chunked, {}))
+    assert ours[1].args == plain[1].args
+
+
 def test_a_hybrid_pattern_holds_the_stages():
     job = job_for("megatron", "llama3_8b", MAMBA).with_layout(Parallelism.filled(pp=2, stages=(5, 3)))
     script = exported(job, "megatron")[1].files["launch.sh"]
