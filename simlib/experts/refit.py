@@ -7,7 +7,7 @@ They then stay put, which settles the server's tables, and the experts without c
 import numpy as np
 
 from simlib.experts.dispatch import BY_LOT, Server, choose, slot_shares
-from simlib.experts.score import copy_counts, device_loads
+from simlib.experts.score import copy_counts, slot_loads, summed_by_device
 from simlib.experts.steadiness import POWER, SWAPS_PER_SLOT, swap_items
 from simlib.spec.arrays import Flags, Floats, Ints
 from simlib.spec.compiling import compiled, draw, inlined
@@ -22,21 +22,23 @@ def refit(windows: Floats, placement: Ints, slots: Slots, server: Server, seed: 
     moves = min(MOST_MOVES, MOVES_PER_SLOT * placement.shape[1])
     loads, per_node = np.ascontiguousarray(windows.transpose(1, 2, 0)), slots.devices // server.nodes
     _move_copies(loads, held, slots.of_node().devices, per_node, server.takes_nearest, moves, seed)
-    starts = (placement, held.reshape(placement.shape))
-    return min(
-        (placement, *(_swap_singles(windows, start, slots, server, seed) for start in starts)),
-        key=lambda tried: device_loads(windows, tried, slots.devices, server).max(axis=-1).sum(),
-    )
+    tried = []
+    for start in (placement, held.reshape(placement.shape)):
+        shares = slot_shares(start, slots.devices, server)
+        tried += [(start, shares), (_swap_singles(windows, start, shares, slots, seed), shares)]
+    busiest = [
+        summed_by_device(slot_loads(windows, *each), slots.devices).max(axis=-1).sum() for each in tried
+    ]
+    return tried[int(np.argmin(busiest))][0]
 
 
-def _swap_singles(windows: Floats, placement: Ints, slots: Slots, server: Server, seed: int) -> Ints:
-    """Swap the experts that have one copy, each within its node."""
-    layers, rows = np.arange(len(placement))[:, None], len(placement) * slots.nodes
-    in_slots = windows[:, layers, placement] * slot_shares(placement, slots.devices, server)
-    weights = in_slots.transpose(1, 2, 0).reshape(rows, -1, len(windows))
-    is_pinned = (copy_counts(placement, windows.shape[2])[layers, placement] > 1).reshape(rows, -1)
+def _swap_singles(windows: Floats, placement: Ints, shares: Floats, slots: Slots, seed: int) -> Ints:
+    """Swap the experts that have one copy, each within its node. That changes no slot's share."""
+    rows = len(placement) * slots.nodes
+    weights = slot_loads(windows, placement, shares).transpose(1, 2, 0).reshape(rows, -1, len(windows))
+    copies = np.take_along_axis(copy_counts(placement, windows.shape[2]), placement, axis=1)
     order = np.tile(np.arange(weights.shape[1]), (rows, 1)).reshape(rows, slots.of_node().devices, -1)
-    swap_items(weights, order, is_pinned, SWAPS_PER_SLOT * order[0].size, seed)
+    swap_items(weights, order, copies.reshape(rows, -1) > 1, SWAPS_PER_SLOT * order[0].size, seed)
     swapped = np.take_along_axis(placement.reshape(rows, -1), order.reshape(rows, -1), axis=1)
     return swapped.reshape(placement.shape)
 

@@ -26,12 +26,21 @@ def copy_counts(placement: Ints, experts: int) -> Ints:
 
 def device_loads(loads: Floats, placement: Ints, devices: int, server: Server | None = None) -> Floats:
     """Return each device's load, as [layer, device]. Loads with windows in front give a result with them."""
-    layers = np.arange(len(placement))[:, None]
     if server:
-        in_slots = loads[..., layers, placement] * slot_shares(placement, devices, server)
-    else:
-        in_slots = (loads / np.maximum(copy_counts(placement, loads.shape[-1]), 1))[..., layers, placement]
-    return np.asarray(np.ascontiguousarray(in_slots).reshape(*loads.shape[:-1], devices, -1).sum(axis=-1))
+        return summed_by_device(
+            slot_loads(loads, placement, slot_shares(placement, devices, server)), devices
+        )
+    per_copy = loads / np.maximum(copy_counts(placement, loads.shape[-1]), 1)
+    return summed_by_device(slot_loads(per_copy, placement), devices)
+
+
+def slot_loads(loads: Floats, placement: Ints, taken: Floats | float = 1.0) -> Floats:
+    """Return each slot's load, given the share that it takes of its expert's."""
+    return np.ascontiguousarray(loads[..., np.arange(len(placement))[:, None], placement] * taken)
+
+
+def summed_by_device(in_slots: Floats, devices: int) -> Floats:
+    return np.asarray(in_slots.reshape(*in_slots.shape[:-1], devices, -1).sum(axis=-1))
 
 
 def contiguous_device_loads(loads: Floats, devices: int) -> Floats:
