@@ -13,8 +13,17 @@ defaults:
 devices: 8
 routing:
   loads: null
-  skew: 1.0 # fitted to Megatron-MoE-ModelZoo's dropless runs of Qwen3-235B, over their balanced twins
+  skew: null # follows from the spread
   seed: 0
+  spread: # fitted by benchmarks/routing_fit.py, which names its sources
+    aux_loss_lasting: 0.126
+    bias_lasting: 0.00891
+    aux_loss_changing: 0.0408
+    bias_changing: 0.0324
+    sparsity_power: 0.556
+    doubling_tokens: 3990.0
+    variance_power: 1.46
+    drift: 0.342
 train:
   global_batch: 512
   seq_len: null # the model's context_len

@@ -11,7 +11,7 @@ from simlib.spec.rules import broken_rule, check_job
 from simlib.step.detail import StepDetail, breakdown_s, memory_gib
 from simlib.step.host import host_overflow
 from simlib.step.plan import Plan, usable_gib
-from simlib.step.routing import block_imbalance
+from simlib.step.routing import TIME, block_imbalance
 from simlib.step.sums import mean_work_s
 from simlib.step.totals import totals_of
 
@@ -68,7 +68,7 @@ def simulate(job: Job) -> Result:
         host_memory_gib=plan.host_memory_gib,
         segment_nodes=racks.segment_nodes if racks else None,
         idle_rack_devices=racks.idle_devices if racks else None,
-        expert_imbalance=float(block_imbalance(job)[-1]) if job.model.experts else None,
+        expert_imbalance=float(block_imbalance(job)[-1, TIME]) if job.model.experts else None,
         breakdown_s=breakdown_s(work_s.tolist(), closing_s, update_offload_s),
         memory_gib=memory_gib(plan, plan.fullest),
         unlaunchable=launch_obstacle(job),

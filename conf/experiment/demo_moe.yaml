@@ -11,3 +11,9 @@ parallelism:
   ep: 8 # left free, the winner keeps all experts on each device, and has nothing to place
 search:
   trials: 20
+routing:
+  loads: # four windows that we made up: lognormal weights, which drift from each window to the next
+    - ${example:place/made_up/qwen3_30b_1.csv}
+    - ${example:place/made_up/qwen3_30b_2.csv}
+    - ${example:place/made_up/qwen3_30b_3.csv}
+    - ${example:place/made_up/qwen3_30b_4.csv}

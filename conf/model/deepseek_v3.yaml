@@ -17,4 +17,5 @@ shared_experts: 1
 dense_layers: 3
 expert_groups: 8
 groups_per_token: 4
+balancing: bias
 context_len: 4096

@@ -42,7 +42,7 @@ def layers_of(job: Job) -> JobLayers:
     runs = [(kind, len(list(blocks))) for kind, blocks in groupby(plan.blocks.pattern.kinds.tolist())]
     groups, start, workspace_bytes = [], 0, 0.0
     for kind, count in runs:
-        mean = np.full(len(plan.blocks.pattern.counts), imbalance[start : start + count].mean())
+        mean = np.tile(imbalance[start : start + count].mean(axis=0), (len(plan.blocks.pattern.counts), 1))
         end = "head" if start == 0 else "tail" if start + count == len(imbalance) else None
         costs = {
             mode: BlockCost._make(float(column[kind]) for column in kind_costs(job, plan.blocks, mode, mean))

@@ -41,15 +41,15 @@ def expert_degrees(job: "Job") -> tuple[int, ...]:
 
 
 def redundant_experts(job: "Job") -> tuple[int, ...]:
-    """Return no spare slot, or one on each device."""
-    return (0, job.parallelism.ep) if job.parallelism.ep > 1 else (0,)
+    """Return no spare slot; or, where experts are placed, also one on each device."""
+    is_placed = job.routing.loads is not None or "placement" in job.given
+    return (0, job.parallelism.ep) if is_placed and job.parallelism.ep > 1 else (0,)
 
 
 def placements(job: "Job") -> list[str]:
-    """Return the placements that can differ from each other."""
+    """Return the placements that can differ. Only recorded loads give one that is of real use."""
     layout, model = job.parallelism, job.model
-    is_even = job.routing.loads is None and job.routing.skew == 0
-    if not layout.redundant_experts and (layout.ep in (1, model.experts) or is_even):
+    if not layout.redundant_experts and (layout.ep in (1, model.experts) or job.routing.loads is None):
         return ["contiguous"]
     local = job.with_layout(layout.but(placement="node_local"))
     has_local = model.expert_groups > 1 and placement_domains(local)[0] > 1

@@ -1,20 +1,20 @@
 """Everything that a prediction depends on."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Le
 
 from simlib.spec.astra import AstraNetwork, AstraSystem
-from simlib.spec.fields import Count, CountOrZero, Dtype, HashOnce
+from simlib.spec.fields import Count, Dtype, HashOnce
 from simlib.spec.framework import Framework
 from simlib.spec.hardware import Hardware
 from simlib.spec.model import Model
 from simlib.spec.parallelism import Parallelism
+from simlib.spec.routing import Routing
 
 MAX_DEVICES = 2**24
-Skew = Annotated[float, Ge(0), Le(10)]
 Optimizer = Literal["adam", "adam_bf16", "adam_8bit", "muon"]
 LoraTargets = Literal["all", "attention"]
 BaseDtype = Literal["bf16", "fp32", "fp8", "nf4"]
@@ -64,19 +64,6 @@ class BackendSpec(HashOnce):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Routing(HashOnce):
-    """How tokens spread over the experts."""
-
-    skew: Skew = 0.0
-    """The sigma of lognormal expert weights; 0 is even."""
-    seed: CountOrZero = 0
-    loads: tuple[tuple[float, ...], ...] | None = field(default=None, repr=False)
-    """Recorded loads by layer and expert, which replace ``skew``."""
-
-    __hash__ = HashOnce.__hash__
-
-
-@dataclass(frozen=True, kw_only=True)
 class Job:
     """A model, a batch, a cluster, the software on it, and one layout."""
 
@@ -86,7 +73,7 @@ class Job:
     devices: Annotated[int, Ge(1), Le(MAX_DEVICES)]
     framework: Framework
     backend: BackendSpec = BackendSpec()
-    routing: Routing = Routing()
+    routing: Routing = Routing()  # noqa: RUF009 (it is frozen)
     parallelism: Parallelism = Parallelism()  # noqa: RUF009 (it is frozen)
     pinned: frozenset[str] = frozenset()
     """The knobs that a search must hold at their value in ``parallelism``."""

@@ -53,6 +53,10 @@ def experts_obstacle(job: Job) -> str | None:
         return f"framework.ep_overlap needs ep > 1{'' if rules.overlap_with_etp else ' and etp=1'}"
     if layout.redundant_experts and not rules.expert_copies:
         return "it takes no copies of experts; those need framework=generic"
+    if layout.placement == "global" and job.model.expert_groups > 1 and not rules.expert_copies:
+        return (
+            "its router needs each group of experts in consecutive slots, as placement=node_local keeps them"
+        )
     return None
 
 

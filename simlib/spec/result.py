@@ -31,6 +31,7 @@ class Placed(NamedTuple):
     """The expert in each slot."""
     contiguous_loads: "Floats"
     placed_loads: "Floats"
+    """A micro-batch's loads over their mean, from the lightest device to the busiest; the mean of many."""
     imbalance: "Floats"
     recorded: bool
     """Whether the loads were recorded, not made up from a skew."""
@@ -87,7 +88,7 @@ class Result:
     idle_rack_devices: int | None = None
     """The devices of each rack that such segments leave unused. They are not among the job's."""
     expert_imbalance: float | None = None
-    """The load that was assumed on a layer's busiest device, over the mean; averaged over the MoE layers."""
+    """A micro-batch's busiest device's load over the mean, averaged over micro-batches and MoE layers."""
     breakdown_s: dict[str, float] = field(default_factory=dict)
     """Parts that add up to the step time, as a mean over the stages."""
     memory_gib: dict[str, float] = field(default_factory=dict)

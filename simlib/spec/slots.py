@@ -104,5 +104,7 @@ def placement_domains(job: "Job") -> tuple[int, int]:
     stays_local = job.parallelism.placement == "node_local" or (
         job.parallelism.placement == "eplb" and model.expert_groups > 1
     )
-    parts = gcd(expert_nodes(job), groups) if stays_local else 1
+    # A trainer's router knows a group only as a block of consecutive slots, so there each stays apart.
+    is_pinned = model.expert_groups > 1 and not job.framework.launch.expert_copies
+    parts = gcd(job.parallelism.ep if is_pinned else expert_nodes(job), groups) if stays_local else 1
     return (parts, groups) if parts > 1 else (1, 1)

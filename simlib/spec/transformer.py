@@ -10,6 +10,7 @@ from simlib.spec.fields import Count, CountOrZero, HashOnce
 from simlib.spec.job import Job
 from simlib.spec.mixers import Mixer, mixer_named
 from simlib.spec.model import MAX_EXPERTS, MAX_LAYERS, MAX_MTP_LAYERS, Fault, Model
+from simlib.spec.routing import OwnBalancing
 from simlib.spec.slots import placement_domains
 
 MAX_SLOTS = 2**18
@@ -122,6 +123,8 @@ class Transformer(Model):
     expert_groups: Count = 1
     groups_per_token: Count | None = None
     """Node-limited routing: a token's experts come from this many groups."""
+    balancing: OwnBalancing = "aux_loss"
+    """What makes its router spread the tokens: an auxiliary loss, or a bias on each expert's score."""
     mtp_layers: Annotated[int, Ge(0), Le(MAX_MTP_LAYERS)] = 0
     """Multi-token-prediction layers, which sit with the head."""
 
@@ -217,7 +220,7 @@ class Transformer(Model):
             raise InputError("model.feed_forwards lists experts, and the model has none: set model.experts")
 
     def _check_experts(self, job: Job) -> None:
-        loads = job.routing.loads
+        routing = job.routing
         if self.top_k > self.experts:
             raise InputError(f"model.top_k={self.top_k} exceeds model.experts={self.experts}")
         if self.moe_layers * self.experts > MAX_SLOTS:
@@ -233,12 +236,20 @@ class Transformer(Model):
                 f"model.expert_groups={self.expert_groups} must divide the {self.experts} experts, "
                 "and be at least model.groups_per_token"
             )
-        if loads is not None and (
-            len(loads) not in (self.moe_layers, self.layers) or len(loads[0]) != self.experts
+        for number, loads in enumerate(
+            () if routing.loads is None else (routing.loads, *routing.later_loads), 1
         ):
+            if len(loads) not in (self.moe_layers, self.layers) or len(loads[0]) != self.experts:
+                window = f" in window {number}" * bool(routing.later_loads)
+                raise InputError(
+                    f"routing.loads has {len(loads)} layers of {len(loads[0])} experts{window}, "
+                    f"and {self.name} has {self.moe_layers} MoE layers of {self.experts}"
+                )
+        if routing.padded and not routing.capacity_factor:
+            raise InputError("routing.padded=true pads to a capacity: set routing.capacity_factor")
+        if routing.balancing == "forced" and routing.loads is not None:
             raise InputError(
-                f"routing.loads has {len(loads)} layers of {len(loads[0])} experts, "
-                f"and {self.name} has {self.moe_layers} MoE layers of {self.experts}"
+                "routing.balancing=forced ignores the router, and so routing.loads: give only one"
             )
 
     def shape_fault(self, job: Job) -> Fault | None:

@@ -10,6 +10,7 @@ from simlib.spec.job import Job
 from simlib.step.cost import COLUMN, COLUMNS
 from simlib.step.pricer import PART, PARTS, Pricer, exposed_s
 from simlib.step.prices import FIXED, PASS, PASSES, ROUTED
+from simlib.step.routing import MEMORY, TIME
 
 Overlaps = tuple[float, float, float, float]
 """The exposed shares of ZeRO's traffic, all-to-alls and host copies, and the factor on the host's time."""
@@ -29,26 +30,28 @@ def overlaps_of(job: Job, pricer: Pricer) -> Overlaps:
 
 @compiled
 def block_costs(passes_s: Floats, records: Floats, imbalance: Floats, overlaps: Overlaps) -> Floats:
-    """Return [block, COLUMN], given the two arrays of ``Prices`` and each block's imbalance."""
+    """Return [block, COLUMN], given the two arrays of ``Prices`` and ``block_imbalance``."""
     table = np.empty((len(records), COLUMNS))
     for block in range(len(table)):
-        write_block_cost(table[block], passes_s[block], records[block], imbalance[block], overlaps)
+        loads = imbalance[block, TIME], imbalance[block, MEMORY]
+        write_block_cost(table[block], passes_s[block], records[block], loads, overlaps)
     return table
 
 
 @compilable
 def write_block_cost(
-    row: Floats, passes_s: Floats, record: Floats, imbalance: float, overlaps: Overlaps
+    row: Floats, passes_s: Floats, record: Floats, loads: tuple[float, float], overlaps: Overlaps
 ) -> None:
     """Write one block's ``BlockCost`` into ``row``.
 
-    ``passes_s`` is [load, PASS, PART] and ``record`` is [load, COLUMN]. The busiest device has ``imbalance``
-    times the routed load. Its all-to-alls can run beside another micro-batch's kernels, and ZeRO's traffic
-    and offload's copies beside the block's own passes. The device may also wait for the host to issue work.
+    ``passes_s`` is [load, PASS, PART] and ``record`` is [load, COLUMN]. ``loads`` multiply the routed load's
+    time and its memory. The all-to-alls can run beside another micro-batch's kernels, and ZeRO's traffic and
+    offload's copies beside the block's own passes. The device may also wait for the host to issue work.
     """
     zero_share, expert_share, offload_share, stall = overlaps
+    imbalance, memory_imbalance = loads
     for column in range(COLUMNS):
-        row[column] = record[FIXED, column] + imbalance * record[ROUTED, column]
+        row[column] = record[FIXED, column] + memory_imbalance * record[ROUTED, column]
     for part in range(PART.issue_s):
         for which in (PASS.forward, PASS.input_grad, PASS.weight_grad):
             row[part] += passes_s[FIXED, which, part] + imbalance * passes_s[ROUTED, which, part]

@@ -43,7 +43,7 @@ class Pattern:
         return counts.reshape(len(blocks), -1).cumsum(axis=0, dtype=float)
 
     def least_of_each_kind(self, by_block: Floats) -> Floats:
-        least = np.full(len(self.counts), np.inf)
+        least = np.full((len(self.counts), *by_block.shape[1:]), np.inf)
         np.minimum.at(least, self.kinds, by_block)
         return least
 

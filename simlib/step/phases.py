@@ -17,7 +17,7 @@ from simlib.spec.operations import Collective, Exchange, Operation, Overlap
 from simlib.step.cost import BlockCost
 from simlib.step.plan import Plan, virtual_stage_costs
 from simlib.step.pricer import PART, Pricer
-from simlib.step.routing import block_imbalance
+from simlib.step.routing import TIME, block_imbalance
 from simlib.techniques.block import Block, Buckets, ModelState
 
 OPERATIONS_OF_PASS = {
@@ -108,7 +108,7 @@ class Phases:
         plan, job, layout = self.plan, self.plan.job, self.plan.job.parallelism
         plain, recomputed = (plan.blocks.priced(job, mode).blocks for mode in ("none", layout.recompute))
         blocks = enumerate(
-            zip(plan.blocks.pattern.kinds.tolist(), block_imbalance(job).tolist(), strict=True)
+            zip(plan.blocks.pattern.kinds.tolist(), block_imbalance(job)[:, TIME].tolist(), strict=True)
         )
         for virtual_stage, count in enumerate(plan.layer_counts):
             is_first, is_last = virtual_stage == 0, virtual_stage == len(plan.layer_counts) - 1

@@ -10,6 +10,7 @@ from simlib.step.block_cost import Overlaps, write_block_cost
 from simlib.step.cost import COLUMN, COLUMNS, MEMORY_PARTS, TIME_PARTS
 from simlib.step.pricer import exposed_s
 from simlib.step.prices import FIXED, ROUTED, Prices
+from simlib.step.routing import MEMORY, TIME
 
 
 @inlined
@@ -33,24 +34,25 @@ def sum_virtual_stages(
 ) -> Floats:
     """Return [virtual stage, COLUMN].
 
-    ``kinds`` and ``imbalance`` are [block], from the model's first block to its last. Each virtual stage
+    ``kinds`` and ``imbalance`` have a row for each of the model's blocks, in order. Each virtual stage
     takes the next ``layer_counts`` blocks of the body, and the outer two also take the first and the last
     block. The first ``recompute_layers`` of a virtual stage have the ``recomputed`` prices, and the others
     the ``plain`` ones. There is room to recompute any of them, so a higher count never needs more memory.
     """
     table, rows = np.zeros((len(layer_counts), COLUMNS)), np.zeros((1, COLUMNS))
-    block, in_row = 0, (-1, False, 0.0)
+    block, in_row = 0, (-1, False, (0.0, 0.0))
     for index in range(len(table)):
         for place in range(0 if index else -1, layer_counts[index] + (index == len(table) - 1)):
-            kind, load, is_recomputed = kinds[block], imbalance[block], place < recompute_layers
-            if in_row != (kind, is_recomputed, load):
-                in_row = kind, is_recomputed, load
+            loads = imbalance[block, TIME], imbalance[block, MEMORY]
+            kind, is_recomputed = kinds[block], place < recompute_layers
+            if in_row != (kind, is_recomputed, loads):
+                in_row = kind, is_recomputed, loads
                 passes_s, records = recomputed if is_recomputed else plain
                 row = rows[0]
-                write_block_cost(row, passes_s[kind], records[kind], load, overlaps)
+                write_block_cost(row, passes_s[kind], records[kind], loads, overlaps)
                 room = recomputed[1][kind, :, COLUMN.workspace_bytes]
                 row[COLUMN.workspace_bytes] = max(
-                    row[COLUMN.workspace_bytes], room[FIXED] + load * room[ROUTED]
+                    row[COLUMN.workspace_bytes], room[FIXED] + loads[MEMORY] * room[ROUTED]
                 )
             _add_row(table, index, rows, 0)
             block += 1

@@ -28,9 +28,9 @@ Observed = Iterator[tuple[Sample, Observation]]
 
 
 def step_observations(samples: Sequence[Sample]) -> Observed:
-    """Dropless runs are left out: they serve to fit the skew."""
+    """Dropless runs are left out: they serve to fit ``routing.spread``."""
     interest = _interest_among(samples)
-    timed = (sample for sample in samples if sample.step_time_s and not sample.job.routing.skew)
+    timed = (sample for sample in samples if sample.step_time_s and sample.job.routing.is_even)
     for sample, weight in _drawn(timed, interest):
         yield sample, replace(time_observations([sample])[0], weight=weight)
 
@@ -51,7 +51,7 @@ def memory_observations(samples: Sequence[Sample]) -> Observed:
     for sample, weight in _drawn(allocated):
         yield sample, Observation(sample.hardware, sample.framework, partial(_peak_residual, sample), weight)
     for sample in samples:
-        if sample.complete and sample.oom is not None and not sample.job.routing.skew:
+        if sample.complete and sample.oom is not None and sample.job.routing.is_even:
             fullness = _fullness(sample, sample.hardware, sample.framework)
             if abs(fullness) < NEAR_THE_LIMIT or (fullness > 0) != sample.oom:
                 residual, weight = partial(_limit_residual, sample), 2 * interest(sample)

@@ -21,7 +21,6 @@ from sweep.config.yaml_file import read_yaml
 MODEL_FOLDS = 5
 BAND_QUANTILE = 0.8
 LEAST_VALIDATING_RUNS = 8
-SKEWS = np.arange(0, 2, 0.05)
 
 
 @dataclass(frozen=True)
@@ -43,8 +42,7 @@ def refit(samples: Sequence[Sample], on_step: Callable[[int, int], None] | None 
             (rows, Problem(observations, (p for p in parameters if p.key.startswith("memory.") == is_memory)))
         )
     factors = {p: factor for _, problem in problems for p, factor in problem.solve(on_step).items()}
-    skew = _fit_skew(samples, factors)
-    scored = [_with_skew(sample, skew) for sample in samples if sample.complete]
+    scored = [sample for sample in samples if sample.complete]
 
     def held_out(fold_of: Callable[[Sample], object]) -> list[Pair]:
         pairs = []
@@ -65,8 +63,6 @@ def refit(samples: Sequence[Sample], on_step: Callable[[int, int], None] | None 
     }
     constants = _constants(samples, factors, priors)
     constants["framework", SHARED] |= _bands(runs["models held out"], runs["sources held out"])
-    if skew is not None:
-        constants["", "_job"] = {"routing.skew": skew}
     return Refit(constants, _error_rows(runs))
 
 
@@ -116,33 +112,6 @@ def _predict(samples: Iterable[Sample], factors: Factors) -> list[Pair]:
     return [
         (sample, sample.predict(refitted(sample.hardware), refitted(sample.framework))) for sample in samples
     ]
-
-
-def _with_skew(sample: Sample, skew: float | None) -> Sample:
-    job = sample.job
-    if skew is None or not job.routing.skew:
-        return sample
-    return replace(sample, work=replace(job, routing=replace(job.routing, skew=skew)))
-
-
-def _fit_skew(samples: Sequence[Sample], factors: Factors) -> float | None:
-    """Match each dropless run's time over that of its twin with forced balance: other errors cancel."""
-    timed = [
-        (sample, sample.step_time_s) for sample in samples if sample.step_time_s and sample.job.model.experts
-    ]
-    balanced = {sample.job: (sample, time_s) for sample, time_s in timed}
-    twins = [
-        (sample, twin[0], time_s / twin[1])
-        for sample, time_s in timed
-        if sample.job.routing.skew and (twin := balanced.get(_with_skew(sample, 0.0).job))
-    ]
-
-    def misfit(skew: float) -> float:
-        pairs = (_predict([_with_skew(dropless, skew), even], factors) for dropless, even, _ in twins)
-        ratios = [time_of(dropless) / time_of(even) for (_, dropless), (_, even) in pairs]
-        return float(np.abs(np.log(np.divide(ratios, [ratio for *_, ratio in twins]))).sum())
-
-    return round(float(min(SKEWS, key=misfit)), 2) if twins else None
 
 
 def _constants(samples: Sequence[Sample], factors: Factors, priors: dict[str, Any]) -> Constants:

@@ -1,19 +1,19 @@
 """``examples``: the shipped example files, where a user can read and change them."""
 
-from importlib.resources import files
 from pathlib import Path
 
 from sweep.commands.output import note_whereabouts
 from sweep.config.arguments import Arguments
 from sweep.config.keys.examples_keys import Keys
 from sweep.config.layers import load_keys
+from sweep.config.presets import EXAMPLES
 from sweep.files import write_files
 from sweep.report.base import print_json
 from sweep.report.terminal import note
 
 
 def run(arguments: Arguments) -> None:
-    keys, shipped = load_keys(Keys, arguments), Path(str(files("sweep.examples")))
+    keys, shipped = load_keys(Keys, arguments), EXAMPLES
     folder = keys.output_dir or Path("examples").absolute()
     names = [str(path.relative_to(shipped)) for path in sorted(shipped.rglob("*")) if path.is_file()]
     names = [name for name in names if "__" not in name]  # what Python needs of a package, or leaves in it

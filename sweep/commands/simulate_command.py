@@ -39,7 +39,7 @@ def run(arguments: Arguments) -> None:
     else:
         print_entry(entry, f"{job_title(request.job)},")
         print_run(entry)
-        note_experts(entry, request.job)
+        note_experts(request, entry.result)
     note_whereabouts(folder)
 
 

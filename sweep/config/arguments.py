@@ -77,7 +77,7 @@ def _read(key: str, text: str, types: tuple[Any, ...], flags: Arguments) -> tupl
         if "(" in text:
             return tuple(map(str, read_values(key, text, tuple(preset_files(key, flags.config_dirs)))))
         return tuple(map(str, read_texts(key, text, sweep=True)))
-    if tuple[Path, ...] in types:
+    if tuple[Path, ...] in types and (Path not in types or (text.startswith("[") and text.endswith("]"))):
         return ([str(path) for path in read_paths(key, text)],)
     lists_choices = key.startswith("parallelism.") and text.startswith("[")
     if Path in types or (str in types and not lists_choices):

@@ -73,8 +73,8 @@ def _from_job_yaml(merge: _Merge) -> None:
     for name, section in merge.job.sections.items():
         if name in merge.arguments.presets:
             continue
-        # Those two are merged, so that a constant which the file's release lacked stays the preset's.
-        if name not in ("hardware", "framework"):
+        # Those are merged, so that a constant which the file's release lacked stays the preset's.
+        if name not in ("hardware", "framework", "routing"):
             merge.tree.pop(name, None)
         assign(merge.tree, str(name), section)
 
@@ -149,6 +149,8 @@ def layer(schema: type[CommandKeys], arguments: Arguments) -> Layered:
     for key, value in flatten(tree).items():
         if Path in key_types(schema).get(key, ()) and isinstance(value, str):
             assign(tree, key, str(Path(value).expanduser().absolute()))
+        elif tuple[Path, ...] in key_types(schema).get(key, ()) and isinstance(value, list):
+            assign(tree, key, [str(Path(str(each)).expanduser().absolute()) for each in value])
     return Layered(tree, composed.presets, merge.sha256, merge.baseline, preset_values)
 
 

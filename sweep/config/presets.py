@@ -22,6 +22,7 @@ from sweep.config.grammar import literal
 from sweep.config.tree import Tree, flatten
 from sweep.config.yaml_file import read_yaml
 
+EXAMPLES = Path(str(files("sweep.examples")))
 SHIPPED = Path(str(files("sweep.conf")))
 GROUPS = frozenset(path.parent.name for path in SHIPPED.glob("*/*.yaml"))
 FORMAT_VERSION = 1
@@ -156,8 +157,11 @@ def _checked_files(paths: list[Path], config_dirs: tuple[Path, ...]) -> list[Pat
     return paths
 
 
+OmegaConf.register_new_resolver("example", lambda name: str(EXAMPLES / name), replace=True)
+
+
 def resolve(tree: Tree) -> Tree:
-    """Return a tree with each ``${key}`` replaced by that key's value."""
+    """Return a tree with each ``${key}`` replaced by that key's value, and ``${example:FILE}`` by a path."""
     if not (count := repr(tree).count("${")):
         return tree
     if count > MAX_INTERPOLATIONS:

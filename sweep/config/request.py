@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from simlib.spec.errors import InputError
-from simlib.spec.job import Job, Routing
+from simlib.spec.job import Job
 from simlib.spec.model import Model
 from simlib.spec.parallelism import Parallelism
+from simlib.spec.routing import Routing
 from simlib.spec.rules import check_job
 from sweep.config.arguments import Arguments, parse
 from sweep.config.budget import Budget, budget_of
@@ -114,7 +115,7 @@ def load_request(schema: type[K], arguments: Arguments) -> Request[K]:
     words = _job_words(keys, presets, arguments.config_dirs, layered.preset_values)
     inputs = {
         str(path): sha256_of(path)
-        for path in [keys.routing.loads, *loaded.files, *keys.backend.files]
+        for path in [*keys.routing.files, *loaded.files, *keys.backend.files]
         if path and path.is_file()
     }
     keys.check()
@@ -124,13 +125,23 @@ def load_request(schema: type[K], arguments: Arguments) -> Request[K]:
 
 
 def _routing(keys: RoutingKeys, experts: int) -> Routing:
-    if keys.loads is None:
-        return Routing(skew=keys.skew, seed=keys.seed)
-    from simlib.formats.experts.counts import Hints  # few jobs need these readers
-    from simlib.formats.experts.loads import read_loads
+    windows = []
+    if keys.files:
+        from simlib.formats.experts.counts import Hints  # few jobs need these readers
+        from simlib.formats.experts.loads import read_windows
 
-    loads = read_loads(keys.loads, Hints(experts=experts or None))
-    return Routing(seed=keys.seed, loads=tuple(map(tuple, loads.tolist())))
+        read = read_windows(keys.files, Hints(experts=experts or None, megatron=keys.megatron))
+        windows = [tuple(map(tuple, window.loads.tolist())) for window in read]
+    return Routing(
+        skew=0.0 if windows else keys.skew,
+        seed=keys.seed,
+        loads=windows[0] if windows else None,
+        later_loads=tuple(windows[1:]),
+        balancing=keys.balancing,
+        capacity_factor=keys.capacity_factor,
+        padded=keys.padded,
+        spread=keys.spread,
+    )
 
 
 def _section(tree: Tree, name: str) -> Tree:

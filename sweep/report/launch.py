@@ -1,15 +1,16 @@
 """A simulated layout as a target's files in a run's folder."""
 
 import glob
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from simlib.formats.launch.launcher import Export
+from simlib.formats.launch.launcher import SCRIPT, Export
 from simlib.formats.launch.targets import export, target_named
 from simlib.spec.result import Result
 from sweep.config.request import Request, load_job
 from sweep.files import write_files
-from sweep.report.routing import MAP_FILE, write_expert_map
+from sweep.report.routing import MAP_FILE, placement_advice, write_expert_map
 
 
 def export_result(request: Request[Any], result: Result, name: str) -> Export:
@@ -20,7 +21,11 @@ def export_result(request: Request[Any], result: Result, name: str) -> Export:
     exported = export(request.job.with_layout(result.parallelism), name, native)
     inputs = [*map(Path, request.sha256), *filter(None, [request.keys.job])]
     request.keys.spare(inputs, map(glob.escape, exported.files))
-    return exported
+    if SCRIPT not in exported.files or result.parallelism.placement == "contiguous":
+        return exported
+    first, _, rest = str(exported.files[SCRIPT]).partition("\n")
+    advice = [f"# {sentence}" for sentence in placement_advice(request.job, result)]
+    return replace(exported, files={**exported.files, SCRIPT: "\n".join([first, *advice, rest])})
 
 
 def write_export(exported: Export, result: Result, folder: Path) -> list[Path]:

@@ -14,6 +14,7 @@ from sweep.report.artifacts import write_step
 from sweep.report.explanation import compare, duration, why_not_fastest
 from sweep.report.layout_map import PALEST_AT, layout_maps
 from sweep.report.records import Entry, close_calls, layout_name, ranked
+from sweep.report.routing import placement_advice
 from sweep.report.techniques import notes_of
 
 REPORT_FILE = "report.html"
@@ -37,6 +38,7 @@ def write_report(
     recommended: Entry | None = None,
     baseline: Entry | None = None,
     overview: Path | None = None,
+    load_source: str | None = None,
 ) -> None:
     """Write report.html, with the plots that ``write_ranking`` has left in the folder.
 
@@ -70,6 +72,8 @@ def write_report(
     page = templates.get_template(REPORT_FILE).render(
         title=title,
         winner=winner,
+        load_source=load_source,
+        placement_advice=placement_advice(winner.job, winner.result) if winner and winner.job else [],
         notes=notes_of(winner) if winner else [],
         any_offload=any(entry.result.host_memory_gib for entry in order),
         any_adapters=any("train.lora_rank" in entry.training() for entry in order),

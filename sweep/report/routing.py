@@ -1,20 +1,28 @@
 """What a simulated layout assumes of its experts, and how to apply its placement."""
 
+from math import inf
 from pathlib import Path
+from typing import Any
 
+import simlib
 from simlib.spec.job import Job
 from simlib.spec.result import FORMAT_VERSION, Placed, Result
+from simlib.spec.transformer import Transformer
+from sweep.config.presets import EXAMPLES
+from sweep.config.request import Request
 from sweep.files import write_csv, write_json
-from sweep.report.records import Entry
 from sweep.report.terminal import note
 
 MAP_FILE = "expert_map.json"
 HOW_TO_APPLY = f"run `shardsweep permute checkpoint=FOLDER map={MAP_FILE} to=NEW_FOLDER`, and train from that"
+HOW_TO_RECORD = (
+    "record their loads (Megatron's --save-tokens-per-expert-interval), and give routing.loads=FOLDER"
+)
 
 
 def write_placement(placed: Placed, folder: Path, draw: bool) -> None:
     """Write placement.csv and its plot. Only recorded loads also give a map for use."""
-    loads = "recorded" if placed.recorded else "made up from routing.skew: not for use"
+    loads = "recorded" if placed.recorded else "made up: not for use"
     rows = [
         {
             "moe_layer": layer,
@@ -44,21 +52,67 @@ def write_expert_map(placed: Placed, path: Path) -> None:
     write_json(path, header | {"placement": placed.placement.tolist()})
 
 
-def note_experts(entry: Entry, job: Job, contiguous: Result | None = None) -> None:
+def note_experts(request: Request[Any], result: Result, contiguous: Result | None = None) -> None:
     """Say what load a layout assumed, what its placement is worth, and how to use it."""
-    result, routing = entry.result, job.routing
-    if result.expert_imbalance is None:
+    if result.expert_imbalance is None or result.parallelism.ep == 1:
         return
-    source = "the recorded loads" if routing.loads else f"made-up loads (routing.skew={routing.skew:g})"
-    note(f"A layer's busiest device gets {result.expert_imbalance:.3f} times the mean, under {source}.")
-    if routing.skew and not routing.loads:
-        note("Uneven loads count against a large ep. If you force balance, set routing.skew=0.")
-    if result.parallelism.placement == "contiguous":
-        return
-    if contiguous and contiguous.step_time_s and result.step_time_s:
+    note(
+        f"A micro-batch's busiest device gets {result.expert_imbalance:.3f} times the mean, "
+        f"{load_source(request)}."
+    )
+    if contiguous and contiguous.step_time_s and result.step_time_s and contiguous != result:
         saved = 1 - result.step_time_s / contiguous.step_time_s
         note(f"Placing saves {saved:.1%} of the best contiguous layout's {contiguous.step_time_s:.4g} s.")
-    if routing.loads:
-        note(f"To apply {MAP_FILE}: {HOW_TO_APPLY}.")
-    else:
-        note("For a placement that you can use, record the experts' loads and give routing.loads=FILE.")
+    for sentence in placement_advice(request.job, result):
+        note(sentence)
+
+
+def load_source(request: Request[Any]) -> str:
+    """Say where the experts' load comes from, as the end of a sentence."""
+    job, routing = request.job, request.job.routing
+    if routing.loads is not None:
+        is_sample = all(path.is_relative_to(EXAMPLES) for path in request.keys.routing.files)
+        return f"under {'made-up sample' if is_sample else 'the recorded'} loads"
+    if routing.is_even:
+        return "since the balance is forced"
+    if routing.skew is not None:
+        return f"under made-up loads (routing.skew={routing.skew:g})"
+    assert isinstance(job.model, Transformer)
+    return f"as is usual under routing.balancing={routing.balancing or job.model.balancing}"
+
+
+def placement_advice(job: Job, result: Result) -> list[str]:
+    """Say how to apply a layout's placement and what it is worth, or else what one might add."""
+    layout, routing = result.parallelism, job.routing
+    if not result.step_time_s or layout.ep == 1 or routing.is_even:
+        return []
+    if layout.placement == "contiguous":
+        return [] if routing.loads else _what_placing_might_add(job, result)
+    if not routing.loads:
+        return [f"For a placement that you can use, {HOW_TO_RECORD}."]
+    scoring = (
+        "windows that it was not made for" if routing.later_loads else "the one window after the usual drift"
+    )
+    applying = (
+        f"The trainer must load the experts as {MAP_FILE} says, copies included."
+        if layout.redundant_experts
+        else f"Apply {MAP_FILE} first: {HOW_TO_APPLY}."
+    )
+    sentences = [f"The placement is scored on {scoring}.", applying]
+    plain = simlib.simulate(job.with_layout(layout.but(placement="contiguous", redundant_experts=0)))
+    if plain.step_time_s:
+        overflow = ", and runs out of memory" * (plain.status == "oom" != result.status)
+        sentences.append(
+            f"Without it this layout takes {plain.step_time_s:.4g} s, not {result.step_time_s:.4g}{overflow}."
+        )
+    return sentences
+
+
+def _what_placing_might_add(job: Job, result: Result) -> list[str]:
+    is_grouped = job.model.expert_groups > 1
+    placed = simlib.simulate(
+        job.with_layout(result.parallelism.but(placement="node_local" if is_grouped else "global"))
+    )
+    saved = 1 - (placed.step_time_s or inf) / (result.step_time_s or inf)
+    gain = f"about {saved:.0%}" if saved >= 0.01 else "little"
+    return [f"Placing the experts might save {gain} here. To find out, {HOW_TO_RECORD}."]

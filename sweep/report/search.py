@@ -21,7 +21,7 @@ from sweep.report.layouts import print_command, print_ranking
 from sweep.report.page import write_report
 from sweep.report.pareto import draw_front, print_front
 from sweep.report.records import Entry, is_too_close, job_title, knobs_of, layout_name
-from sweep.report.routing import note_experts
+from sweep.report.routing import load_source, note_experts
 from sweep.report.sizing import print_run
 from sweep.report.terminal import note
 from sweep.study.outcome import SearchResult
@@ -93,7 +93,7 @@ class SearchReport:
         if self._has_front:
             print_front(found.pareto)
         print_run(best)
-        note_experts(best, job, found.contiguous)
+        note_experts(self.request, found.best, found.contiguous)
         proof = "none is faster than the first" if found.proved else "a faster layout may exist"
         if job.backend.name != "analytical":
             proof += f", since the floor is no proof under backend={job.backend.name}"
@@ -165,4 +165,5 @@ class SearchReport:
             recommended=self._entry(self._to_launch or found.best),
             baseline=self._entry(baseline) if baseline and baseline.step_time_s else None,
             overview=front,
+            load_source=load_source(self.request) if self.request.job.model.experts else None,
         )

@@ -76,7 +76,8 @@ def open_study(job: Job, settings: SearchSettings) -> optuna.Study:
     # Any other key that a later version adds is no difference, and a knob that is newly held is one.
     theirs = UNLESS_STORED | stored["job"]
     for key in (*stored["job"], *UNLESS_STORED, *(key for key in ours if key.startswith("parallelism."))):
-        if (before := theirs.get(key, "free")) != (now := ours.get(key, "free")):
+        before, now = theirs.get(key, "free"), ours.get(key, "free")
+        if before != now and (job.model.experts or not key.startswith("routing.")):
             raise StudyError(
                 f"search.study={settings.study} searches another job: its {key} is {before}, not {now}. "
                 "Give that, or the job.yaml of its first run, or another name"

@@ -43,14 +43,6 @@ class Window:
     loads: Loads
 
 
-def read_loads(path: Path, hints: Hints | None = None) -> Loads:
-    """Return the ``[layer, expert]`` loads of a file, or of a folder with a file from each rank."""
-    first, *others = read_windows([path], hints or Hints())
-    if others:
-        raise InputError(f"{path} holds {len(others) + 1} recordings: name one file")
-    return first.loads
-
-
 def read_windows(paths: Sequence[Path], hints: Hints) -> list[Window]:
     """Return a window for each file, except that ranks' files add up to one: in each folder, and outside."""
     windows = []

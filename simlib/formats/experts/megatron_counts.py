@@ -43,7 +43,8 @@ def read_counts(paths: Sequence[Path], run: RunLayout | None) -> Counts:
     if run.ep is None or run.pp is None:
         raise InputError(
             f"{folder} holds Megatron's logs, which need the run's layout: "
-            "tell place megatron.ep=... megatron.pp=..., and megatron.etp=... if it was above 1"
+            "give megatron.ep=... megatron.pp=..., and megatron.etp=... if it was above 1. "
+            "In a job, these keys are routing.megatron.ep and so on"
         )
     files = {_rank(path): path for path in paths}
     devices, copy = max(files) + 1, run.ep * run.etp * run.pp

@@ -54,7 +54,7 @@ def transformer_of(job: Job, expressible: Collection[str]) -> Transformer:
         raise InputError(f"model={model.kind}: only a transformer has launch flags")
     if model.attention_bias == model.linear_bias:  # a Hugging Face config spells out what None means
         model = replace(model, attention_bias=None)
-    _check_defaults("model", model, ("name", *expressible), {})
+    _check_defaults("model", model, ("name", "balancing", *expressible), {})  # that one changes no weight
     return model
 
 

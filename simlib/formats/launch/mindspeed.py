@@ -27,6 +27,7 @@ from simlib.formats.launch.megatron.launch_rules import has_narrow_moments, head
 from simlib.formats.launch.megatron.mixer_writer import mindspeed_mixer_flags
 from simlib.formats.launch.megatron.patterns import is_hybrid_stack
 from simlib.formats.launch.megatron.reader import Keys, as_reading, common_keys
+from simlib.formats.launch.megatron.routing import routing_flags
 from simlib.formats.launch.trainer import Reader, Reading, Trainer
 from simlib.spec.context_parallel import ulysses_degree
 from simlib.spec.errors import InputError
@@ -38,7 +39,8 @@ VERSION = "MindSpeed-LLM (commit c77308a) with MindSpeed (028de58), on Megatron 
 _SPECS = "mindspeed_llm.tasks.models.spec"
 _OWN_FLAGS = re.compile(
     r"--(tp-2d|use-fused-(rmsnorm|swiglu|rotary-pos-emb)|reuse-fp32-param|context-parallel-algo|noop-layers"
-    r"|num-layer-list|schedules-method|moe-fb-overlap|use-ascend-\w+|recompute-(norm|activation-function)"
+    r"|num-layer-list|schedules-method|moe-fb-overlap|fix-router"
+    r"|use-ascend-\w+|recompute-(norm|activation-function)"
     r"|first-k-dense-replace|pipeline-num-transformer-layers|tokenizer-name-or-path"
     r"|swap-optimizer|o2-optimizer|quant-states|lora-target-modules|loss-compute-mode"
     r"|full-attention-interval|enable-dsa-indexer|mamba-(expand|d-conv|chunk-size)|shared-expert-gate)"
@@ -117,6 +119,7 @@ def _layers(job: Job, model: Transformer) -> Iterator[Flag]:
         flag = "--interleave-sliding-window" if model.full_attention_every else "--sliding-window"
         yield flag, model.sliding_window
     if model.experts:
+        yield from routing_flags(job, model, "mindspeed")
         yield "--moe-token-dispatcher-type", "alltoall_seq" if job.train.lora_rank else "alltoall"
         yield "--moe-layer-freq", 1
         if model.moe_positions[0] + model.moe_layers != model.layers:

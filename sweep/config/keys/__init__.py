@@ -12,12 +12,14 @@ from typing import Annotated, ClassVar, Literal
 
 from annotated_types import Ge, Le
 
+from simlib.formats.experts.counts import RunLayout
 from simlib.spec.errors import InputError
 from simlib.spec.fields import CountOrZero, Positive
 from simlib.spec.framework import Framework
 from simlib.spec.hardware import Hardware
-from simlib.spec.job import MAX_DEVICES, Skew, Train
+from simlib.spec.job import MAX_DEVICES, Train
 from simlib.spec.parallelism import Parallelism
+from simlib.spec.routing import Balancing, Skew, Spread
 from sweep.config.backends import BackendKeys
 from sweep.config.models import ModelKeys
 from sweep.config.tracking import TrackingSettings
@@ -112,9 +114,20 @@ def _paths_in(value: object, skip: str = "") -> Iterator[Path]:
 
 @dataclass(frozen=True, kw_only=True)
 class RoutingKeys:
-    loads: Path | None
-    skew: Skew
+    loads: Path | tuple[Path, ...] | None
+    """Recorded counts, or a list of such windows."""
+    skew: Skew | None
     seed: CountOrZero
+    balancing: Balancing | None = None
+    capacity_factor: Positive | None = None
+    padded: bool = False
+    megatron: RunLayout | None = None
+    """The layout of the run that wrote the loads, if they are Megatron's logs."""
+    spread: Spread
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return (self.loads,) if isinstance(self.loads, Path) else self.loads or ()
 
 
 @dataclass(frozen=True, kw_only=True)

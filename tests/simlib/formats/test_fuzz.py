@@ -13,7 +13,7 @@ from simlib.formats.embedding.examples import ExampleReader, read_table_sizes
 from simlib.formats.experts import ascend_map, ascend_placement
 from simlib.formats.experts.counts import Hints, RunLayout
 from simlib.formats.experts.expert_map import read_map
-from simlib.formats.experts.loads import read_loads
+from simlib.formats.experts.loads import read_windows
 from simlib.formats.launch.trainer import readers, trainer_of
 from simlib.formats.measured.nccl import read_log
 from simlib.formats.models import deepflow, hugging_face
@@ -43,7 +43,7 @@ def problem():
 
 
 def loads(path):
-    found = read_loads(path, Hints(megatron=RunLayout(ep=1, pp=1)))
+    found = read_windows([path], Hints(megatron=RunLayout(ep=1, pp=1)))[0].loads
     assert found.ndim == 2 and np.isfinite(found).all() and found.min() >= 0 and found.any()
 
 

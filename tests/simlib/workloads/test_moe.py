@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from simlib import InputError
-from simlib.spec.job import Routing
+from simlib.spec.routing import Routing
 from tests.jobs import changed, job_of, run, time_s
 
 

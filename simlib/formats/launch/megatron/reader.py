@@ -8,6 +8,7 @@ from simlib.formats.launch.megatron import flag_names as table
 from simlib.formats.launch.megatron.args import Flags, holds_flags, parse_flags
 from simlib.formats.launch.megatron.mixers import mixer_keys, mixer_warnings
 from simlib.formats.launch.megatron.patterns import hybrid_pattern, marked_layers
+from simlib.formats.launch.megatron.routing import read_routing
 from simlib.formats.launch.megatron.stages import stage_keys
 from simlib.formats.launch.megatron.techniques import technique_keys
 from simlib.formats.launch.trainer import Reader, Reading
@@ -179,6 +180,7 @@ def _experts(flags: Flags, keys: Keys) -> Keys:
     if dispatcher == "allgather":
         flags.leave("--moe-token-dispatcher-type")
     backend = flags.word("--moe-flex-dispatcher-backend") or "deepep"
+    found |= read_routing(flags)
     return found | {
         "model.expert_groups": flags.count("--moe-router-num-groups", 1),
         "model.groups_per_token": flags.count("--moe-router-group-topk") or None,

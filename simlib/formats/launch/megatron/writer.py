@@ -16,6 +16,7 @@ from simlib.formats.launch.megatron.common_writer import (
 from simlib.formats.launch.megatron.launch_rules import has_narrow_moments
 from simlib.formats.launch.megatron.mixer_writer import megatron_mixer_flags
 from simlib.formats.launch.megatron.patterns import is_hybrid_stack, marks_text
+from simlib.formats.launch.megatron.routing import routing_flags
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job
 from simlib.spec.offload import parts_of
@@ -87,6 +88,7 @@ def _layout(job: Job) -> Iterator[Flag]:
 def _experts(job: Job, model: Transformer) -> Iterator[Flag]:
     if not model.experts:
         return
+    yield from routing_flags(job, model, "megatron")
     if model.feed_forwards and not is_hybrid_stack(model):
         yield "--moe-layer-freq", marks_text([kind.feed_forward == "experts" for kind in model.pattern()])
     elif model.dense_layers and not is_hybrid_stack(model):

@@ -9,11 +9,16 @@ import numpy as np
 import pytest
 
 from simlib.formats.experts.counts import Hints, RunLayout
-from simlib.formats.experts.loads import read_loads, read_windows
+from simlib.formats.experts.loads import read_windows
 from simlib.spec.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("error")
 LOADS = [[5, 1, 0, 4], [2, 3, 4, 1]]
+
+
+def read_loads(path, hints=None):
+    (window,) = read_windows([path], hints or Hints())
+    return window.loads
 
 
 @pytest.fixture
