@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 .PHONY: demo test lint
 
 # The fastest layouts for Llama 3 70B on 128 A100s and on 128 Ascend 910Bs;
-# then for a mixture of experts, with its placement.
+# then for a mixture of experts, placing them for sample loads that we made up.
 demo: .venv/product.stamp
 	$(BIN)/shardsweep search -m experiment=demo
 	$(BIN)/shardsweep search experiment=demo_moe

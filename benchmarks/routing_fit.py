@@ -2,8 +2,8 @@
 
 Usage: python benchmarks/routing_fit.py DATA
 
-DATA holds runs.csv, more_runs.csv and expert_loads/. The last gives the drift and the variance's
-power, each as the median over its five sets of windows. The rest is fitted.
+DATA holds runs.csv, more_runs.csv and expert_loads/. The drift and the variance's power are measured on
+the last, and the rest is fitted.
 """
 
 import sys
@@ -52,6 +52,8 @@ RUNS = {  # Megatron-LM's release test, and its issue 756
     MIXTRAL + "devices=16 train.global_batch=128 train.seq_len=2048 parallelism.etp=2": 5.4,
 }
 FAMILIES = ("dsv2lite", "dsv3_decode", "dsv3_prefill", "gptoss20b", "qwen3_30b_first5")
+ONE_MIX = ("dsv3_decode", "dsv3_prefill")
+"""These windows share a mix of data, as a training job's do. In the other sets, each is another task."""
 # Each constant's first estimate, and how far its logarithm is expected to move.
 PRIORS = {
     "aux_loss_lasting": (0.1, 2.0),
@@ -153,7 +155,10 @@ def main() -> None:
     runs, families = timed_runs(folder), recorded(folder / "expert_loads")
     power = float(np.median([variance_power(windows) for windows in families]))
     drifts = [drift(windows, power) / variation(windows) for windows in families]
-    measured = {"variance_power": power, "drift": float(np.median(drifts))}
+    measured = {
+        "variance_power": power,
+        "drift": float(np.mean([drifts[FAMILIES.index(family)] for family in ONE_MIX])),
+    }
     firsts, widths = np.array(list(PRIORS.values())).T
 
     def spread_at(moves: np.ndarray) -> Spread:

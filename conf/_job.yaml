@@ -17,13 +17,13 @@ routing:
   seed: 0
   spread: # fitted by benchmarks/routing_fit.py, which names its sources
     aux_loss_lasting: 0.126
-    bias_lasting: 0.00891
-    aux_loss_changing: 0.0408
-    bias_changing: 0.0324
+    bias_lasting: 0.00892
+    aux_loss_changing: 0.0409
+    bias_changing: 0.0325
     sparsity_power: 0.556
-    doubling_tokens: 3990.0
+    doubling_tokens: 3980.0
     variance_power: 1.46
-    drift: 0.342
+    drift: 0.27
 train:
   global_batch: 512
   seq_len: null # the model's context_len

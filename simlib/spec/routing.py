@@ -65,13 +65,9 @@ class Routing(HashOnce):
         return self._scaled(getattr(self.spread, f"{self.balancing or own}_lasting"), experts, top_k)
 
     def changing_sigma(self, own: OwnBalancing, experts: int, top_k: int, tokens: int) -> float:
-        """Return the sigma of an expert's load in one micro-batch, with ``tokens`` routed together.
-
-        The last term is the noise that counting so few tokens has even under a perfectly even router.
-        """
+        """Return the sigma of an expert's load in one micro-batch, with ``tokens`` routed together."""
         sigma = self._scaled(getattr(self.spread, f"{self.balancing or own}_changing"), experts, top_k)
-        counting = (experts / top_k - 1) / tokens
-        return min(MAX_SIGMA, sqrt(sigma**2 * (1 + self.spread.doubling_tokens / tokens) + counting))
+        return min(MAX_SIGMA, sigma * sqrt(1 + self.spread.doubling_tokens / tokens))
 
     def _scaled(self, sigma: float, experts: int, top_k: int) -> float:
         return float(min(MAX_SIGMA, sigma * (experts / top_k - 1) ** self.spread.sparsity_power))
