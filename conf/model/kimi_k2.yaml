@@ -15,4 +15,5 @@ top_k: 8
 expert_ffn_hidden: 2048
 shared_experts: 1
 dense_layers: 1
+balancing: bias
 context_len: 4096

@@ -43,7 +43,7 @@ def test_without_loads_nothing_is_placed_unless_asked_for_and_one_line_says_what
     found = json.loads((tmp_path / "out/result.json").read_text())
     assert {each["parallelism"]["placement"] for each in found["top"]} == {"contiguous"}
     assert re.search(r"might save about \d+% here.*routing.loads=", " ".join(done.stderr.split()))
-    listed = run_cli(*SEARCH, "plots=false", "parallelism.placement=[contiguous,global]").result
+    listed = run_cli(*SEARCH[:-1], "plots=false", "parallelism.placement=[contiguous,global]").result
     assert listed["best"]["parallelism"]["placement"] == "global"
     assert not list(tmp_path.rglob("expert_map.json")) and list(tmp_path.rglob("placement.csv"))
 

@@ -31,6 +31,7 @@ def _experts(name: str, count: int, top_k: int, width: int | None = None) -> Sha
 _NO_MLP_BIAS = {"linear_bias": False}
 _ONLY_QKV_BIAS = _NO_MLP_BIAS | {"attention_bias": False}
 _NO_BIAS = _ONLY_QKV_BIAS | {"qkv_bias": False}
+_BIASED = {"balancing": "bias"}  # its router, if it has one
 _WHOLE_QK_NORM = {"qk_norm": True, "qk_norm_kind": "projection"}
 _OLMO = _NO_MLP_BIAS | _WHOLE_QK_NORM | {"pre_norms": False, "post_norms": True}
 
@@ -57,23 +58,23 @@ _NEMOTRON_H |= {"ssm_state_size": 128, "n_groups": 8, "conv_kernel": 4, "chunk_s
 
 FAMILIES = {
     "deepseek_v2": Family(experts.deepseek),
-    "deepseek_v3": Family(experts.deepseek),
-    "deepseek_v32": Family(experts.deepseek_v32, _DEEPSEEK_V32, _NO_MLP_BIAS),
+    "deepseek_v3": Family(experts.deepseek, fixed=_BIASED),
+    "deepseek_v32": Family(experts.deepseek_v32, _DEEPSEEK_V32, _NO_MLP_BIAS | _BIASED),
     "gemma2": Family(dense.gemma2),
     "gemma3_text": Family(dense.gemma3),
-    "glm4_moe": Family(experts.glm4_moe, _GLM4_MOE, _ONLY_QKV_BIAS),
+    "glm4_moe": Family(experts.glm4_moe, _GLM4_MOE, _ONLY_QKV_BIAS | _BIASED),
     "gpt2": Family(dense.gpt2),
     "gpt_neox": Family(dense.gpt_neox),
     "gpt_oss": Family(experts.gpt_oss),
     "granite": Family(dense.llama),
     "internlm3": Family(dense.internlm3, _heads(2, 128)),
-    "kimi_k2": Family(experts.deepseek),
+    "kimi_k2": Family(experts.deepseek, fixed=_BIASED),
     "llama": Family(dense.llama),
     "llama4_text": Family(experts.llama4, _LLAMA4, _NO_MLP_BIAS),
-    "minimax_m2": Family(experts.minimax_m2, _MINIMAX_M2, _NO_BIAS | _WHOLE_QK_NORM),
+    "minimax_m2": Family(experts.minimax_m2, _MINIMAX_M2, _NO_BIAS | _WHOLE_QK_NORM | _BIASED),
     "mistral": Family(dense.mistral),
     "mixtral": Family(experts.mixtral),
-    "nemotron_h": Family(hybrids.nemotron_h, _NEMOTRON_H),
+    "nemotron_h": Family(hybrids.nemotron_h, _NEMOTRON_H, _BIASED),
     "olmo2": Family(dense.llama, fixed=_OLMO),
     "olmo3": Family(dense.olmo3, {"sliding_window": 4096}, _OLMO),
     "phi3": Family(dense.phi3, fixed=_NO_BIAS),
