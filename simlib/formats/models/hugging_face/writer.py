@@ -29,6 +29,7 @@ def _architecture(model: Transformer) -> Shape:
     pattern = model.pattern()
     return asdict(model) | {
         "name": None,
+        "balancing": None,
         "kv_heads": model.query_groups,
         "head_dim": model.qk_dim,
         "v_head_dim": model.v_dim,
