@@ -24,10 +24,6 @@ framework:
   time.pipelined_exposed_share: [0.35, 0.3, 0.2]
   time.handoff_us: [200.0, 0.7, 0.6]
   time.step_ms: [10.0, 0.7, 0.7]
-  memory.saved_factor: [1.0, 0.05, 0.15]
-  memory.unfused_norm_bytes: [4.0, 0.3, 0] # an fp32 copy
-  memory.logit_bytes: [6.0, 0.3, 0.6] # an fp32 copy, and a 16-bit gradient
-  memory.weight_buffer_bytes: [2.0, 0.4, 0.3] # one 16-bit gradient
   memory.fragmentation_share: [0.04, 0.3, 0]
   memory.runtime_gib: [1.8, 0.2, 0]
 

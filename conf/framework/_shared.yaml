@@ -24,7 +24,7 @@ bucket_params: 40000000 # Megatron-Core's default bucket
 stages_by_weights: false
 vocab_multiple: 128 # Megatron's --make-vocab-size-divisible-by
 
-# `time` and `memory`, here and in each framework's file, are fitted to the published training runs that
+# `time`, here and in each framework's file, is fitted to the published training runs that
 # docs/accuracy.md lists, starting from priors.yaml.
 time:
   gemm_slowdown: 1.013
@@ -50,11 +50,18 @@ time:
   handoff_us: 167.2
   step_ms: 10.02
   host_update_slowdown: 1.5
+# Counted from each stack's source; these are the values of most stacks. Only fragmentation and the runtime are fitted.
 memory:
-  saved_factor: 1.066
-  unfused_norm_bytes: 5.054
-  logit_bytes: 8.209
-  weight_buffer_bytes: 2.202
+  keeps: [gate_activation] # silu(gate) * up, as two operators
+  loss_saved_bytes: 4 # PyTorch's cross-entropy saves the log-softmax, in fp32
+  loss_peak_bytes: 12 # and its backward pass holds the gradients of that and of its input
+  fp32_gradients: false
+  fp32_shards: false
+  lazy_gradients: false
+  dummy_gradients: false
+  bf16_optimizer: false
+  activation_correction: 1.0
+  workspace_correction: 1.0
   fragmentation_share: 0.02796
   runtime_gib: 1.565
   host_reserve_share: 0.1 # a margin, not fitted

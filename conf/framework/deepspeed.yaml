@@ -26,7 +26,7 @@ launch:
   offloads: # all but optimizer_state
     [optimizer, weights, activations, optimizer+weights, optimizer+activations, weights+activations,
      optimizer+weights+activations]
-# `time` and `memory` are those of fsdp.yaml, whose runs are nearest. They are not yet fitted to this stack.
+# `time` is that of fsdp.yaml, whose runs are nearest. It is not yet fitted to this stack.
 time:
   gemm_slowdown: 1.007
   attention_slowdown: 1.688
@@ -46,8 +46,6 @@ time:
   handoff_us: 167.2
   step_ms: 10.21
 memory:
-  saved_factor: 0.9175
-  logit_bytes: 3.997
-  weight_buffer_bytes: 2.195
+  loss_peak_bytes: 14 # PyTorch's 12, and the 16-bit logits that the model returns beside its loss
 accuracy:
   chips: []

@@ -1,7 +1,7 @@
 # PyTorch's DDP and FSDP alone, as under Composer or the Hugging Face trainer.
 name: fsdp
 legacy_attention: true
-gradient_bytes: 2 # with the weights, 16 bytes a parameter
+gradient_bytes: 2 # as copied to the host; memory.fp32_gradients holds them in fp32
 reduce_bytes: 2
 vocab_multiple: 1
 launch:
@@ -37,8 +37,10 @@ time:
   handoff_us: 167.2
   step_ms: 10.21
 memory:
-  saved_factor: 0.9175
-  logit_bytes: 3.997
-  weight_buffer_bytes: 2.195
+  loss_saved_bytes: 2 # the logits come in 16 bits, and nothing casts them
+  loss_peak_bytes: 6
+  fp32_gradients: true # MixedPrecision casts the shards as it gathers them
+  fp32_shards: true
+  lazy_gradients: true # zero_grad sets them to None
 accuracy:
   chips: [a100, h100]

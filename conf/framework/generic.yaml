@@ -27,8 +27,6 @@ time:
   handoff_us: 166.0
   step_ms: 10.03
 memory:
-  saved_factor: 1.291
-  logit_bytes: 15.2
-  weight_buffer_bytes: 2.059
+  fp32_gradients: true # 18 bytes a parameter without sharding, as in most stacks
 accuracy:
   chips: []

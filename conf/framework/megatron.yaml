@@ -34,8 +34,8 @@ time:
   handoff_us: 158.9
   step_ms: 18.99
 memory:
-  saved_factor: 0.8659
-  logit_bytes: 6.03
-  weight_buffer_bytes: 3.04
+  keeps: [] # Transformer Engine's kernels are fused
+  loss_peak_bytes: 6 # vocab_parallel_cross_entropy works in place on an fp32 copy of the 16-bit logits
+  dummy_gradients: true # get_dummy_wgrad
 accuracy:
   chips: [b200, h100]

@@ -37,8 +37,9 @@ time:
   handoff_us: 165.9
   step_ms: 4.592
 memory:
-  saved_factor: 1.066
-  logit_bytes: 8.209
-  weight_buffer_bytes: 2.202
+  keeps: [gate_activation, unrotated_qkv, attention_output] # ParallelAttention and ParallelMLP
+  loss_peak_bytes: 6 # vocab_parallel_cross_entropy works in place on an fp32 copy of the 16-bit logits
+  bf16_optimizer: true # what DeepSpeed picks for bf16 at ZeRO stage 0
+  lazy_gradients: true # zero_grad sets them to None
 accuracy:
   chips: [a100]

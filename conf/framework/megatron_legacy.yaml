@@ -39,8 +39,7 @@ time:
   handoff_us: 162.9
   step_ms: 9.78
 memory:
-  saved_factor: 1.066
-  logit_bytes: 8.209
-  weight_buffer_bytes: 2.202
+  keeps: [gate_activation, unrotated_qkv, attention_output] # ParallelAttention and ParallelMLP
+  loss_peak_bytes: 6 # vocab_parallel_cross_entropy works in place on an fp32 copy of the 16-bit logits
 accuracy:
   chips: [a100]

@@ -39,8 +39,7 @@ time:
   handoff_us: 166.7
   step_ms: 9.286
 memory:
-  saved_factor: 0.7422
-  logit_bytes: 5.256
-  weight_buffer_bytes: 2.144
+  keeps: [] # --use-fused-swiglu and --use-fused-rotary-pos-emb
+  loss_peak_bytes: 6 # vocab_parallel_cross_entropy works in place on an fp32 copy of the 16-bit logits
 accuracy:
   chips: [ascend_910b]

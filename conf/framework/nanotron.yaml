@@ -3,6 +3,7 @@ name: nanotron
 legacy_attention: true
 gather_overlap: false
 zero_scatters: false
+gradient_bytes: 6 # FP32GradientAccumulator's sum, beside the 16-bit gradients
 bucket_params: 6250000 # DDP's 25 MB of fp32 gradients
 vocab_multiple: 1
 stages_by_weights: true
@@ -37,8 +38,7 @@ time:
   handoff_us: 164.9
   step_ms: 12.38
 memory:
-  saved_factor: 1.569
-  logit_bytes: 10.7
-  weight_buffer_bytes: 2.241
+  keeps: [gate_activation, unrotated_qkv, attention_output] # GLUActivation and CausalSelfAttention
+  loss_peak_bytes: 10 # the 16-bit logits, their fp32 cast, and that less its maximum
 accuracy:
   chips: [h100]

@@ -2,7 +2,7 @@
 name: torchtitan
 legacy_attention: true
 selective: [attention, norm, activation, expert_activation, latent, first_linear] # it redoes every second matmul
-gradient_bytes: 2 # with the weights, 16 bytes a parameter as in FSDP
+gradient_bytes: 2 # as copied to the host; memory.fp32_gradients holds them in fp32
 pass_reduce_bytes: 4
 vocab_multiple: 1
 launch:
@@ -44,8 +44,9 @@ time:
   handoff_us: 167.2
   step_ms: 10.17
 memory:
-  saved_factor: 1.224
-  logit_bytes: 8.208
-  weight_buffer_bytes: 2.231
+  keeps: [gate_activation, gathered_input, alternate_products] # FeedForward, ColwiseParallel and SelectiveAC
+  fp32_gradients: true # MixedPrecisionPolicy casts the shards as it gathers them
+  fp32_shards: true
+  lazy_gradients: true # zero_grad sets them to None
 accuracy:
   chips: []

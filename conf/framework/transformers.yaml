@@ -2,7 +2,7 @@
 name: transformers
 legacy_attention: true
 fused_norm: false # a model's RMSNorm is separate operators, unless Liger's kernels replace it
-gradient_bytes: 2 # with the weights, 16 bytes a parameter
+gradient_bytes: 2 # as copied to the host; memory.fp32_gradients holds them in fp32
 reduce_bytes: 2
 bucket_params: 6250000 # DDP's 25 MB of fp32 gradients
 vocab_multiple: 1
@@ -24,7 +24,7 @@ launch:
   zero: [0, 2, 3]
   offloads: [optimizer+weights, activations, optimizer+weights+activations] # FSDP moves all of a shard or none
   hybrid_sharding: true
-# `time` and `memory` are those of fsdp.yaml, whose runs are nearest. They are not yet fitted to this stack.
+# `time` is that of fsdp.yaml, whose runs are nearest. It is not yet fitted to this stack.
 time:
   gemm_slowdown: 1.007
   attention_slowdown: 1.688
@@ -44,8 +44,9 @@ time:
   handoff_us: 167.2
   step_ms: 10.21
 memory:
-  saved_factor: 0.9175
-  logit_bytes: 3.997
-  weight_buffer_bytes: 2.195
+  loss_peak_bytes: 14 # PyTorch's 12, and the 16-bit logits that the model returns beside its loss
+  fp32_gradients: true # under DDP, autocast's 16-bit copies make that 18 bytes a parameter
+  fp32_shards: true
+  lazy_gradients: true # zero_grad sets them to None
 accuracy:
   chips: []

@@ -11,6 +11,7 @@ from simlib.spec.parallelism import CpAlgo, Recompute, Split, ZeroStage
 Module = Literal[
     "attention", "norm", "activation", "expert_activation", "experts", "latent", "first_linear", "gated_norm"
 ]
+Kept = Literal["gate_activation", "unrotated_qkv", "attention_output", "gathered_input", "alternate_products"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,22 +64,49 @@ class TimeCosts:
 
 @dataclass(frozen=True, kw_only=True)
 class MemoryCosts:
-    """What the software holds beyond the tensors that the mathematics needs."""
+    """What a stack holds on the device. It is counted from the stack's source, but for the allocator's share.
 
-    saved_factor: Positive
-    """Saved activations, over the least that the backward pass needs."""
-    unfused_norm_bytes: Positive
-    """More saved per element by a norm that is written as separate operators."""
-    logit_bytes: Positive
-    """Held per logit at the peak of the loss, besides the logit itself."""
-    weight_buffer_bytes: Positive
-    """Temporary gradients, per element of the largest weight."""
+    The defaults are those of most stacks.
+    """
+
+    keeps: tuple[Kept, ...] = ("gate_activation",)
+    """What its layers save beyond the inputs of fused kernels. A compiler does away with the first two.
+
+    ``gate_activation``: SwiGLU is two operators, and the product saves the activated gate.
+    ``unrotated_qkv``: the values are a view of one joint projection, which so keeps the queries and keys from
+    before their rotation. ``attention_output``: flash attention's output is copied for the next
+    matrix. ``gathered_input``: under sequence parallelism a matrix saves all ranks' rows, and not its own.
+    ``alternate_products``: selective recomputation keeps the output of every second matrix.
+    """
+    loss_saved_bytes: NonNegative = 4.0
+    """Per logit, from the loss's forward pass to its backward pass."""
+    loss_peak_bytes: NonNegative = 12.0
+    """Per logit, at the loss's fullest moment, with what it has saved."""
+    fp32_gradients: bool = False
+    """Gradients are held in the master weights' type, if there are any, whatever ``gradient_bytes`` says."""
+    fp32_shards: bool = False
+    """ZeRO 3 gathers casts of the master weights, as FSDP does, and keeps no 16-bit shard."""
+    lazy_gradients: bool = False
+    """Gradients are dropped after the update, so that none exists before a step's first backward pass."""
+    dummy_gradients: bool = False
+    """Each shape of matrix has a 16-bit placeholder for its gradient, as in Transformer Engine."""
+    bf16_optimizer: bool = False
+    """Without ZeRO, bf16 training still shards the optimizer, and sums gradients in a further fp32 copy."""
+    activation_correction: Positive = 1.0
+    """Measured over counted activations. It is 1 until ``calibrate`` fits it to a user's own peaks."""
+    workspace_correction: Positive = 1.0
+    """The same, for the workspace."""
     fragmentation_share: Share
     """What the allocator reserves and cannot use, over what it has allocated."""
     runtime_gib: NonNegative
     """The device context and the communicators' buffers."""
     host_reserve_share: Share = 0.1
     """The host's memory that offload leaves for the system, the processes and the data loaders."""
+    saved_factor: Positive | None = None
+    """This and the next three were fitted in release 0.1.0. They are kept where stored, and never read."""
+    unfused_norm_bytes: Positive | None = None
+    logit_bytes: Positive | None = None
+    weight_buffer_bytes: Positive | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -177,8 +205,8 @@ class Framework(HashOnce):
     """One micro-batch's expert all-to-alls run beside another's kernels."""
     selective: tuple[Module, ...]
     """What ``recompute=selective`` redoes. Flash attention is never redone: it keeps no scores."""
-    gradient_bytes: Literal[2, 4]
-    """Per parameter, as accumulated."""
+    gradient_bytes: Literal[2, 4, 6]
+    """Per parameter, as accumulated. It is 6 where a 16-bit gradient stays beside the fp32 sum."""
     optimizer_bytes: Count
     """Per parameter: Adam's moments, and the fp32 master weight."""
     reuse_fp32_param: bool = False
@@ -205,3 +233,7 @@ class Framework(HashOnce):
     accuracy: Accuracy
 
     __hash__ = HashOnce.__hash__
+
+    def keeps_unfused(self, tensor: Kept) -> bool:
+        """Say whether the layers save a tensor that a compiler would have fused away."""
+        return tensor in self.memory.keeps and not self.compiled

@@ -84,7 +84,8 @@ class Blocks:
         priced = _priced.get(key)
         if priced is None:
             blocks = with_techniques(self.lowered, job.with_layout(layout))
-            priced = _priced.keep(key, Priced(blocks, prices_of(self.pricer, blocks, self.lowered.kinds)))
+            prices = prices_of(self.pricer, blocks, self.lowered.kinds, alone=layout.pp == 1)
+            priced = _priced.keep(key, Priced(blocks, prices))
         return priced
 
 

@@ -67,12 +67,16 @@ class BlockCost(NamedTuple):
     weight_bytes: Any = 0.0
     gradient_bytes: Any = 0.0
     optimizer_bytes: Any = 0.0
+    late_gradient_bytes: Any = 0.0
+    """Further gradients, which come only as the activations go."""
     saved_bytes: Any = 0.0
     """The activations that one micro-batch leaves until its backward pass."""
     host_state_bytes: Any = 0.0
     """The model state that the host holds for this device."""
     host_saved_bytes: Any = 0.0
     """The activations of one micro-batch that it holds."""
+    closing_bytes: Any = 0.0
+    """The workspace at the end of a backward pass, if no activations are left by then."""
     workspace_bytes: Any = 0.0
     """Held only while a block runs. Over several blocks this alone is a maximum, and not a sum."""
 

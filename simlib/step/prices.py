@@ -15,7 +15,8 @@ from simlib.spec.arrays import Floats
 from simlib.spec.operations import Exchange, Stream
 from simlib.step.cost import COLUMN, COLUMNS, BlockCost
 from simlib.step.pricer import PART, PARTS, Pricer, exposed_s
-from simlib.techniques.block import Block, Buckets, ModelState, held_bytes
+from simlib.step.workspace import scratch_bytes_of, write_workspaces
+from simlib.techniques.block import Block, Buckets, ModelState
 from simlib.workloads.layer import Layer, Layers
 
 FIXED, ROUTED = LOADS = range(2)
@@ -43,11 +44,16 @@ It is a plain tuple since numba takes those fastest.
 """
 
 
-def prices_of(pricer: Pricer, blocks: Iterable[Block], as_lowered: tuple[Layers, ...]) -> Prices:
-    """Price blocks, given the layers that each had before any technique changed it."""
+def prices_of(pricer: Pricer, blocks: list[Block], as_lowered: tuple[Layers, ...], alone: bool) -> Prices:
+    """Price blocks, given the layers that each had before any technique changed it.
+
+    ``alone`` says that they make up the only stage.
+    """
     layers, states = zip(*[(block.layers, block.states) for block in blocks], strict=True)
     passes_s, activations = _layer_prices(pricer, layers, as_lowered)
-    return passes_s, activations + _state_records(pricer, states)
+    records = activations + _state_records(pricer, states)
+    write_workspaces(records, blocks, pricer.framework.memory, alone)
+    return passes_s, records
 
 
 @lru_cache(maxsize=16384)
@@ -78,12 +84,11 @@ class Needs(NamedTuple):
 
 @lru_cache(maxsize=32768)
 def needs_of(pricer: Pricer, layer: Layer) -> Needs:
-    parts_s, framework = layer_passes_s(pricer, layer).sum(axis=0).tolist(), pricer.framework
-    largest = max([group.largest for group in layer.parameters], default=0)
+    parts_s, memory = layer_passes_s(pricer, layer).sum(axis=0).tolist(), pricer.framework.memory
     return Needs(
         sum(parts_s[: PART.issue_s]) - (1 - pricer.expert_share) * parts_s[PART.expert_comm_s],
-        held_bytes(layer.saved, framework),
-        layer.scratch_bytes + framework.memory.weight_buffer_bytes * largest,
+        layer.saved_bytes * memory.activation_correction,
+        scratch_bytes_of(layer) * memory.workspace_correction,
     )
 
 
@@ -109,7 +114,7 @@ def _activations(pricer: Pricer, layers: Layers, as_lowered: Layers) -> Floats:
     record[FIXED, COLUMN.workspace_bytes] = max(0.0, dropped_bytes[FIXED]) + scratch_bytes
     record[ROUTED, COLUMN.workspace_bytes] = max(0.0, dropped_bytes[ROUTED])
     for layer in (layer for layer in layers if layer.offloaded):
-        size_bytes = held_bytes(layer.offloaded, pricer.framework)
+        size_bytes = sum(tensor.size_bytes for tensor in layer.offloaded)
         copy_s = size_bytes / pricer.copy_bytes_per_s
         record[ROUTED if layer.routed else FIXED] += BlockCost(
             forward_copy_s=copy_s,
@@ -144,6 +149,7 @@ def _state_cost(pricer: Pricer, state: ModelState) -> BlockCost:
         weight_bytes=state.weight_bytes,
         gradient_bytes=state.gradient_bytes,
         optimizer_bytes=state.optimizer_bytes,
+        late_gradient_bytes=state.late_gradient_bytes,
         host_state_bytes=host.held_bytes,
         workspace_bytes=state.gathered_bytes,
     )

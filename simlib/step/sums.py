@@ -126,16 +126,21 @@ def sum_stages(
 
 @compilable
 def _stage_memory_bytes(stages: Floats, activation_bytes: Floats) -> tuple[Floats, int, float]:
-    """Return [stage, part of MEMORY_PARTS], the fullest stage, and its total."""
+    """Return [stage, part of MEMORY_PARTS], the fullest stage, and its total.
+
+    A stage is fullest either when it has the most activations, or when its last backward pass ends.
+    """
     memory = np.empty((len(stages), len(MEMORY_PARTS)))
     fullest, peak = 0, 0.0
     for stage, row in enumerate(stages):
+        late_bytes, closing_bytes = row[COLUMN.late_gradient_bytes], row[COLUMN.closing_bytes]
+        is_at_end = late_bytes + closing_bytes > activation_bytes[stage] + row[COLUMN.workspace_bytes]
         parts = (
             row[COLUMN.weight_bytes],
-            row[COLUMN.gradient_bytes],
+            row[COLUMN.gradient_bytes] + (late_bytes if is_at_end else 0.0),
             row[COLUMN.optimizer_bytes],
-            activation_bytes[stage],
-            row[COLUMN.workspace_bytes],
+            0.0 if is_at_end else activation_bytes[stage],
+            closing_bytes if is_at_end else row[COLUMN.workspace_bytes],
         )
         total = 0.0
         for part in range(len(parts)):

@@ -7,13 +7,13 @@ Adapters come before these and before every floor, since they change what is tra
 from collections.abc import Callable
 
 from simlib.spec.job import Job
-from simlib.techniques import offload, optimizers, recompute, zero
+from simlib.techniques import offload, optimizers, recompute, storage, zero
 from simlib.techniques.block import Block
 from simlib.workloads.layer import Lowered
 
 Technique = Callable[[Block, Job], Block]
 
-TECHNIQUES: list[Technique] = [recompute.apply, zero.apply, optimizers.apply, offload.apply]
+TECHNIQUES: list[Technique] = [recompute.apply, zero.apply, optimizers.apply, offload.apply, storage.apply]
 """They apply in this order: each sees what the earlier ones have left."""
 
 

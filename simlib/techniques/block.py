@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from simlib.spec.framework import Framework
 from simlib.spec.operations import Collective, CollectiveKind, Exchange, Group, Kernel
-from simlib.workloads.layer import Layers, ParameterGroup, Saved
+from simlib.workloads.layer import Layers, ParameterGroup
 
 
 class Buckets(NamedTuple):
@@ -49,6 +48,8 @@ class ModelState:
     weight_bytes: float = 0.0
     gradient_bytes: float = 0.0
     optimizer_bytes: float = 0.0
+    late_gradient_bytes: float = 0.0
+    """Further gradients, which do not exist before the backward pass of the step's only micro-batch."""
     gathered_bytes: float = 0.0
     """Whole copies of sharded state, held only while the block runs."""
     pass_gather: tuple[Exchange, ...] = ()
@@ -76,9 +77,3 @@ class Block(NamedTuple):
     """Whether it is one of the model's layers, and not the embedding or the head."""
     states: tuple[ModelState, ...] = ()
     """One for each group of its parameters. The ZeRO technique makes them, whatever the stage."""
-
-
-def held_bytes(tensors: tuple[Saved, ...], framework: Framework) -> float:
-    """Return the memory that a framework takes to save these tensors."""
-    factor = framework.memory.saved_factor
-    return sum(tensor.size_bytes * (factor if tensor.fitted else 1) for tensor in tensors)

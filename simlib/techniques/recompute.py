@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from simlib.spec.framework import Framework, Module
 from simlib.spec.job import Job
-from simlib.techniques.block import Block, held_bytes
+from simlib.techniques.block import Block
 from simlib.workloads.layer import Layer, Layers, Saved
 
 
@@ -24,7 +24,7 @@ def _recomputed(layers: Layers, input_bytes: float, framework: Framework, is_ful
     selective = tuple(_selective(layer, framework.selective) for layer in layers)
     if not is_full:
         return selective
-    lean_bytes = sum(held_bytes(layer.saved, framework) for layer in selective if not layer.routed)
+    lean_bytes = sum(layer.saved_bytes for layer in selective if not layer.routed)
     return (_checkpoint(min(input_bytes, lean_bytes)), *map(_full, layers))
 
 
@@ -50,4 +50,4 @@ def _full(layer: Layer) -> Layer:
 
 @lru_cache(maxsize=1024)
 def _checkpoint(size_bytes: float) -> Layer:
-    return Layer(saved=(Saved("block input", size_bytes, fitted=False),))
+    return Layer(saved=(Saved("block input", size_bytes),))

@@ -37,9 +37,8 @@ def head_layer(model: Transformer, split: Split, own_weight: bool) -> Layer:
         chunks = _chunk_count(split.tokens, width, model.hidden)
         projection = _chunked_projection(projection, chunks)
         one = _cross_entropy(split, ceil(split.tokens / chunks), width)
-        loss = Layer(
-            chunks * one.forward, chunks * one.input_grad, scratch_bytes=one.saved_bytes + one.scratch_bytes
-        )
+        chunk_bytes = one.saved_bytes + one.loss_bytes
+        loss = Layer(chunks * one.forward, chunks * one.input_grad, scratch_bytes=chunk_bytes)
     else:
         loss = _cross_entropy(split, split.tokens, width)
     return norm(model, split) + (projection if own_weight else projection.borrowing_weights()) + loss
@@ -47,14 +46,14 @@ def head_layer(model: Transformer, split: Split, own_weight: bool) -> Layer:
 
 def _cross_entropy(split: Split, tokens: int, width: int) -> Layer:
     """Return the loss of some tokens, each of which has ``width`` logits on the device."""
-    framework, logits = split.framework, tokens * width
+    framework, memory, logits = split.framework, split.framework.memory, tokens * width
     half = Stream(logits * framework.time.logit_bytes / 2, LOSS_LAUNCHES)
     sums = 3 * exchange("all_reduce", 2 * tokens, split.tensor)
     return Layer(
         (half, *sums) if framework.split_loss else (*exchange("all_gather", logits, split.tensor), half),
         (half._replace(launches=LOSS_LAUNCHES // 2),),
-        saved=(Saved("logits", logits * ACTIVATION_BYTES),),
-        scratch_bytes=logits * framework.memory.logit_bytes,
+        saved=(Saved("logits", logits * memory.loss_saved_bytes),),
+        loss_bytes=logits * max(0.0, memory.loss_peak_bytes - memory.loss_saved_bytes),
     )
 
 

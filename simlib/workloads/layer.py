@@ -24,8 +24,6 @@ class Saved(NamedTuple):
     size_bytes: float
     freed_by: tuple[Module, ...] = ()
     """The modules whose selective recomputation makes it unnecessary."""
-    fitted: bool = True
-    """Whether the framework's ``saved_factor`` scales it."""
     input_of: Role | None = None
     """The role of the matrix whose weight gradient alone needs it."""
 
@@ -99,6 +97,8 @@ class Layer:
     matrices: tuple[Matrix, ...] = ()
     offloaded: tuple[Saved, ...] = ()
     """Saved on the host, and not on the device. Lowering leaves it empty."""
+    loss_bytes: float = 0.0
+    """Held only while a loss runs, and so gone before the layer makes its first weight gradient."""
 
     def __add__(self, other: "Layer") -> "Layer":
         return Layer(
@@ -113,6 +113,7 @@ class Layer:
             self.routed or other.routed,
             self.matrices + other.matrices,
             self.offloaded + other.offloaded,
+            max(self.loss_bytes, other.loss_bytes),
         )
 
     @property

@@ -61,7 +61,7 @@ def gathered_linear(
     """Return a product ``[m,k] x [k,n]`` between an all-gather of its rows and a reduce-scatter.
 
     With both groups this is MindSpeed's 2-D tensor parallelism; with one, it is Megatron's sequence
-    parallelism (arXiv 2205.05198). Only the device's own rows are saved, so the backward pass gathers
+    parallelism (arXiv 2205.05198). Most stacks save only the device's own rows, so the backward pass gathers
     them again. That gather and the input gradient's scatter each run beside one of the two equal
     backward GEMMs; each is booked with the pass that needs it.
     """
@@ -70,14 +70,16 @@ def gathered_linear(
     outputs = exchange("reduce_scatter", m * n, scatter)
     output_grads = exchange("all_gather", m * n, scatter)
     input_grads = exchange("reduce_scatter", m * k, gather)
-    overlap = split.framework.tp_overlap
+    overlap, own = split.framework.tp_overlap, linear_input(split, m * k / gather.size)
+    keeps_gathered = gather.size > 1 and "gathered_input" in split.framework.memory.keeps
+    others = own._replace(size_bytes=own.size_bytes * (gather.size - 1), freed_by=("first_linear",))
     return Layer(
         beside(forward, inputs + outputs, pipelined=True) if overlap else (*inputs, forward, *outputs),
         beside(input_grad, output_grads, pipelined=True)
         if overlap and not input_grads
         else output_grads + beside(input_grad, input_grads),
-        (*beside(weight_grad, inputs), _accumulate(split, k * n)),
-        saved=(linear_input(split, m * k / gather.size),),
+        (*beside(weight_grad, () if keeps_gathered else inputs), _accumulate(split, k * n)),
+        saved=(own, others) if keeps_gathered else (own,),
         parameters=(_parameters(forward, bias),),
         matrices=(Matrix(forward, parts=parts),),
     )

@@ -1,7 +1,9 @@
 """A transformer's dense MLP."""
 
+from dataclasses import replace
 from functools import lru_cache
 
+from simlib.spec.framework import Module
 from simlib.spec.transformer import Transformer
 from simlib.workloads.layer import ACTIVATION_BYTES, Layer, Saved
 from simlib.workloads.linear import column_parallel_linear, row_parallel_linear
@@ -26,16 +28,23 @@ def feed_forward(model: Transformer, split: Split, ffn_hidden: int) -> Layer:
     up = column_parallel_linear(
         split, model.hidden, model.mlp_inputs * width, model.linear_bias, model.mlp_inputs
     )
+    function = activation(model, split, split.tokens * width, "activation").freed_by("first_linear")
+    if model.gated_mlp and "alternate_products" in split.framework.memory.keeps:
+        inputs, *others = function.saved  # the gate's projection stays, and the other one is redone
+        half = inputs._replace(size_bytes=inputs.size_bytes / 2)
+        function = replace(function, saved=(half._replace(freed_by=()), half, *others))
     return (
         up.as_module("first_linear")
-        + activation(model, split.tokens * width).as_module("activation").freed_by("first_linear")
+        + function
         + row_parallel_linear(split, width, model.hidden, model.linear_bias).freed_by("activation")
     ).with_role("mlp")
 
 
-def activation(model: Transformer, outputs: float) -> Layer:
-    """Return the activation function, such as SwiGLU, for so many output elements."""
+def activation(model: Transformer, split: Split, outputs: float, module: Module) -> Layer:
+    """Return the activation function, such as SwiGLU, for so many output elements, as a module."""
     output_bytes = outputs * ACTIVATION_BYTES
     input_bytes = model.mlp_inputs * output_bytes
     work = pointwise(input_bytes + output_bytes, saves=Saved("activation input", input_bytes))
-    return work + Layer(scratch_bytes=input_bytes)
+    keeps_gate = model.gated_mlp and split.framework.keeps_unfused("gate_activation")
+    gate = (Saved("activated gate", output_bytes, (module,)),) * keeps_gate
+    return (work + Layer(saved=gate, scratch_bytes=input_bytes)).as_module(module)

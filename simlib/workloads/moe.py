@@ -94,7 +94,7 @@ def _experts(
     down = replace(
         down, saved=(output, Saved("padding", down.saved_bytes - output.size_bytes, input_of="other"))
     )
-    mlp = (up + activation(model, rows * width).as_module("expert_activation") + down).with_role("experts")
+    mlp = (up + activation(model, split, rows * width, "expert_activation") + down).with_role("experts")
 
     sharing, travel = Group("expert", layout.etp), _all_to_all(model, framework, tokens, layout)
     regroup = (

@@ -8,6 +8,7 @@ from simlib.workloads.layer import ACTIVATION_BYTES, Layer, ParameterGroup, Save
 from simlib.workloads.split import Split, exchange, pointwise
 
 UNFUSED_NORM_LAUNCHES = 7  # cast, square, mean, add and root, multiply, cast, scale
+UNFUSED_NORM_SAVED_BYTES = 6  # for each element: the input cast to fp32, and the 16-bit input of the scaling
 
 
 def residual_bytes(model: Transformer, split: Split) -> int:
@@ -29,7 +30,7 @@ def norm(model: Transformer, split: Split, feeds_matrix: bool = True) -> Layer:
         work = pointwise(
             elements * framework.time.unfused_norm_bytes,
             UNFUSED_NORM_LAUNCHES,
-            Saved("norm input", size_bytes + elements * framework.memory.unfused_norm_bytes),
+            Saved("norm input", elements * UNFUSED_NORM_SAVED_BYTES),
         )
     sums = exchange("all_reduce", 2 * split.residual_tokens * sharing.size, sharing)
     work += Layer(

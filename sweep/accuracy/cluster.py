@@ -15,7 +15,7 @@ from simlib.spec.operations import Gemm, Stream
 from sweep.accuracy.calls import call_observations, is_large, kernel_of, keys_of, needs_nics
 from sweep.accuracy.fit import Factors, Observation, Parameter, Problem, constant, fitted, residuals_of
 from sweep.accuracy.measurements import Sample, time_observations
-from sweep.accuracy.run_observations import peak_observations
+from sweep.accuracy.run_observations import PEAK_CORRECTIONS, peak_observations
 
 # How far the logarithm of a factor is expected to lie from 0.
 BROAD, LOOSE, NARROW, TIGHT = 0.7, 0.2, 0.1, 0.04
@@ -97,7 +97,7 @@ def calibrate(cluster: Cluster, held: Collection[str] = ()) -> Cluster:
     calls = call_observations(sample for sample in cluster.samples if not sample.is_run)
     cluster = cluster.fit(calls, _without(_call_parameters(cluster, preset), held))
     cluster = _fit_step_times(cluster, held)
-    memory = [Parameter("framework", key, LOOSE) for key in keys_of(cluster.framework, "memory")]
+    memory = [Parameter("framework", key, LOOSE) for key in PEAK_CORRECTIONS]
     return cluster.fit(peak_observations(cluster.runs), _without(memory, held))
 
 

@@ -23,6 +23,8 @@ CONTENDER = 1.3
 """A run within this factor of its sweep's best is one that a search must rank, and counts more."""
 LIMIT_SOFTNESS = 0.015
 NEAR_THE_LIMIT = 0.55
+PEAK_CORRECTIONS = ("memory.activation_correction", "memory.workspace_correction")
+"""What a user's own peaks are fitted by. No shipped framework sets them."""
 
 Observed = Iterator[tuple[Sample, Observation]]
 

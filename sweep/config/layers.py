@@ -10,7 +10,7 @@ from simlib.spec.errors import InputError
 from sweep.config.arguments import Arguments
 from sweep.config.job_file import TrainerFile, read_job, sha256_of, trainer_file
 from sweep.config.keys import CommandKeys, JobKeys
-from sweep.config.old_frameworks import name_trainer
+from sweep.config.old_frameworks import complete_framework, warn_of_retired
 from sweep.config.presets import GROUPS, Composed, compose, own_files, preset_files, resolve
 from sweep.config.schema import ALIASES, HARDWARE_FILE, key_types, validate
 from sweep.config.tree import Tree, assign, flatten
@@ -137,7 +137,7 @@ def layer(schema: type[CommandKeys], arguments: Arguments) -> Layered:
     job = _job_file(arguments, is_search)
     presets = job.presets | arguments.presets
     composed = _with_default_framework(schema, presets, arguments)
-    name_trainer(composed.tree)
+    complete_framework(composed.tree)
     preset_values = None if "experiment" in presets else flatten(composed.tree)
     merge = _Merge(arguments, is_search, composed, job, sha256=dict(job.sha256))
     for source in PRECEDENCE:
@@ -151,6 +151,7 @@ def layer(schema: type[CommandKeys], arguments: Arguments) -> Layered:
             assign(tree, key, str(Path(value).expanduser().absolute()))
         elif tuple[Path, ...] in key_types(schema).get(key, ()) and isinstance(value, list):
             assign(tree, key, [str(Path(str(each)).expanduser().absolute()) for each in value])
+    warn_of_retired(tree)
     return Layered(tree, composed.presets, merge.sha256, merge.baseline, preset_values)
 
 
@@ -190,7 +191,7 @@ def _job_file(arguments: Arguments, is_search: bool) -> _JobFile:
         if name in preset_files(group, arguments.config_dirs)
     }
     if "framework" not in presets:  # the default framework stands in, and its trainer may be another
-        name_trainer(sections)
+        complete_framework(sections)
     return _JobFile(sections, presets=presets, sha256=origin.sha256)
 
 

@@ -3,6 +3,7 @@
 from math import ceil
 
 from simlib.spec.errors import InputError
+from simlib.spec.framework import Module
 from simlib.spec.job import Job
 from simlib.spec.mixers import Mixer
 from simlib.spec.model import Fault
@@ -61,14 +62,20 @@ class FullAttention(Mixer):
             projection = projection.as_module("first_linear")
         if model.qk_norm:
             projection += _qk_norm(model, split, (heads + kv_heads) * model.qk_dim)
-        qkv = Saved(
-            "queries, keys and values", qkv_bytes, ("latent" if model.latent_kv_rank else "first_linear",)
-        )
+        keeps = split.framework.memory.keeps
+        maker: Module = "latent" if model.latent_kv_rank else "first_linear"
+        stays = "alternate_products" in keeps and not model.latent_kv_rank
+        qkv = Saved("queries, keys and values", qkv_bytes, () if stays else (maker,))
+        is_rotated = not (model.learned_positions or model.latent_kv_rank or model.qk_norm)
+        if is_rotated and split.framework.keeps_unfused("unrotated_qkv"):
+            qk_bytes = split.tokens * (heads + kv_heads) * model.qk_dim * ACTIVATION_BYTES
+            projection += Layer(saved=(Saved("unrotated queries and keys", qk_bytes, (maker,)),))
         shape = Heads(heads, kv_heads, model.qk_dim, model.v_dim, self.window(model), model.dropout)
-        # Attention needs its own output in 16 bits. That is the next matrix's input, unless this takes 8
-        # or a gate lies between them.
+        # Attention needs its own output in 16 bits. That is the next matrix's input, unless this takes 8,
+        # or a gate or a copy lies between them.
         output_bytes = split.tokens * heads * model.v_dim * ACTIVATION_BYTES
-        is_kept = split.dtype == "fp8" or model.attention_gate
+        is_copied = split.framework.flash_attention and "attention_output" in keeps
+        is_kept = split.dtype == "fp8" or model.attention_gate or is_copied
         output = Layer(saved=(Saved("attention output", output_bytes),) * is_kept)
         if model.attention_gate:
             output += pointwise(3 * output_bytes, saves=Saved("gate input", output_bytes))

@@ -35,8 +35,8 @@ def test_the_mfu_counts_two_passes_through_frozen_matrices():
 
 def test_a_matrix_without_an_adapter_does_not_save_its_input():
     every, few = (run(changed(LORA, train__lora_targets=each)).memory_gib for each in ("all", "attention"))
-    model, factor = LORA.model, LORA.framework.memory.saved_factor
-    mlp_inputs_gib = factor * model.layers * 2048 * 2 * (model.hidden + model.ffn_hidden) / GIB
+    model = LORA.model
+    mlp_inputs_gib = model.layers * 2048 * 2 * (model.hidden + model.ffn_hidden) / GIB
     assert every["activations"] - few["activations"] == pytest.approx(mlp_inputs_gib, rel=0.01)
 
 

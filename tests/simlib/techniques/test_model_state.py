@@ -62,7 +62,7 @@ def test_fp8_saves_inputs_in_8_bits_and_keeps_two_more_copies_of_each_matrix():
         2 * matrices / GIB, rel=0.001
     )
     # Three inputs shrink by a byte an element. The fourth, attention's output, is also kept in 16 bits.
-    saved_bytes = model.layers * 2048 * (model.hidden + model.ffn_hidden) * JOB.framework.memory.saved_factor
+    saved_bytes = model.layers * 2048 * (model.hidden + model.ffn_hidden)
     assert wide.memory_gib["activations"] - narrow.memory_gib["activations"] == pytest.approx(
         saved_bytes / GIB
     )

@@ -23,9 +23,9 @@ def test_a_chunked_loss_holds_one_chunk_of_logits_and_saves_none():
     whole, chunked = head(WHOLE), head(CHUNKED)
     assert gemms(chunked.forward) == 32 * [Gemm(256, 128256, 4096)]
     assert gemms(chunked.weight_grad) == 32 * [Gemm(4096, 128256, 256)]
-    logits_bytes = 2 * 8192 * 128256
+    logits_bytes = 4 * 8192 * 128256  # the softmax, in fp32
     assert whole.saved_bytes - chunked.saved_bytes == logits_bytes
-    assert chunked.scratch_bytes == pytest.approx((logits_bytes + whole.scratch_bytes) / 32)
+    assert chunked.scratch_bytes == pytest.approx((logits_bytes + whole.loss_bytes) / 32)
     assert chunked.parameters == whole.parameters
 
 
@@ -42,7 +42,8 @@ def test_each_pass_does_the_same_products_in_chunks(overlap):
 
 def test_chunks_trade_a_little_time_for_memory_and_leave_the_counted_work_alone():
     whole, chunked = run(WHOLE, zero=1), run(CHUNKED, zero=1)
-    assert chunked.peak_memory_gib < whole.peak_memory_gib - 5
+    # The logits' 6 bytes go, but for one chunk. The head's weight gradient takes the place of about one.
+    assert chunked.peak_memory_gib < whole.peak_memory_gib - 4.5 * 8192 * 128256 / 2**30
     assert whole.step_time_s < chunked.step_time_s < 1.05 * whole.step_time_s
     assert chunked.mfu * chunked.step_time_s == pytest.approx(whole.mfu * whole.step_time_s)
     assert_floors_hold(CHUNKED, 10)

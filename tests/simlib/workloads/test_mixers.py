@@ -88,7 +88,7 @@ def test_mamba_copies_its_groups_to_more_ranks():
 
 
 def test_recomputing_the_gated_norm_frees_its_output():
-    job = job_with("gated_delta_net", framework__selective=("gated_norm",), framework__memory__saved_factor=1)
+    job = job_with("gated_delta_net", framework__selective=("gated_norm",))
     kept, redone = (run(job, recompute=mode) for mode in ("none", "selective"))
     freed_gib = kept.memory_gib["activations"] - redone.memory_gib["activations"]
     assert freed_gib == pytest.approx(4 * 8192 * 4096 * 2 / 2**30)

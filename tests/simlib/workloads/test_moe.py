@@ -57,7 +57,7 @@ def test_routed_weights_divide_by_ep_and_etp_and_their_optimizer_by_expert_dp():
 @pytest.mark.parametrize("ep", [1, 8, 64])
 def test_balanced_expert_activations_do_not_depend_on_ep(ep):
     def activations_gib(ffn):
-        job = moe(model__expert_ffn_hidden=ffn, framework__memory__saved_factor=1.0)
+        job = moe(model__expert_ffn_hidden=ffn, framework__memory__keeps=())
         return run(job, kp2=2, ep=ep).memory_gib["activations"]
 
     # Gate, up and their product, in two bytes, for top_k·s·b·ffn/tp elements.

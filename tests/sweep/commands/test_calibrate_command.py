@@ -87,7 +87,7 @@ def test_three_runs_of_a_slower_cluster_carry_over_to_another_model(run_cli, slo
 
 
 def test_allocated_peaks_fit_the_memory_constants(run_cli):
-    result = run_cli("calibrate", example_runs(run_cli, "framework.memory.saved_factor=1.6")).result
+    result = run_cli("calibrate", example_runs(run_cli, "framework.memory.activation_correction=1.6")).result
     memory = result["errors"][1]
     assert memory["after_percent"] < 2 < memory["before_percent"]
     assert all(move["key"].startswith("memory.") for move in result["moved"])
