@@ -7,7 +7,8 @@ from simlib.spec.job import Job
 from simlib.spec.launch import launch_obstacle
 from simlib.spec.racks import racks_of
 from simlib.spec.result import Result
-from simlib.spec.rules import broken_rule, check_job
+from simlib.spec.rules import broken_rule, check_job, pipeline_fault
+from simlib.spec.switches import switches_in_effect
 from simlib.step.detail import StepDetail, breakdown_s, memory_gib
 from simlib.step.host import host_overflow
 from simlib.step.plan import Plan, usable_gib
@@ -27,6 +28,8 @@ def simulate(job: Job) -> Result:
     check_job(job)
     if reason := broken_rule(job):
         return Result(status="invalid", reason=reason, parallelism=job.parallelism)
+    if job.parallelism.stages == "balanced":
+        job = _faster_split(job)
 
     plan = Plan(job)  # lower the model, price its layers, and lay them on the stages
     finish_s = plan.pipeline.finish_times(plan.times_s)
@@ -52,6 +55,7 @@ def simulate(job: Job) -> Result:
             stages=plan.layer_counts,
             ulysses_degree=ulysses_degree(job) if job.parallelism.cp_algo == "hybrid" else None,
         ),
+        switches=switches_in_effect(job),
         dp=job.dp,
         microbatches=job.microbatches,
         step_time_s=step_time_s,
@@ -75,3 +79,18 @@ def simulate(job: Job) -> Result:
         warnings=(warning,) if (warning := plan.pipeline.warning) else (),
         detail=StepDetail(job),
     )
+
+
+def _faster_split(job: Job) -> Job:
+    """Return the job with levelled stages, or with even ones where those are valid and faster.
+
+    Levelling looks only at each stage's total work, and a schedule can lose more than that gains by waiting
+    for one long virtual stage.
+    """
+
+    def step_time_s(each: Job) -> float:
+        plan = Plan(each)
+        return sum(plan.closing_s(plan.pipeline.finish_times(plan.times_s)))
+
+    splits = (job.with_layout(job.parallelism.but(stages=rule)) for rule in ("levelled", "even"))
+    return min((each for each in splits if not pipeline_fault(each)), key=step_time_s)

@@ -13,6 +13,7 @@ from simlib.spec.counts import divisors
 from simlib.spec.launch import OBSTACLES
 from simlib.spec.rules import RULES
 from simlib.spec.schedules import SCHEDULES
+from simlib.spec.switches import chosen_switches
 from tests.jobs import changed
 
 EXHAUSTIVE = sweep.SearchSettings(sampler="exhaustive", headroom_gib=0)
@@ -33,8 +34,9 @@ def brute_force(base, **techniques):
             "micro_batch": divisors(base.train.global_batch),
             "sequence_parallel": (False, True),
             "cp_algo": ("ring", "ulysses", "hybrid"),
+            **dict.fromkeys(chosen_switches(base), (False, True)),
         },
-        "pipeline": {"schedule": SCHEDULES, "vpp": (1, 2, 3, 4), "stages": ("even", "balanced")},
+        "pipeline": {"schedule": SCHEDULES, "vpp": (1, 2, 3, 4), "stages": ("even", "levelled")},
     }
 
     def listed(knobs):
@@ -48,7 +50,13 @@ def brute_force(base, **techniques):
             or (layout.cp_algo == "hybrid" and ulysses_degree(job) in (1, layout.kp1))
             or (layout.pp == 1 and layout.stages != "even")
         )
-        return not (has_no_effect or RULES[level](job) or OBSTACLES[level](job))
+        node = base.hardware.devices_per_node
+        is_not_to_be_had = (
+            (layout.tp_overlap and (not layout.sequence_parallel or layout.kp2 > node))
+            or (layout.deepep and (base.hardware.chip != "h100" or (layout.ep > node != 8)))
+            or ((layout.deepep or layout.ep_overlap) and (layout.ep == 1 or layout.etp > 1))
+        )
+        return not (has_no_effect or is_not_to_be_had or RULES[level](job) or OBSTACLES[level](job))
 
     layouts = [base.parallelism]
     for level, knobs in levels.items():

@@ -48,7 +48,7 @@ def random_layouts(job, count, seed=0):
         variant = shape.but(**rng.choice(space.variants(shape)))
         if pipelines := space.pipelines(variant):
             count -= 1
-            yield variant.but(**rng.choice(pipelines), **rng.choice(space.techniques(shape)))
+            yield variant.but(**rng.choice(pipelines), **rng.choice(space.techniques(variant)))
 
 
 def assert_floors_hold(base, count):

@@ -66,6 +66,15 @@ memory:
   runtime_gib: 1.565
   host_reserve_share: 0.1 # a margin, not fitted
 
+# Read from the libraries' source, and not fitted.
+switches:
+  tp_overlap_chips: [a100, h100, h20, b200, ascend_910b, ascend_910c]
+  tp_overlap_buffers: 1 # a workspace for the gather, taken to be all that async TP and CoC keep
+  deepep_chips: [h100, h20, b200] # Hopper and later
+  deepep_sms: 20 # Megatron's default
+  deepep_node_queue_tokens: 288 # DeepEP's default configurations, up to 64 ranks
+  deepep_network_queue_tokens: 128
+
 # Each framework narrows these, and names the offloads and the hybrid sharding that it has.
 launch:
   splits: [RC, CR]
@@ -75,6 +84,7 @@ launch:
   paired_shards: false
   split_mtp: true
   overlap_with_etp: true
+  overlap_with_sync: true
   tensor_parallel: true
   padded_sequence: true
   cp_algos: [ring, ulysses]

@@ -1,5 +1,7 @@
 # Megatron-Core 0.20 with Transformer Engine, and NeMo on top of it.
 name: megatron
+switches:
+  tp_overlap_buffers: 10 # Transformer Engine's initialize_ub makes one for each overlapped GEMM of a layer
 launch:
   trainer: megatron
   cp_needs_flash: true

@@ -7,6 +7,7 @@ launch:
   cr_overlap: false
   cp_needs_flash: true
   overlap_with_etp: false
+  overlap_with_sync: false # --moe-fb-overlap excludes --overlap-grad-reduce
   padded_sequence: false
   least_cr_degree: 2
   shared_query_groups: false

@@ -13,6 +13,7 @@ from simlib.step.cost import BlockCost
 from simlib.step.host import host_overflow
 from simlib.step.plan import Plan, lay_out, virtual_stage_costs
 from simlib.step.sums import sum_stages
+from simlib.step.switches import all_to_all_share
 
 ONE_CHUNK = np.zeros(1, np.int64)
 
@@ -36,7 +37,10 @@ def work_floor(job: Job) -> Floor:
     recomputation or ZeRO traffic. The memory is what the largest block needs while it runs.
     """
     blocks = blocks_of(job, ends_together=True)
-    return Floor(job.microbatches / job.parallelism.pp * blocks.work_s, blocks.running_bytes / GIB)
+    hidden_s = (1 - all_to_all_share(job)) * blocks.covered_all_to_all_s if job.ep_overlap else 0.0
+    return Floor(
+        job.microbatches / job.parallelism.pp * (blocks.work_s - hidden_s), blocks.running_bytes / GIB
+    )
 
 
 def mean_floor(job: Job) -> Floor:

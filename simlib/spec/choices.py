@@ -119,7 +119,13 @@ def distinct_chunk_counts(job: "Job", values: Sequence[int]) -> Sequence[int]:
 
 
 def stage_rules(job: "Job") -> tuple[str, ...]:
-    return ("even", "balanced") if job.parallelism.pp > 1 else ("even",)
+    return ("even", "levelled") if job.parallelism.pp > 1 else ("even",)
+
+
+def distinct_stages(job: "Job", values: Sequence[Any]) -> Sequence[Any]:
+    """Replace ``balanced`` with the two rules that it picks from, since only the slower may fit."""
+    rules = (rule for value in values for rule in (stage_rules(job) if value == "balanced" else (value,)))
+    return list(dict.fromkeys(rules))
 
 
 def recomputed_layers(job: "Job") -> tuple[int | None, ...]:

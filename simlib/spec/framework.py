@@ -5,7 +5,16 @@ from typing import Annotated, Literal
 
 from annotated_types import Ge, Le
 
-from simlib.spec.fields import MAX_QUANTITY, Count, Divisor, HashOnce, NonNegative, Positive, Share
+from simlib.spec.fields import (
+    MAX_QUANTITY,
+    Count,
+    CountOrZero,
+    Divisor,
+    HashOnce,
+    NonNegative,
+    Positive,
+    Share,
+)
 from simlib.spec.parallelism import CpAlgo, Recompute, Split, ZeroStage
 
 Module = Literal[
@@ -161,6 +170,8 @@ class LaunchRules:
     """The values of ``parallelism.offload`` that it has besides ``none``; None for all."""
     hybrid_sharding: bool = False
     """Whether it takes a ``shard_group``."""
+    overlap_with_sync: bool = True
+    """Whether ``dp_overlap`` still works under ``ep_overlap``."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -175,6 +186,21 @@ class Accuracy:
     ranking_error: NonNegative
     """The median error in the ratio of two good layouts of one job."""
     memory_error: Share
+
+
+@dataclass(frozen=True, kw_only=True)
+class Switches:
+    """The chips on which a search tries ``tp_overlap`` and ``deepep``, and what the two take of a device."""
+
+    tp_overlap_chips: tuple[str, ...] = ()
+    tp_overlap_buffers: CountOrZero = 0
+    """Each holds one micro-batch's gathered activation, for the whole run."""
+    deepep_chips: tuple[str, ...] = ()
+    deepep_sms: CountOrZero = 0
+    deepep_node_queue_tokens: CountOrZero = 0
+    """The length of a channel's queue from one rank of the node."""
+    deepep_network_queue_tokens: CountOrZero = 0
+    """The length of its queue to or from one node."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -231,6 +257,7 @@ class Framework(HashOnce):
     memory: MemoryCosts
     launch: LaunchRules
     accuracy: Accuracy
+    switches: Switches = Switches()
 
     __hash__ = HashOnce.__hash__
 

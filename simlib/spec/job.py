@@ -1,6 +1,6 @@
 """Everything that a prediction depends on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -13,6 +13,7 @@ from simlib.spec.hardware import Hardware
 from simlib.spec.model import Model
 from simlib.spec.parallelism import Parallelism
 from simlib.spec.routing import Routing
+from simlib.spec.switches import SWITCHES
 
 MAX_DEVICES = 2**24
 Optimizer = Literal["adam", "adam_bf16", "adam_8bit", "muon"]
@@ -79,6 +80,28 @@ class Job:
     """The knobs that a search must hold at their value in ``parallelism``."""
     choices: tuple[tuple[str, tuple[Any, ...]], ...] = ()
     """(knob, values) for each knob that a search may take only from a list."""
+    free_switches: frozenset[str] = frozenset()
+    """Those of the framework's ``SWITCHES`` that are only defaults, so that a search may override them."""
+
+    @property
+    def tp_overlap(self) -> bool:
+        own = self.parallelism.tp_overlap
+        return self.framework.tp_overlap if own is None else own
+
+    @property
+    def deepep(self) -> bool:
+        own = self.parallelism.deepep
+        return self.framework.deepep if own is None else own
+
+    @property
+    def ep_overlap(self) -> bool:
+        own = self.parallelism.ep_overlap
+        return self.framework.ep_overlap if own is None else own
+
+    def with_switches_in_framework(self) -> "Job":
+        """Return the same job, with the switches that its layout overrides set in its framework instead."""
+        framework = replace(self.framework, **{name: getattr(self, name) for name in SWITCHES})
+        return replace(self, framework=framework, parallelism=self.parallelism.but(**dict.fromkeys(SWITCHES)))
 
     @property
     def given(self) -> dict[str, tuple[Any, ...]]:

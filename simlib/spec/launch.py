@@ -22,7 +22,7 @@ def shape_obstacle(job: Job) -> str | None:
         return f"it has no split={layout.split}"
     if layout.split == "CR" and min(layout.kp1, layout.kp2) < rules.least_cr_degree:
         return f"split=CR needs both kp1 and kp2 of at least {rules.least_cr_degree}"
-    if layout.split == "CR" and job.framework.tp_overlap and not rules.cr_overlap:
+    if layout.split == "CR" and job.tp_overlap and not rules.cr_overlap:
         return (
             "under split=CR it overlaps a GEMM's gather or its scatter, and framework.tp_overlap means both"
         )
@@ -113,7 +113,15 @@ def pipeline_obstacle(job: Job) -> str | None:
 
 
 def _overlaps_experts(job: Job) -> bool:
-    return job.framework.ep_overlap and job.framework.launch.folded_experts and job.model.experts > 0
+    return job.ep_overlap and job.framework.launch.folded_experts and job.model.experts > 0
+
+
+def syncs_without_overlap(job: Job) -> bool:
+    """Say whether a layout leaves its framework no ``dp_overlap``, however that is set."""
+    rules = job.framework.launch
+    return job.parallelism.schedule in rules.bare_schedules or (
+        not rules.overlap_with_sync and _overlaps_experts(job)
+    )
 
 
 def has_even_stages(job: Job) -> bool:

@@ -1,12 +1,11 @@
 """A layout: how one job lies on its devices."""
 
 from dataclasses import dataclass, fields
-from operator import attrgetter
 from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Le
 
-from simlib.spec import choices
+from simlib.spec import choices, switches
 from simlib.spec.errors import InputError
 from simlib.spec.fields import Count, CountOrZero
 from simlib.spec.knobs import Knob, knobs_of
@@ -22,7 +21,7 @@ Placement = Literal["contiguous", "node_local", "global", "eplb"]
 Embedding = Literal["sharded", "cache"]
 ExampleRouting = Literal["contiguous", "optimized"]
 MAX_LOOKAHEAD = 10**6
-Stages = Literal["even", "balanced"] | tuple[CountOrZero, ...]
+Stages = Literal["even", "levelled", "balanced"] | tuple[CountOrZero, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,8 +56,8 @@ class Parallelism:
     recompute: Annotated[Recompute, Knob("memory", optional=True)] = "none"
     recompute_layers: Annotated[Count | None, Knob("memory", choices.recomputed_layers)] = None
     """Recompute only the first so many layers of each virtual stage; None for all."""
-    stages: Annotated[Stages, Knob("pipeline", choices.stage_rules)] = "even"
-    """A rule, or the layers in each virtual stage in the model's order."""
+    stages: Annotated[Stages, Knob("pipeline", choices.stage_rules, choices.distinct_stages)] = "even"
+    """A rule, or each virtual stage's layers in the model's order. ``balanced`` picks the faster rule."""
     ep: Annotated[Count, Knob("experts", choices.expert_degrees)] = 1
     """Divides a layer's experts, among the devices of a stage."""
     etp: Annotated[Count, Knob("experts", choices.expert_degrees)] = 1
@@ -69,7 +68,7 @@ class Parallelism:
             "experts",
             choices.placements,
             after="redundant_experts",
-            changes_layers=attrgetter("framework.deepep"),
+            changes_layers=switches.placement_changes_layers,
         ),
     ] = "contiguous"
     """``node_local`` and ``global`` balance the load; the first keeps groups of experts on their nodes."""
@@ -93,6 +92,13 @@ class Parallelism:
     """The replicas that shard one copy of the state among them; None for all."""
     offload: Annotated[str, Knob("memory", choices.offloads, optional=True)] = "none"
     """One of ``OFFLOADS``."""
+
+    tp_overlap: Annotated[bool | None, Knob("batch", switches.tp_overlaps)] = None
+    """Like the next two, this overrides the framework's switch of the same name, unless it is None."""
+    deepep: Annotated[bool | None, Knob("batch", switches.deepeps)] = None
+    ep_overlap: Annotated[
+        bool | None, Knob("batch", switches.ep_overlaps, changes_layers=lambda _: False)
+    ] = None
 
     def __post_init__(self) -> None:
         if self.offload != "none":

@@ -61,6 +61,8 @@ class Result:
     """Why the status is not ``ok``."""
     parallelism: Parallelism
     """The layout as it ran, with ``stages`` as the layers in each virtual stage."""
+    switches: tuple[str, ...] = ()
+    """Which of ``tp_overlap``, ``deepep`` and ``ep_overlap`` took effect."""
     dp: int | None = None
     microbatches: int | None = None
     step_time_s: float | None = None

@@ -18,6 +18,7 @@ from simlib.spec.offload import parts_of
 from simlib.spec.parallelism import Parallelism
 from simlib.spec.replicas import node_shard_groups, strides_of, valid_shard_groups
 from simlib.spec.schedules import SCHEDULES
+from simlib.spec.switches import deepeps, ep_overlaps
 
 MAX_VIRTUAL_STAGES = 2048
 MAX_STAGES_BY_VIRTUAL_STAGES = 2**16
@@ -153,9 +154,7 @@ def pipeline_fault(job: Job) -> Fault | None:
             ("micro_batch", "pp"),
         )
     if isinstance(stages, str):
-        if virtual_stages > layers + 2 * (
-            stages == "balanced"
-        ):  # the embedding and the head may have one each
+        if virtual_stages > layers + 2 * (stages != "even"):  # the embedding and the head may have one each
             return Fault(f"pp·vpp = {pp}·{vpp} exceeds the {layers} layers", ("vpp", "pp"))
     elif len(stages) != virtual_stages:
         return Fault(
@@ -200,7 +199,12 @@ def _read_by_state(job: Job) -> Hashable:
         groups = node_shard_groups(strides_of(job), job.hardware.devices_per_node)
     else:
         groups = ()
-    return job.parallelism.pp > 1, groups
+    return job.parallelism.pp > 1, groups, job.ep_overlap
+
+
+def _read_by_batch(job: Job) -> Hashable:
+    layout = job.parallelism
+    return layout.split, layout.kp1, layout.kp2, layout.pp, deepeps(job), ep_overlaps(job)
 
 
 Rule = Callable[[Job], Fault | None]
@@ -214,8 +218,8 @@ RULES: dict[str, Rule] = {
 READ_FROM_EARLIER_LEVELS: dict[str, Callable[[Job], Hashable]] = {
     "shape": lambda _: None,
     "experts": attrgetter("parallelism.pp"),
-    "batch": attrgetter("parallelism.split", "parallelism.kp1", "parallelism.kp2", "parallelism.pp"),
-    "pipeline": lambda job: (job.parallelism.pp, job.parallelism.kp1 > 1, job.microbatches),
+    "batch": _read_by_batch,
+    "pipeline": lambda job: (job.parallelism.pp, job.parallelism.kp1 > 1, job.microbatches, job.ep_overlap),
     "state": _read_by_state,
 }
 """All that a level's choices, rules and launch rules may read of the knobs that other levels decide.

@@ -11,6 +11,7 @@ from simlib.step.cost import COLUMN, COLUMNS
 from simlib.step.pricer import PART, PARTS, Pricer, exposed_s
 from simlib.step.prices import FIXED, PASS, PASSES, ROUTED
 from simlib.step.routing import MEMORY, TIME
+from simlib.step.switches import all_to_all_share
 
 Overlaps = tuple[float, float, float, float]
 """The exposed shares of ZeRO's traffic, all-to-alls and host copies, and the factor on the host's time."""
@@ -22,7 +23,7 @@ def overlaps_of(job: Job, pricer: Pricer) -> Overlaps:
     stalls = layout.pp > 1 and job.devices > job.hardware.devices_per_node
     return (
         pricer.zero_share,
-        pricer.expert_share,
+        all_to_all_share(job),
         pricer.offload_share,
         1 + stalls * layout.kp2 * costs.stall_us / costs.host_kernel_us,
     )

@@ -4,7 +4,7 @@ A search asks for millions of layouts, most of which share their blocks with an 
 """
 
 from collections.abc import Hashable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -12,8 +12,8 @@ import numpy as np
 from simlib.spec.arrays import Floats, Ints
 from simlib.spec.job import Job
 from simlib.spec.knobs import layer_values, values_at
-from simlib.step.pricer import Pricer, pricer_of
-from simlib.step.prices import Prices, needs_of, prices_of
+from simlib.step.pricer import PART, Pricer, pricer_of
+from simlib.step.prices import Prices, layer_passes_s, needs_of, prices_of
 from simlib.techniques import with_techniques
 from simlib.techniques.adapters import with_adapters
 from simlib.techniques.block import Block
@@ -65,7 +65,7 @@ class Blocks:
             kinds_s.append(count * sum(works_s))
             self.running_bytes = max(self.running_bytes, sum(saved_bytes) + max(scratch_bytes))
         self.work_s = sum(kinds_s)
-        """The least time of one micro-batch through the whole model."""
+        """The least time of one micro-batch through the whole model, without ``ep_overlap``."""
         mean_s = sum(kinds_s[1:-1]) / len(lowered.pattern)
         self.weights = tuple(
             [
@@ -74,6 +74,15 @@ class Blocks:
             ]
         )
         """[kind]: a block's time in mean body blocks, to the nearest quarter, so that many layouts agree."""
+
+    @cached_property
+    def covered_all_to_all_s(self) -> float:
+        """The all-to-alls in ``work_s``, as far as their own block's kernels can cover them."""
+        covered_s = 0.0
+        for layers, count in zip(self.lowered.kinds, self.pattern.counts, strict=True):
+            parts_s = np.sum([layer_passes_s(self.pricer, layer) for layer in layers], axis=(0, 1)).tolist()
+            covered_s += count * min(parts_s[PART.expert_comm_s], parts_s[PART.compute_s])
+        return covered_s
 
     def priced(self, job: Job, recompute: str) -> "Priced":
         """Return each kind of block under a job's techniques, but with this mode of recomputation."""

@@ -9,6 +9,7 @@ from simlib.pipeline.timeline import Pipeline, pipeline_named
 from simlib.spec.arrays import Floats, Ints
 from simlib.spec.fields import GIB
 from simlib.spec.job import Job
+from simlib.spec.launch import syncs_without_overlap
 from simlib.spec.operations import Exchange
 from simlib.spec.parallelism import Stages
 from simlib.step.block_cost import block_costs, overlaps_of
@@ -18,6 +19,7 @@ from simlib.step.host import host_memory_gib
 from simlib.step.links import link_times_s, twins_all_reduce
 from simlib.step.routing import block_imbalance
 from simlib.step.sums import closing_s, sum_pipeline, sum_virtual_stages
+from simlib.step.switches import add_switch_workspace
 
 
 class Plan:
@@ -29,16 +31,16 @@ class Plan:
         self.pricer = pricer = blocks.pricer
         self.virtual_stages = virtual_stage_costs(job, blocks, self.layer_counts)
         """[virtual stage, COLUMN]"""
+        add_switch_workspace(job, self.virtual_stages)
         links_s = link_times_s(
             pricer, pipeline.stage_of, job.devices // layout.pp, blocks.lowered.boundary_bytes
         )
-        is_bare = layout.schedule in job.framework.launch.bare_schedules
         self.times_s, self.stages, self.memory_bytes, self.fullest, peak_bytes = sum_pipeline(
             self.virtual_stages,
             links_s,
             pipeline.virtual_stage_of,
             *pipeline.in_flight,
-            0.0 if is_bare else pipeline.schedule.sync_window(),
+            0.0 if syncs_without_overlap(job) else pipeline.schedule.sync_window(),
             pricer.send_cost,
             pricer.sync_shares,
         )
@@ -84,14 +86,17 @@ def lay_out(job: Job) -> tuple[Pipeline, Blocks, tuple[int, ...]]:
 def layer_counts(
     stages: Stages, stage_of: tuple[int, ...], pattern: Pattern, weights: tuple[float, ...]
 ) -> tuple[int, ...]:
-    """Return the layers in each virtual stage, by the rule or the list in ``stages``."""
+    """Return the layers in each virtual stage, by the rule or the list in ``stages``.
+
+    ``balanced`` gives the levelled split here. Only ``simulate`` times that against the even one.
+    """
     if stages == "even":
         return even_counts(len(pattern.kinds) - 2, len(stage_of))
-    return _balanced(stage_of, pattern, weights) if stages == "balanced" else stages
+    return _levelled(stage_of, pattern, weights) if isinstance(stages, str) else stages
 
 
 @lru_cache(maxsize=16384)
-def _balanced(stage_of: tuple[int, ...], pattern: Pattern, weights: tuple[float, ...]) -> tuple[int, ...]:
+def _levelled(stage_of: tuple[int, ...], pattern: Pattern, weights: tuple[float, ...]) -> tuple[int, ...]:
     first, *body, last = weights
     if len(set(body)) == 1:
         return balanced_counts(len(pattern.kinds) - 2, stage_of, first, last)

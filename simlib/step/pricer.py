@@ -71,7 +71,6 @@ class Pricer:
         self.sync_shares = data_share, data_share if framework.gather_overlap else 1.0
         """How much shows of the gradient sync's overlap, and of the weight gather's."""
         self.zero_share = overlapped if framework.zero_prefetch else data_share
-        self.expert_share = overlapped if framework.ep_overlap else 1.0
         self.offload_share = overlapped if framework.offload_overlap else 1.0
         # All of a node's devices copy at once, and their optimizers run at once.
         self.host_bytes_per_s = hardware.host_memory_gb_per_s * 1e9 / min(devices, hardware.devices_per_node)

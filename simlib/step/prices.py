@@ -77,7 +77,7 @@ class Needs(NamedTuple):
     """What one layer needs for one micro-batch, at even load."""
 
     work_s: float
-    """The device's time in all passes, with the most overlap allowed."""
+    """The device's time in all passes, before ``ep_overlap`` hides any of it."""
     saved_bytes: float
     scratch_bytes: float
 
@@ -86,7 +86,7 @@ class Needs(NamedTuple):
 def needs_of(pricer: Pricer, layer: Layer) -> Needs:
     parts_s, memory = layer_passes_s(pricer, layer).sum(axis=0).tolist(), pricer.framework.memory
     return Needs(
-        sum(parts_s[: PART.issue_s]) - (1 - pricer.expert_share) * parts_s[PART.expert_comm_s],
+        sum(parts_s[: PART.issue_s]),
         layer.saved_bytes * memory.activation_correction,
         scratch_bytes_of(layer) * memory.workspace_correction,
     )

@@ -40,6 +40,7 @@ _UNFUSED = {FUSED_FORWARD: FORWARD, FUSED_BACKWARD: BACKWARD}
 
 def without_overlap(job: Job) -> Job:
     """Return the job whose step the graph holds."""
+    job = job.with_switches_in_framework()
     return replace(job, framework=replace(job.framework, **dict.fromkeys(HIDING_SWITCHES, False)))  # type: ignore[arg-type]
 
 

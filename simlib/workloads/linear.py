@@ -70,7 +70,7 @@ def gathered_linear(
     outputs = exchange("reduce_scatter", m * n, scatter)
     output_grads = exchange("all_gather", m * n, scatter)
     input_grads = exchange("reduce_scatter", m * k, gather)
-    overlap, own = split.framework.tp_overlap, linear_input(split, m * k / gather.size)
+    overlap, own = split.tp_overlap, linear_input(split, m * k / gather.size)
     keeps_gathered = gather.size > 1 and "gathered_input" in split.framework.memory.keeps
     others = own._replace(size_bytes=own.size_bytes * (gather.size - 1), freed_by=("first_linear",))
     return Layer(

@@ -33,12 +33,13 @@ class ExpertLayout(NamedTuple):
     """The number of nodes that one expert-parallel group spans."""
     groups_together: bool = True
     """Whether each group of experts stays on its own nodes, so that node-limited routing saves traffic."""
+    deepep: bool = False
 
     @classmethod
     def of(cls, job: Job) -> "ExpertLayout":
         layout, nodes = job.parallelism, expert_nodes(job)
-        scattered = layout.placement == "global" and job.framework.deepep and job.model.expert_groups > 1
-        return cls(layout.ep, layout.etp, layout.redundant_experts, nodes, not scattered)
+        scattered = layout.placement == "global" and job.deepep and job.model.expert_groups > 1
+        return cls(layout.ep, layout.etp, layout.redundant_experts, nodes, not scattered, job.deepep)
 
 
 def moe_layers(model: Transformer, split: Split, layout: ExpertLayout) -> Layers:
@@ -96,7 +97,7 @@ def _experts(
     )
     mlp = (up + activation(model, split, rows * width, "expert_activation") + down).with_role("experts")
 
-    sharing, travel = Group("expert", layout.etp), _all_to_all(model, framework, tokens, layout)
+    sharing, travel = Group("expert", layout.etp), _all_to_all(model, tokens, layout)
     regroup = (
         (Stream(rows * model.routed_dim * framework.time.shuffle_bytes / 2),)
         if layout.ep * layout.etp > 1 < slots
@@ -118,12 +119,10 @@ def _experts(
     return weights, replace(routed, weight_grad=products, parameters=(), routed=True)
 
 
-def _all_to_all(
-    model: Transformer, framework: Framework, tokens: int, layout: ExpertLayout
-) -> tuple[Operation, ...]:
+def _all_to_all(model: Transformer, tokens: int, layout: ExpertLayout) -> tuple[Operation, ...]:
     """Send a token once for each of its experts; or, with DeepEP, once to each node and on from there."""
     ep, nodes, elements = layout.ep, layout.nodes, tokens * model.routed_dim
-    if not framework.deepep or ep == 1:
+    if not layout.deepep or ep == 1:
         return exchange("all_to_all", elements * model.top_k, Group("expert", ep, layout.etp))
     reach = _nodes_in_reach(model, nodes) if layout.groups_together else nodes
     in_node = ep // nodes

@@ -37,6 +37,7 @@ class Split(NamedTuple):
     ulysses_degree: int = 1
     """The ranks in each Ulysses group: 1 under a plain ring, and kp1 under plain Ulysses."""
     document_len: int | None = None
+    tp_overlap: bool = False
 
     @classmethod
     def of(cls, job: Job) -> "Split":
@@ -53,6 +54,7 @@ class Split(NamedTuple):
             two_d or layout.sequence_parallel,
             ulysses_degree(job),
             job.train.document_len,
+            job.tp_overlap,
         )
 
     @property

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from simlib.formats.models.deepflow import read_hardware
 from simlib.spec.errors import InputError
+from simlib.spec.switches import SWITCHES
 from sweep.config.arguments import Arguments
 from sweep.config.job_file import TrainerFile, read_job, sha256_of, trainer_file
 from sweep.config.keys import CommandKeys, JobKeys
@@ -14,6 +15,7 @@ from sweep.config.old_frameworks import complete_framework, warn_of_retired
 from sweep.config.presets import GROUPS, Composed, compose, own_files, preset_files, resolve
 from sweep.config.schema import ALIASES, HARDWARE_FILE, key_types, validate
 from sweep.config.tree import Tree, assign, flatten
+from sweep.config.yaml_file import read_yaml
 
 K = TypeVar("K", bound=CommandKeys)
 
@@ -32,6 +34,8 @@ class Layered:
     """The knobs of a trainer's file, where a search is free to change them."""
     preset_values: Tree | None = None
     """By key, what the presets alone give; None if an experiment has changed them."""
+    free_switches: frozenset[str] = frozenset()
+    """Those that a search may choose, since at most a preset or its baseline gives them."""
 
 
 @dataclass(frozen=True)
@@ -152,7 +156,21 @@ def layer(schema: type[CommandKeys], arguments: Arguments) -> Layered:
         elif tuple[Path, ...] in key_types(schema).get(key, ()) and isinstance(value, list):
             assign(tree, key, [str(Path(str(each)).expanduser().absolute()) for each in value])
     warn_of_retired(tree)
-    return Layered(tree, composed.presets, merge.sha256, merge.baseline, preset_values)
+    return Layered(tree, composed.presets, merge.sha256, merge.baseline, preset_values, _free_switches(merge))
+
+
+def _free_switches(merge: _Merge) -> frozenset[str]:
+    """Return the switches that neither the command line, an experiment nor a job file holds."""
+    files = [path for path in merge.composed.files if path.parent.name == "experiment"]
+    if name := merge.composed.presets.get("experiment"):
+        files.append(preset_files("experiment", merge.arguments.config_dirs)[name])
+    given = {*merge.arguments.values, *(key for path in files for key in flatten(read_yaml(path)))}
+    if "framework" not in merge.arguments.presets:
+        given |= flatten(merge.job.sections).keys()
+    if merge.job.trainer_file and not merge.is_search:
+        return frozenset()
+    held = {ALIASES.get(key, key) for key in given}
+    return frozenset(name for name in SWITCHES if f"framework.{name}" not in held)
 
 
 def _with_default_framework(

@@ -1,7 +1,8 @@
 """A job as the user asked for it, and the two ways to ask for it again: a file, and arguments."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, fields
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -11,6 +12,7 @@ from simlib.spec.model import Model
 from simlib.spec.parallelism import Parallelism
 from simlib.spec.routing import Routing
 from simlib.spec.rules import check_job
+from simlib.spec.switches import SWITCHES
 from sweep.config.arguments import Arguments, parse
 from sweep.config.budget import Budget, budget_of
 from sweep.config.grammar import literal
@@ -47,25 +49,47 @@ class Request(Generic[K]):
 
     def overrides(self, layout: Parallelism) -> tuple[str, ...]:
         """Return the arguments that make ``simulate`` run this job under a layout."""
-        knobs = (f"parallelism.{knob}={literal(value)}" for knob, value in asdict(layout).items())
-        return (*self.job_words, *knobs)
+        values = {f"framework.{name}": on for name, on in self._switches(layout).items()}
+        values |= {
+            f"parallelism.{knob}": value for knob, value in asdict(layout).items() if knob not in SWITCHES
+        }
+        others = (word for word in self.job_words if word.partition("=")[0] not in values)
+        return (*others, *(f"{key}={literal(value)}" for key, value in values.items()))
 
     def job_yaml(self, layout: Parallelism | None = None) -> str:
-        """Return the job file of this request, or of one layout of its job."""
-        sections = {"parallelism": dump(layout) if layout else self.knobs}
+        """Return the job file of this request, or of one layout of its job.
+
+        A job file holds each switch that it gives, so that of a search leaves out those that are free.
+        """
+        knobs = {k: v for k, v in dump(layout).items() if k not in SWITCHES} if layout else self.knobs
+        sections, switches = {"parallelism": knobs}, self._switches(layout or self.job.parallelism)
+        if not layout:
+            free = self.job.free_switches
+            switches = {
+                k: on for k, on in switches.items() if k not in free or (on and "search" not in self._tree)
+            }
         if not layout and (search := self._tree.get("search")):
             # A repeat starts afresh, and the storage's URL may hold a password.
             sections["search"] = search | {"study": None, "storage": None}
-        return self._yaml_head + yaml_text(sections)
+        return self._yaml_head(tuple(switches.items())) + yaml_text(sections)
+
+    def _switches(self, layout: Parallelism) -> dict[str, bool]:
+        job = self.job.with_layout(layout)
+        return {name: getattr(job, name) for name in SWITCHES}
 
     @cached_property
     def _tree(self) -> Tree:
         return dump(self.keys)
 
     @cached_property
-    def _yaml_head(self) -> str:
-        """Writing YAML is slow, and this much is the same for all of a search's trials."""
+    def _yaml_head(self) -> Callable[[tuple[tuple[str, bool], ...]], str]:
+        """Writing YAML is slow, and this much is the same for all trials that have the same switches."""
+        return cache(self._job_text)
+
+    def _job_text(self, switches: tuple[tuple[str, bool], ...]) -> str:
         sections = {name: self._tree[name] for name in JOB_SECTIONS if self._tree[name] is not None}
+        others = {key: value for key, value in sections["framework"].items() if key not in SWITCHES}
+        sections["framework"] = {"name": others["name"], **dict(switches), **others}
         seed = self._tree.get("search", {}).get("seed", 0)
         return job_text(sections, seed=seed, presets=self.presets, sha256=self.sha256)
 
@@ -110,6 +134,7 @@ def load_request(schema: type[K], arguments: Arguments) -> Request[K]:
         parallelism=baseline if baseline and not pinned else Parallelism.filled(**pinned),
         pinned=frozenset(pinned),
         choices=tuple(({knob: (value,) for knob, value in pinned.items()} | choices).items()),
+        free_switches=layered.free_switches,
     )
     presets = {group: layered.presets[group] for group in JOB_GROUPS}
     words = _job_words(keys, presets, arguments.config_dirs, layered.preset_values)

@@ -12,11 +12,13 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
 from simlib.spec.errors import InputError, nearest_name
+from simlib.spec.switches import SWITCHES
 from sweep.config.tree import Tree, flatten
 
 T = TypeVar("T")
 
 ALIASES = {"parallelism.tp": "parallelism.kp2", "parallelism.cp": "parallelism.kp1"}
+ALIASES |= {f"parallelism.{name}": f"framework.{name}" for name in SWITCHES}
 HARDWARE_FILE = "hardware.deepflow"
 """A key that is no field: the file that it names sets others."""
 _STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)

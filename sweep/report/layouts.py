@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from simlib.spec.switches import SWITCHES
 from sweep.config.schema import ALIASES
 from sweep.files import column_names
 from sweep.report.records import Entry, close_calls, is_default, knob_value, layout_name, ranked
@@ -17,6 +18,9 @@ _HEADINGS = {
     "redundant_experts": "spare\nexperts",
     "ulysses_degree": "ulysses\ndegree",
     "shard_group": "shard\ngroup",
+    "tp_overlap": "tp\nover.",
+    "deepep": "deep\nep",
+    "ep_overlap": "ep\nover.",
 }
 _SELDOM_USED = ("offload", "shard_group")
 """A table names these knobs only if one of its rows uses them."""
@@ -56,6 +60,7 @@ def print_ranking(entries: Sequence[Entry], title: str) -> None:
     """Print one ranked table, then the knobs that its rows share and the reason for each failure."""
     order = ranked(entries)
     unused = [knob for knob in _SELDOM_USED if all(is_default(e.result.parallelism, knob) for e in order)]
+    unused += [name for name in SWITCHES if not any(name in entry.result.switches for entry in order)]
     knobs = [_telling_knobs(entry, unused) for entry in order]
     shows_trained = len({e.result.trainable_params for e in order if e.result.step_time_s}) > 1 and any(
         "train.lora_rank" in entry.training() for entry in order

@@ -9,6 +9,7 @@ from typing import Any
 from simlib.spec.job import Job, Train
 from simlib.spec.parallelism import KNOBS, Parallelism
 from simlib.spec.result import FORMAT_VERSION, Result
+from simlib.spec.switches import SWITCHES
 from sweep.config.budget import Budget
 from sweep.config.request import Request
 
@@ -110,14 +111,19 @@ class Entry:
             if Parallelism.filled(**(fewer := {k: v for k, v in needed.items() if k != knob})) == layout:
                 needed = fewer
         implied = tuple(f"{_KNOB_PREFIX}{knob}=" for knob in KNOBS if knob not in needed)
+        if self.job:  # a switch that is off need not be named, unless the job itself turns it on
+            off = (name for name in SWITCHES if not getattr(self.job.framework, name))
+            implied += tuple(f"framework.{name}=false" for name in off if name in self.job.free_switches)
         return shlex.join(
             ["shardsweep", "simulate", *(w for w in self.overrides if not w.startswith(implied))]
         )
 
 
 def knobs_of(result: Result) -> dict[str, Any]:
-    """Return every knob, and ``dp``, as JSON values."""
-    knobs = asdict(result.parallelism) | {"dp": result.dp}
+    """Return every knob, and ``dp``, as JSON values. A switch is true where it took effect."""
+    knobs = (
+        asdict(result.parallelism) | {name: name in result.switches for name in SWITCHES} | {"dp": result.dp}
+    )
     return {name: list(value) if isinstance(value, tuple) else value for name, value in knobs.items()}
 
 
@@ -167,6 +173,7 @@ def layout_name(parallelism: Parallelism) -> str:
         "sequence_parallel": ("nosp", is_rc and p.kp2 > 1 and not p.sequence_parallel),
         "recompute recompute_layers": (f"{p.recompute}{p.recompute_layers or ''}", p.recompute != "none"),
         "offload": (f"offload_{offloaded}", p.offload != "none"),
+        **{name: (name, bool(getattr(p, name))) for name in SWITCHES},
     }
     worded = " ".join(words).split()
     for knob in (knob for knob in KNOBS if knob not in worded):  # a new knob goes by its own name

@@ -23,6 +23,7 @@ from sweep.report.pareto import draw_front, print_front
 from sweep.report.records import Entry, is_too_close, job_title, knobs_of, layout_name
 from sweep.report.routing import load_source, note_experts
 from sweep.report.sizing import print_run
+from sweep.report.techniques import switch_note
 from sweep.report.terminal import note
 from sweep.study.outcome import SearchResult
 
@@ -99,6 +100,8 @@ class SearchReport:
             proof += f", since the floor is no proof under backend={job.backend.name}"
         note(f"Trials: {len(found.history)}. Layouts covered: {found.screened:,}; {proof}. To repeat it:")
         print_command(best)
+        if install := switch_note(self._entry(self._to_launch or found.best)):
+            note(install)
         if found.best_rc:
             note("That CR layout wins by less than its error band. We recommend the best RC layout:")
             print_command(self._entry(found.best_rc))

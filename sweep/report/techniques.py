@@ -2,12 +2,18 @@
 
 from collections.abc import Sequence
 
+from simlib.spec.switches import install_note
 from sweep.report.records import Entry
 
 
 def notes_of(entry: Entry) -> list[str]:
     """Return a sentence for each technique in use. A plain job has none."""
-    return [*training_notes(entry), *filter(None, [_host_note(entry), rack_note(entry)])]
+    return [*training_notes(entry), *filter(None, [_host_note(entry), rack_note(entry), switch_note(entry)])]
+
+
+def switch_note(entry: Entry) -> str | None:
+    """Say what must be installed for the switches that a layout uses."""
+    return install_note(entry.job.framework.launch.trainer, entry.result.switches) if entry.job else None
 
 
 def shared_notes(entries: Sequence[Entry]) -> list[str]:

@@ -46,8 +46,8 @@ def search(
 
         trials = Trials(tuner, settings, keep)
         trials.run(lambda done: progress("trials", done, settings.trials))
-        history, is_capped = trials.history(), settings.sampler == "nsga2"
-        # A shape that was tuned under a memory cap may have a faster layout still, so it is tuned again.
+        history, is_capped = trials.history(), settings.sampler == "nsga2" or trials.predate_a_knob()
+        # A shape tuned under a memory cap or with fewer knobs may be faster still, so it is tuned again.
         top, untried = sorted(history, key=_time_s)[:TOP], trials.untried()
         if settings.prove:
             progress("proving", 0, 1)

@@ -10,6 +10,7 @@ from simlib.floor import mean_floor, stage_floor, usable_gib
 from simlib.spec.fields import MAX_QUANTITY
 from simlib.spec.job import MAX_DEVICES, BackendSpec
 from simlib.spec.rules import check_job
+from simlib.spec.switches import chosen_switches
 from sweep.config.request import load_job
 from sweep.study.space import Saver, Space
 
@@ -93,8 +94,9 @@ def _larger_clusters(job: Job, headroom_gib: float) -> list[int]:
 
 
 def _lean_space(job: Job) -> Space:
-    """Return a job's space without the smaller shard groups, which only need more memory."""
-    return Space(replace(job, choices=tuple(({"shard_group": (None,)} | job.given).items())))
+    """Return a job's space without the smaller shard groups and the switches, which only need more memory."""
+    lean = {"shard_group": (None,), **dict.fromkeys(chosen_switches(job), (False,))}
+    return Space(replace(job, choices=tuple((lean | job.given).items())))
 
 
 def _any_fitting(job: Job, limit_gib: float) -> Parallelism | None:

@@ -5,7 +5,7 @@ any techniques. Each knob's level and choices come from its own field, and each 
 """
 
 from collections.abc import Hashable, Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from math import ceil
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from simlib.spec.knobs import Level, Settings, knob_names, knobs_of, values_at
 from simlib.spec.launch import OBSTACLES, read_by_trainer
 from simlib.spec.parallelism import Parallelism
 from simlib.spec.rules import READ_FROM_EARLIER_LEVELS, RULES, idle_fault, idle_knobs
+from simlib.spec.switches import chosen_switches
 
 MAX_CANDIDATES = 2**20
 """Checked while listing, over all levels. Llama 3 405B on 163,840 devices has a tenth as many."""
@@ -55,7 +56,8 @@ class State(NamedTuple):
 
 class Space:
     def __init__(self, job: Job) -> None:
-        self.job, self.default = job, type(job.parallelism)()
+        self.job = job
+        self.default = type(job.parallelism)().but(**dict.fromkeys(chosen_switches(job), False))
         self._given, self._idle = job.given, idle_knobs(job.model.knobs)
         for knob in sorted(self._given.keys() & self._idle):
             for value in self._given[knob]:
@@ -68,7 +70,8 @@ class Space:
             )
         self._lists: dict[tuple[str, Hashable, Hashable], Settings] = {}
         self._states: dict[Settings, list[State]] = {}
-        self._counts: dict[tuple[Shape, Settings], int] = {}
+        self._counts: dict[tuple[Shape, Settings, Settings], int] = {}
+        self._count_pairs = cache(self._pairs)
         self._checked = 0
         self._refusal = ""
         """Why the last list that came out empty lost its first valid candidate, or else its first."""
@@ -99,13 +102,13 @@ class Space:
         """Return the settings of the schedule, vpp and stages."""
         return self._allowed("pipeline", variant)
 
-    def techniques(self, shape: Parallelism) -> Settings:
+    def techniques(self, variant: Parallelism) -> Settings:
         """Return the settings of the state and memory levels together. Some have ``is_any_count``."""
-        return self._allowed("state", shape)
+        return self._allowed("state", variant)
 
-    def states(self, shape: Parallelism) -> list[State]:
+    def states(self, variant: Parallelism) -> list[State]:
         """Return the same settings as a tree."""
-        settings = self.techniques(shape)
+        settings = self.techniques(variant)
         if settings not in self._states:
             memory = knob_names(self.default, "memory")
             self._states[settings] = [
@@ -120,15 +123,20 @@ class Space:
 
     def count(self, shape: Parallelism) -> int:
         """Return how many layouts a shape has, taking the counts of recomputed layers from the even split."""
-        settings = self.techniques(shape)
-        if (key := (values_at(shape, "shape"), settings)) not in self._counts:
-            open_counts = sum(map(self.is_any_count, settings))
+        variants = self.variants(shape)
+        if (key := (values_at(shape, "shape"), variants, self.techniques(shape))) not in self._counts:
+            layouts = (shape.but(**knobs) for knobs in variants)
             self._counts[key] = sum(
-                len(settings) + open_counts * (ceil(self.job.model.layers / (shape.pp * pipeline["vpp"])) - 2)
-                for variant in self.variants(shape)
-                for pipeline in self.pipelines(shape.but(**variant))
+                self._count_pairs(shape.pp, self.pipelines(each), self.techniques(each)) for each in layouts
             )
         return self._counts[key]
+
+    def _pairs(self, pp: int, pipelines: Settings, techniques: Settings) -> int:
+        open_counts = sum(map(self.is_any_count, techniques))
+        return sum(
+            len(techniques) + open_counts * (ceil(self.job.model.layers / (pp * pipeline["vpp"])) - 2)
+            for pipeline in pipelines
+        )
 
     def _allowed(self, level: Level, layout: Parallelism) -> Settings:
         """Return the settings of one level that pass its validity rules, and the framework's."""

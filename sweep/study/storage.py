@@ -19,6 +19,7 @@ from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
 from simlib import Job
 from simlib.spec.job import Train
+from simlib.spec.switches import chosen_switches
 from sweep.config.keys.search_keys import SearchSettings
 from sweep.config.tree import flatten
 from sweep.passwords import without_passwords
@@ -144,6 +145,7 @@ def _description(job: Job, settings: SearchSettings) -> dict[str, str]:
     tree = {"devices": job.devices} | {part: asdict(getattr(job, part)) for part in parts}
     tree["parallelism"] = {knob: " or ".join(map(str, values)) for knob, values in job.given.items()}
     tree["search"] = {"headroom_gib": settings.headroom_gib}
+    tree["choice of switches"] = " and ".join(chosen_switches(job)) or "none"
     values = flatten(tree) | {
         "search": "nsga2" if settings.sampler == "nsga2" else "a sampler of one objective"
     }

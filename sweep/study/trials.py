@@ -20,6 +20,7 @@ from optuna.samplers import BaseSampler, GPSampler, NSGAIISampler, RandomSampler
 from optuna.trial import FrozenTrial, TrialState
 
 from simlib import InputError, Job, Parallelism, Result, simulate
+from simlib.spec.switches import chosen_switches
 from simlib.step.detail import StepDetail
 from sweep.config.keys.search_keys import SearchSettings
 from sweep.study.neighbours import Neighbours
@@ -87,6 +88,11 @@ class Trials:
                 stored, laid_out = trial.user_attrs.get("result"), job.with_layout(layout)
                 self._results[trial.number] = _restored(stored, laid_out) if stored else simulate(laid_out)
         return [self._results[trial.number] for trial in finished.values()]
+
+    def predate_a_knob(self) -> bool:
+        """Say whether an earlier version tuned some trial, without a knob that the search now chooses."""
+        chosen = set(chosen_switches(self._tuner.space.job))
+        return any(not chosen <= trial.user_attrs["layout"].keys() for trial in self._live())
 
     def untried(self) -> list[Parallelism]:
         return self._neighbours.untried({shape_of(result.parallelism) for result in self.history()})
@@ -187,6 +193,7 @@ class Trials:
 def _restored(fields: dict[str, Any], job: Job) -> Result:
     rebuilt: dict[str, Any] = {
         "parallelism": job.parallelism,
+        "switches": tuple(fields.get("switches", ())),
         "warnings": tuple(fields["warnings"]),
         "detail": StepDetail(job),
     }

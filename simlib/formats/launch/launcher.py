@@ -9,6 +9,7 @@ from typing import Any
 from simlib.spec.errors import InputError
 from simlib.spec.framework import Module
 from simlib.spec.job import Job
+from simlib.spec.switches import install_note, switches_in_effect
 from simlib.spec.transformer import Transformer
 
 SCRIPT = "launch.sh"
@@ -129,11 +130,13 @@ def script(
     place = "" if beside else ", in the trainer's checkout,"
     per_node = gcd(job.devices, job.hardware.devices_per_node)
     torchrun = f"exec torchrun --nnodes {job.devices // per_node} --nproc-per-node {per_node}"
+    install = install_note(job.framework.launch.trainer, switches_in_effect(job))
     lines = [
         "#!/usr/bin/env bash",
         heading(job, version),
         f"# Run it on each node{place} with PET_NODE_RANK and PET_MASTER_ADDR set.",
         f"# Its arguments go to the trainer: add {rest}.",
+        *[f"# {install}"] * bool(install),
         *['here=$(dirname "$0")'] * bool(beside),
         *setup,
         " \\\n  ".join([torchrun, *map(quoted, trainer), '"$@"']),

@@ -129,10 +129,6 @@ def _layers(job: Job, model: Transformer) -> Iterator[Flag]:
         if model.shared_expert_gate:
             yield ("--shared-expert-gate",)
         if job.framework.ep_overlap:
-            if 0 in virtual_stage_layers(job):
-                raise InputError(
-                    "framework.ep_overlap needs a layer in every virtual stage; set parallelism.stages=even"
-                )
             yield ("--moe-fb-overlap",)
 
 
@@ -239,8 +235,8 @@ def _adapted_experts_tp(job: Job) -> int | None:
 
 def _experts_obstacle(job: Job) -> str | None:
     tp = _adapted_experts_tp(job)
-    if tp and (job.parallelism.etp != tp or job.framework.ep_overlap):
-        return f"train.lora_rank needs etp = kp2 = {tp}, and excludes framework.ep_overlap"
+    if tp and job.parallelism.etp != tp:
+        return f"train.lora_rank needs etp = kp2 = {tp}"
     return None
 
 
@@ -248,6 +244,10 @@ def _batch_obstacle(job: Job) -> str | None:
     layout = job.parallelism
     if layout.cp_algo == "hybrid" and layout.split == "CR":
         return "cp_algo=hybrid needs split=RC"
+    if job.ep_overlap and job.model.experts and job.train.lora_rank:
+        return "train.lora_rank excludes framework.ep_overlap"
+    if job.tp_overlap and layout.sequence_parallel and job.train.dtype == "fp8":
+        return "train.dtype=fp8 excludes framework.tp_overlap"
     if "sparse_attention" in job.model.mixer_names and layout.kp1 > 1 and layout.cp_algo != "ulysses":
         return "sparse_attention under kp1 needs cp_algo=ulysses"
     return None
@@ -257,6 +257,15 @@ def _pipeline_obstacle(job: Job) -> str | None:
     layout = job.parallelism
     if layout.pp > 1 and is_hybrid_stack(job.model) and (layout.vpp > 1 or not has_even_stages(job)):
         return "its hybrid stack needs vpp=1, and the same number of layers in every stage"
+    if job.ep_overlap and job.model.experts:
+        if (
+            layout.pp > 1
+            and layout.stages != "even"
+            and (isinstance(layout.stages, str) or 0 in layout.stages)
+        ):
+            return "framework.ep_overlap needs a layer in every virtual stage; set parallelism.stages=even"
+        if layout.schedule == "interleaved" and job.microbatches < 2 * layout.pp:
+            return "framework.ep_overlap needs two micro-batches for each interleaved stage"
     return None
 
 

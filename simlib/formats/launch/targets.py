@@ -11,7 +11,7 @@ from simlib.spec.job import Job
 from simlib.spec.launch import launch_obstacle
 
 OTHER_TARGETS = {"astra": astra_export.TARGET}
-_NO_SWITCHES = ("name", "stages_by_weights", "time", "memory", "launch", "accuracy")
+_NO_SWITCHES = ("name", "stages_by_weights", "time", "memory", "launch", "accuracy", "switches")
 
 
 def targets() -> dict[str, Target]:
@@ -30,7 +30,7 @@ def export(job: Job, name: str, native: Framework | None) -> Export:
 
     The layout is that of a ``Result``, and ``native`` is the preset of the target's own framework.
     """
-    target = target_named(name)
+    target, job = target_named(name), job.with_switches_in_framework()
     if native:
         ruled = replace(job.framework, name=native.name, launch=native.launch)
         if obstacle := launch_obstacle(replace(job, framework=ruled)):

@@ -236,8 +236,6 @@ def _loss(job: Job, model: Transformer) -> str:
 def _trainer(job: Job, model: Transformer) -> str:
     layout, train, framework = job.parallelism, job.train, job.framework
     overlaps = framework.tp_overlap and layout.sequence_parallel
-    if overlaps and not framework.compiled:
-        raise InputError("framework.tp_overlap needs framework.compiled=true")
     copies = shard_copies(job)
     return _call(
         "Trainer.Config",
@@ -288,6 +286,12 @@ def _pipeline(job: Job) -> dict[str, object]:
     }
 
 
+def _batch_obstacle(job: Job) -> str | None:
+    if job.tp_overlap and job.parallelism.sequence_parallel and not job.framework.compiled:
+        return "framework.tp_overlap needs framework.compiled=true"
+    return None
+
+
 def _state_obstacle(job: Job) -> str | None:
     layout = job.parallelism
     if layout.shard_group and layout.shard_group % layout.kp1:
@@ -306,6 +310,6 @@ TRAINER = Trainer(
         framework="torchtitan",
         switches=("compiled", "tp_overlap", "deepep", "chunked_loss", "optimizer_bytes"),
     ),
-    launch_rules={"state": _state_obstacle},
+    launch_rules={"batch": _batch_obstacle, "state": _state_obstacle},
     rules_read={"state": attrgetter("parallelism.kp1")},
 )

@@ -14,6 +14,7 @@ from simlib.formats.launch.launcher import (
 from simlib.formats.launch.megatron import flag_names as table
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job
+from simlib.spec.launch import syncs_without_overlap
 from simlib.spec.transformer import Transformer
 
 Flag = tuple[object, ...]
@@ -157,7 +158,7 @@ def _state(job: Job) -> Iterator[Flag]:
         yield ("--use-distributed-optimizer",)
     if layout.shard_group:
         yield "--num-distributed-optimizer-instances", shard_copies(job)
-    if framework.dp_overlap and layout.schedule != "dualpipe_v":
+    if framework.dp_overlap and layout.schedule != "dualpipe_v" and not syncs_without_overlap(job):
         yield ("--overlap-grad-reduce",)
         if framework.gather_overlap and layout.zero:
             yield ("--overlap-param-gather",)

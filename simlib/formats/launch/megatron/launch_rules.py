@@ -26,13 +26,16 @@ def heads_obstacle(job: Job) -> str | None:
 def shape_obstacle(job: Job) -> str | None:
     if "sparse_attention" in job.model.mixer_names and not job.framework.flash_attention:
         return "sparse_attention needs framework.flash_attention"
-    if is_hybrid_stack(job.model) and job.framework.ep_overlap and job.model.experts:
-        return "its hybrid stack excludes framework.ep_overlap"
     return heads_obstacle(job)
 
 
 def batch_obstacle(job: Job) -> str | None:
     layout = job.parallelism
+    if job.ep_overlap and job.model.experts:
+        if is_hybrid_stack(job.model):
+            return "its hybrid stack excludes framework.ep_overlap"
+        if job.model.mtp_layers > 1:
+            return "framework.ep_overlap allows model.mtp_layers=1 at most"
     if "sparse_attention" in job.model.mixer_names:
         if layout.kp2 > 1 and not layout.sequence_parallel:
             return "sparse_attention under kp2 needs sequence_parallel"
@@ -58,6 +61,6 @@ def state_obstacle(job: Job) -> str | None:
             return "its hybrid stack has no offload=activations"
         if layout.pp > 1 or layout.recompute != "none" or job.model.layers == 1:
             return "offload=activations needs pp=1, recompute=none and more than one layer"
-        if job.framework.ep_overlap and job.model.experts:
+        if job.ep_overlap and job.model.experts:
             return "framework.ep_overlap excludes offload=activations"
     return None

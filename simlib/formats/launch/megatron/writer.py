@@ -102,8 +102,6 @@ def _experts(job: Job, model: Transformer) -> Iterator[Flag]:
     else:
         yield "--moe-token-dispatcher-type", "alltoall"
     if job.framework.ep_overlap:
-        if model.mtp_layers > 1:
-            raise InputError("framework.ep_overlap allows model.mtp_layers=1 at most")
         yield ("--overlap-moe-expert-parallel-comm",)
 
 
