@@ -162,7 +162,8 @@ class Space:
     def _candidates(self, job: Job, names: Sequence[str]) -> Iterator[Job]:
         """Yield the job under each setting of some knobs. A knob's values may depend on those before it."""
         for value in self._values(job, names[0]):
-            chosen = job.with_layout(job.parallelism.but(**{names[0]: value}))
+            is_set = getattr(job.parallelism, names[0]) is value
+            chosen = job if is_set else job.with_layout(job.parallelism.but(**{names[0]: value}))
             if len(names) > 1:
                 yield from self._candidates(chosen, names[1:])
             else:

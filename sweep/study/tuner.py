@@ -97,7 +97,11 @@ class Tuner:
 
     def _variants(self, shape: Parallelism) -> Iterator[Branch]:
         for floor_s, knobs in self._variant_floors(shape):
-            yield floor_s, partial(self._states, shape.but(**knobs))
+            is_loose = _overlapped(knobs) is not knobs
+            yield floor_s, partial(self._variant if is_loose else self._states, shape.but(**knobs))
+
+    def _variant(self, variant: Parallelism) -> Iterator[Branch]:
+        yield work_floor(self._job(variant)).step_time_s, partial(self._states, variant)
 
     def _variant_floors(self, shape: Parallelism) -> list[tuple[float, Knobs]]:
         """Return the variants by their floor, which shapes that differ in pp or placement mostly share.
@@ -108,11 +112,12 @@ class Tuner:
         if (layers_key, shape.pp) not in self._variant_lists:
             floors, overflowing = [], set()
             for knobs in self.space.variants(shape):
-                others = tuple(value for name, value in knobs.items() if name != "micro_batch")
+                fastest = _overlapped(knobs)
+                others = tuple(value for name, value in fastest.items() if name != "micro_batch")
                 if others in overflowing:
                     continue
                 if (key := (layers_key, knobs["micro_batch"], others)) not in self._work_floors:
-                    self._work_floors[key] = work_floor(self._job(shape.but(**knobs)))[:2]
+                    self._work_floors[key] = work_floor(self._job(shape.but(**fastest)))[:2]
                 floor_s, block_gib = self._work_floors[key]
                 if block_gib > self._full_limit_gib:
                     overflowing.add(others)
@@ -205,6 +210,12 @@ class Tuner:
     def _simulate(self, layout: Parallelism) -> Iterator[Branch]:
         result = simulate(self._job(layout))
         yield result.step_time_s or inf, result
+
+
+def _overlapped(variant: Knobs) -> Knobs:
+    """Turn ``tp_overlap`` on. That adds no work, so one floor serves both until they could win."""
+    is_off = variant["sequence_parallel"] and variant["tp_overlap"] is False
+    return variant | {"tp_overlap": True} if is_off else variant
 
 
 def _in_turn(branches: Iterator[Branch]) -> Iterator[Branch]:

@@ -10,6 +10,7 @@ import simlib
 import sweep
 from simlib import InputError, Parallelism
 from simlib.formats.launch.targets import export
+from simlib.spec.switches import SWITCHES
 from tests.jobs import changed, job_of, preset, random_layouts
 
 HARDWARE = {"megatron": "h100", "mindspeed": "ascend_910b", "torchtitan": "h100"}
@@ -57,7 +58,8 @@ def check_read_back(job, target, path):
         job.model, expert_ffn_hidden=None
     )
     assert (again.train, again.devices, again.framework.name) == (job.train, job.devices, target)
-    assert read.parallelism == in_order.parallelism
+    assert read.parallelism == in_order.parallelism.but(**dict.fromkeys(SWITCHES))
+    assert read.switches == in_order.switches
     assert (read.params, read.unlaunchable) == (result.params, None)
     assert read.step_time_s == pytest.approx(in_order.step_time_s, rel=1e-9), files.args
     assert read.peak_memory_gib == pytest.approx(in_order.peak_memory_gib, rel=1e-9), files.args
