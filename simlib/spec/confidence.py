@@ -15,7 +15,9 @@ def caveat(job: Job) -> str | None:
     """Say what about a job no measured run covers."""
     if job.parallelism.split == "CR":
         return "no measured run covers the CR split"
-    if job.model.kind != "transformer":
+    if job.parallelism.embedding == "cache":
+        return "no measured run covers embedding=cache"
+    if job.model.kind != "transformer" and (job.model.kind, job.framework.name) != ("dlrm", "torchrec"):
         return f"no measured run covers model={job.model.kind}, whose error may be far outside the band"
     if mixers := [name for name in job.model.mixer_names if name not in MEASURED_MIXERS]:
         return f"no measured run covers {' or '.join(mixers)} layers"

@@ -76,9 +76,7 @@ class Parallelism:
     """Spare slots in each layer, for copies of busy experts."""
     embedding: Annotated[Embedding, Knob("experts", optional=True)] = "sharded"
     """A recommendation model's tables are sharded over the devices, or cached from servers."""
-    lookahead: Annotated[
-        int, Ge(1), Le(MAX_LOOKAHEAD), Knob("experts", choices.lookaheads, optional=True)
-    ] = 1
+    lookahead: Annotated[int, Ge(1), Le(MAX_LOOKAHEAD), Knob("batch", choices.lookaheads, optional=True)] = 1
     """Batches in the cache's window, the current one included."""
     example_routing: Annotated[ExampleRouting, Knob("experts", choices.example_routings, optional=True)] = (
         "contiguous"

@@ -24,6 +24,7 @@ MAX_VIRTUAL_STAGES = 2048
 MAX_STAGES_BY_VIRTUAL_STAGES = 2**16
 """The timeline runs some micro-batches for each stage through every virtual stage, so
 its work grows with this."""
+_NEEDS_CACHE = Fault("lookahead and example_routing need embedding=cache")
 
 
 def check_job(job: Job) -> None:
@@ -87,14 +88,16 @@ def shape_fault(job: Job) -> Fault | None:
 def experts_fault(job: Job) -> Fault | None:
     """Check how the experts and the embedding tables lie."""
     layout = job.parallelism
-    if layout.embedding == "sharded" and (layout.lookahead, layout.example_routing) != (1, "contiguous"):
-        return Fault("lookahead and example_routing need embedding=cache")
+    if layout.embedding == "sharded" and layout.example_routing != "contiguous":
+        return _NEEDS_CACHE
     return job.model.experts_fault(job)
 
 
 def batch_fault(job: Job) -> Fault | None:
-    """Check micro_batch, sequence_parallel, cp_algo and ulysses_degree, on a valid shape."""
+    """Check micro_batch, sequence_parallel, cp_algo, ulysses_degree and lookahead, on a valid shape."""
     layout, train = job.parallelism, job.train
+    if layout.lookahead != 1 and layout.embedding == "sharded":
+        return _NEEDS_CACHE
     if layout.micro_batch < 1:
         return Fault(f"micro_batch={layout.micro_batch} must be at least 1")
     if (degree := layout.ulysses_degree) is not None:
@@ -204,7 +207,7 @@ def _read_by_state(job: Job) -> Hashable:
 
 def _read_by_batch(job: Job) -> Hashable:
     layout = job.parallelism
-    return layout.split, layout.kp1, layout.kp2, layout.pp, deepeps(job), ep_overlaps(job)
+    return layout.split, layout.kp1, layout.kp2, layout.pp, layout.embedding, deepeps(job), ep_overlaps(job)
 
 
 Rule = Callable[[Job], Fault | None]

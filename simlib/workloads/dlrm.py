@@ -134,7 +134,8 @@ def _cached(job: Job, model: Dlrm, bottom: Layer, rest: Layer) -> Layer:
     """Bagpipe (arXiv 2202.12429): every trainer caches the window's rows, from servers behind its NIC.
 
     Rows that the next batch needs are all-reduced at once. The others' sync, the prefetch, the write-back
-    and the routing of later batches all run beside the step.
+    and the routing of later batches all run beside the step. The device itself copies fetched rows in and
+    evicted ones out, and packs and unpacks the rows that it syncs.
     """
     layout, batch, trainers = job.parallelism, job.train.global_batch, job.devices
     width, everyone = model.bottom_mlp[-1], Group("embedding", trainers)
@@ -148,7 +149,10 @@ def _cached(job: Job, model: Dlrm, bottom: Layer, rest: Layer) -> Layer:
     server_s = fetched_rows * width * WEIGHT_BYTES / (job.hardware.inter_node_gbit_per_device * 1e9 / 8)
     background_s = max(server_s, routed * batch * model.routing_us_per_example * 1e-6 / trainers)
     gradient = shared * width * WEIGHT_BYTES / ACTIVATION_BYTES
-    step = _lookups(model, batch // trainers, rows.distinct, rows.resident) + bottom + rest
+    row_copy_bytes = 2 * (INDEX_BYTES + width * WEIGHT_BYTES)
+    swap, pack = Stream(fetched_rows * row_copy_bytes), Stream(shared * rows.distinct * row_copy_bytes)
+    upkeep = Layer((swap, swap), weight_grad=(pack,) * 2 * (trainers > 1))
+    step = upkeep + _lookups(model, batch // trainers, rows.distinct, rows.resident) + bottom + rest
 
     def beside(kernels: tuple[Kernel, ...], share: float) -> Overlap:
         later = exchange("all_reduce", share * rows.sync_later * gradient, everyone)

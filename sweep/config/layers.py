@@ -20,6 +20,7 @@ from sweep.config.yaml_file import read_yaml
 K = TypeVar("K", bound=CommandKeys)
 
 USUAL_FRAMEWORK = "megatron"
+FRAMEWORK_OF_KIND = {"dlrm": "torchrec"}
 
 
 @dataclass(frozen=True)
@@ -185,7 +186,11 @@ def _with_default_framework(
         return composed
     known = flatten(composed.tree) | arguments.values
     is_transformer = known.get("model.kind", "transformer") in ("transformer", "hf")
-    default = str(known["hardware.default_framework"]) if is_transformer else "generic"
+    default = (
+        str(known["hardware.default_framework"])
+        if is_transformer
+        else FRAMEWORK_OF_KIND.get(str(known["model.kind"]), "generic")
+    )
     return compose(schema.primary, presets | {"framework": default}, arguments.config_dirs)
 
 

@@ -80,11 +80,11 @@ class Space:
     def shapes(self) -> list[Parallelism]:
         """Return the shapes that have at least one layout, with their other knobs at the defaults."""
         shapes = [
-            degrees.but(**experts)
+            shape
             for knobs in self._allowed("shape", self.default)
-            if self.count(degrees := self.default.but(**knobs))
+            for degrees in [self.default.but(**knobs)]
             for experts in self._allowed("experts", degrees)
-            if self.techniques(degrees.but(**experts))
+            if self.count(shape := degrees.but(**experts))
         ]
         if not shapes:
             held = " ".join(f"{knob}={'|'.join(map(str, values))}" for knob, values in self._given.items())

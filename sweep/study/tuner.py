@@ -24,6 +24,7 @@ from simlib.floor import (
 from simlib.spec.confidence import default_headroom_gib
 from simlib.spec.job import BackendSpec
 from simlib.spec.knobs import layer_values
+from simlib.spec.switches import chosen_switches
 from sweep.study.space import Knobs, Saver, Space, State
 
 Branch = tuple[float, "Result | Callable[[], Iterable[Branch]]"]
@@ -47,6 +48,7 @@ class Tuner:
             raise InputError(
                 f"search.headroom_gib={headroom_gib:g} leaves nothing of {usable_gib(space.job):.1f} GiB"
             )
+        self._chooses_tp_overlap = "tp_overlap" in {*chosen_switches(space.job)} - space.job.given.keys()
         self._variant_lists: dict[tuple[object, ...], list[tuple[float, Knobs]]] = {}
         self._work_floors: dict[tuple[object, ...], tuple[float, float]] = {}
         # Trials near each other, the proof and the search for a contiguous layout open the same branches.
@@ -97,11 +99,7 @@ class Tuner:
 
     def _variants(self, shape: Parallelism) -> Iterator[Branch]:
         for floor_s, knobs in self._variant_floors(shape):
-            is_loose = _overlapped(knobs) is not knobs
-            yield floor_s, partial(self._variant if is_loose else self._states, shape.but(**knobs))
-
-    def _variant(self, variant: Parallelism) -> Iterator[Branch]:
-        yield work_floor(self._job(variant)).step_time_s, partial(self._states, variant)
+            yield floor_s, partial(self._states, shape.but(**knobs))
 
     def _variant_floors(self, shape: Parallelism) -> list[tuple[float, Knobs]]:
         """Return the variants by their floor, which shapes that differ in pp or placement mostly share.
@@ -111,13 +109,12 @@ class Tuner:
         layers_key = layer_values(self._job(shape))
         if (layers_key, shape.pp) not in self._variant_lists:
             floors, overflowing = [], set()
-            for knobs in self.space.variants(shape):
-                fastest = _overlapped(knobs)
-                others = tuple(value for name, value in fastest.items() if name != "micro_batch")
+            for knobs in self._leading_variants(shape):
+                others = tuple(value for name, value in knobs.items() if name != "micro_batch")
                 if others in overflowing:
                     continue
                 if (key := (layers_key, knobs["micro_batch"], others)) not in self._work_floors:
-                    self._work_floors[key] = work_floor(self._job(shape.but(**fastest)))[:2]
+                    self._work_floors[key] = work_floor(self._job(shape.but(**knobs)))[:2]
                 floor_s, block_gib = self._work_floors[key]
                 if block_gib > self._full_limit_gib:
                     overflowing.add(others)
@@ -125,6 +122,18 @@ class Tuner:
                     floors.append((floor_s, knobs))
             self._variant_lists[layers_key, shape.pp] = sorted(floors, key=itemgetter(0))
         return self._variant_lists[layers_key, shape.pp]
+
+    def _leading_variants(self, shape: Parallelism) -> list[Knobs]:
+        """Return the variants, less those that only turn another's ``tp_overlap`` off to save its buffers.
+
+        The overlap slows no block, and no floor above a pipeline's layouts counts its buffers. So those
+        floors hold without it too, and ``_pipeline_twins`` brings the dropped variants back below them.
+        """
+        variants = self.space.variants(shape)
+        if not self._chooses_tp_overlap:
+            return variants
+        twins = {tuple((knobs | {"tp_overlap": False}).values()) for knobs in variants if knobs["tp_overlap"]}
+        return [knobs for knobs in variants if tuple(knobs.values()) not in twins]
 
     def _states(self, variant: Parallelism) -> Iterator[Branch]:
         """The memory level only adds time, so a floor without it holds for all of its settings."""
@@ -149,10 +158,17 @@ class Tuner:
             saving = layout.but(**saver.knobs)
             floors_s = self._pipeline_floors_s(saving, pipelines, saver.modes, self.limit_gib).fitting_s
             branches = (
-                (float(floors_s[index]), partial(self._pipeline, layout, saver, pipelines[index]))
+                (float(floors_s[index]), partial(self._pipeline_twins, layout, saver, pipelines[index]))
                 for index in floors_s.argsort(kind="stable")
             )
             yield from _in_turn(branches)
+
+    def _pipeline_twins(self, layout: Parallelism, saver: Saver, pipeline: Knobs) -> Iterator[Branch]:
+        yield from self._pipeline(layout, saver, pipeline)
+        if layout.tp_overlap and self._chooses_tp_overlap:
+            twin = layout.but(tp_overlap=False)
+            plain = twin.but(**pipeline)  # the memory level only adds time
+            yield self._stage_floor(plain).step_time_s, partial(self._pipeline, twin, saver, pipeline)
 
     def _pipeline(self, layout: Parallelism, saver: Saver, pipeline: Knobs) -> Iterator[Branch]:
         """Yield one pipeline's layouts, under the floor that it has without recomputation."""
@@ -210,12 +226,6 @@ class Tuner:
     def _simulate(self, layout: Parallelism) -> Iterator[Branch]:
         result = simulate(self._job(layout))
         yield result.step_time_s or inf, result
-
-
-def _overlapped(variant: Knobs) -> Knobs:
-    """Turn ``tp_overlap`` on. That adds no work, so one floor serves both until they could win."""
-    is_off = variant["sequence_parallel"] and variant["tp_overlap"] is False
-    return variant | {"tp_overlap": True} if is_off else variant
 
 
 def _in_turn(branches: Iterator[Branch]) -> Iterator[Branch]:

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -102,3 +104,16 @@ def test_the_throughput_is_in_samples(run_cli):
 def test_a_search_refuses_a_knob_that_the_model_does_not_take():
     with pytest.raises(InputError, match="takes no zero"):
         sweep.search(dlrm(choices=(("zero", (0, 3)),)))
+
+
+def test_torchrec_is_the_default_and_its_ranking_has_no_ties():
+    job = sweep.load_job("model=dlrm_terabyte", "train.global_batch=65536")
+    top = sweep.search(job, sweep.SearchSettings(sampler="exhaustive")).top
+    assert job.framework.name == "torchrec"
+    assert [result.parallelism.embedding for result in top] == ["sharded", "cache", "cache"]
+    assert all(one.step_time_s * 1.01 < other.step_time_s for one, other in pairwise(top))
+
+
+def test_a_search_that_holds_a_lookahead_takes_the_cache():
+    found = sweep.search(dlrm(choices=(("lookahead", (4,)),)), sweep.SearchSettings(trials=2))
+    assert {(each.parallelism.embedding, each.parallelism.lookahead) for each in found.top} == {("cache", 4)}
