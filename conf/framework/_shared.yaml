@@ -53,6 +53,7 @@ time:
 # Counted from each stack's source; these are the values of most stacks. Only fragmentation and the runtime are fitted.
 memory:
   keeps: [gate_activation] # silu(gate) * up, as two operators
+  expert_output_bytes: 2 # an input of output * router weight
   loss_saved_bytes: 4 # PyTorch's cross-entropy saves the log-softmax, in fp32
   loss_peak_bytes: 12 # and its backward pass holds the gradients of that and of its input
   fp32_gradients: false

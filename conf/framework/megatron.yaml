@@ -37,6 +37,7 @@ time:
   step_ms: 18.99
 memory:
   keeps: [] # Transformer Engine's kernels are fused
+  expert_output_bytes: 0 # the router's weights go into the activation, as permuted_probs
   loss_peak_bytes: 6 # vocab_parallel_cross_entropy works in place on an fp32 copy of the 16-bit logits
   dummy_gradients: true # get_dummy_wgrad
 accuracy:

@@ -41,6 +41,7 @@ time:
   step_ms: 9.286
 memory:
   keeps: [] # --use-fused-swiglu and --use-fused-rotary-pos-emb
+  expert_output_bytes: 0 # the router's weights go into the activation, as permuted_probs
   loss_peak_bytes: 6 # vocab_parallel_cross_entropy works in place on an fp32 copy of the 16-bit logits
 accuracy:
   chips: [ascend_910b]

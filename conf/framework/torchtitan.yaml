@@ -45,6 +45,7 @@ time:
   step_ms: 10.17
 memory:
   keeps: [gate_activation, gathered_input, alternate_products] # FeedForward, ColwiseParallel and SelectiveAC
+  expert_output_bytes: 4 # the token dispatcher weighs them in fp32
   fp32_gradients: true # MixedPrecisionPolicy casts the shards as it gathers them
   fp32_shards: true
   lazy_gradients: true # zero_grad sets them to None

@@ -87,6 +87,8 @@ class MemoryCosts:
     matrix. ``gathered_input``: under sequence parallelism a matrix saves all ranks' rows, and not its own.
     ``alternate_products``: selective recomputation keeps the output of every second matrix.
     """
+    expert_output_bytes: NonNegative = 2.0
+    """Saved per element of the experts' outputs, where the router's weights multiply those."""
     loss_saved_bytes: NonNegative = 4.0
     """Per logit, from the loss's forward pass to its backward pass."""
     loss_peak_bytes: NonNegative = 12.0

@@ -14,7 +14,7 @@ from simlib.spec.job import Job
 from simlib.spec.operations import Collective, Exchange, Group, Operation, Overlap, Stream
 from simlib.spec.slots import expert_nodes
 from simlib.spec.transformer import Transformer
-from simlib.workloads.layer import Layer, Layers, ParameterGroup, Saved
+from simlib.workloads.layer import ACTIVATION_BYTES, Layer, Layers, ParameterGroup, Saved
 from simlib.workloads.linear import linear_input, plain_linear
 from simlib.workloads.mlp import activation, feed_forward
 from simlib.workloads.residual import input_norm, residual_add, residual_bytes
@@ -105,7 +105,12 @@ def _experts(
     )
     inward = (*travel, *exchange("all_gather", rows * model.routed_dim, sharing), *regroup)
     outward = (*regroup, *exchange("reduce_scatter", rows * model.routed_dim, sharing), *travel)
-    routed = (Layer(inward, outward) + mlp + Layer(outward, inward)).as_module("experts").freed_by("experts")
+    # The backward pass has the outputs' gradients twice: in the tokens' order, and in the experts'.
+    elements = tokens * model.top_k * model.routed_dim
+    outputs = Saved("expert outputs", elements * framework.memory.expert_output_bytes)
+    gradient_bytes = (1 + layout.etp) * elements * ACTIVATION_BYTES
+    combine = Layer(outward, inward, saved=(outputs,), scratch_bytes=gradient_bytes)
+    routed = (Layer(inward, outward) + mlp + combine).as_module("experts").freed_by("experts")
 
     # Adding up gradients costs the same at any load. Copies swap theirs in pairs, once a step.
     accumulate = tuple(operation for operation in mlp.weight_grad if isinstance(operation, Stream))

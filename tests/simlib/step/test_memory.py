@@ -63,6 +63,13 @@ def test_a_compiler_fuses_the_activated_gate_away():
     assert eager["activations"] - compiled["activations"] == pytest.approx(8192 * 14336 * 2 / GIB)
 
 
+def test_a_stack_that_weighs_the_experts_outputs_saves_them():
+    job = job_of("qwen3_30b_a3b", framework="torchtitan", routing__skew=0.0, train__seq_len=4096)
+    kept, fused = (run(changed(job, framework__memory__expert_output_bytes=size)) for size in (4, 0))
+    saved_gib = kept.memory_gib["activations"] - fused.memory_gib["activations"]
+    assert saved_gib == pytest.approx(48 * 4096 * 8 * 2048 * 4 / GIB)
+
+
 def test_a_retired_constant_is_kept_and_ignored_with_one_warning():
     with pytest.warns(UserWarning, match="ignores framework.memory.saved_factor, logit_bytes") as caught:
         job = sweep.load_job("framework.memory.saved_factor=2", "framework.memory.logit_bytes=9")
