@@ -24,7 +24,7 @@ framework:
   time.pipelined_exposed_share: [0.35, 0.3, 0.2]
   time.handoff_us: [200.0, 0.7, 0.6]
   time.step_ms: [10.0, 0.7, 0.7]
-  memory.fragmentation_share: [0.04, 0.3, 0]
+  memory.fragmentation_share: [0.04, 0.3, 0.6]
   memory.runtime_gib: [1.8, 0.2, 0]
 
 # The same, for a constant that only one framework has.

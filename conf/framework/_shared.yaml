@@ -63,8 +63,8 @@ memory:
   bf16_optimizer: false
   activation_correction: 1.0
   workspace_correction: 1.0
-  fragmentation_share: 0.02796
-  runtime_gib: 1.565
+  fragmentation_share: 0.032
+  runtime_gib: 1.4
   host_reserve_share: 0.1 # a margin, not fitted
 
 # Read from the libraries' source, and not fitted.

@@ -40,5 +40,6 @@ time:
 memory:
   keeps: [gate_activation, unrotated_qkv, attention_output] # GLUActivation and CausalSelfAttention
   loss_peak_bytes: 10 # the 16-bit logits, their fp32 cast, and that less its maximum
+  fragmentation_share: 0.116 # fitted to the runs that ran out of memory; its reserved peaks agree
 accuracy:
   chips: [h100]

@@ -33,6 +33,8 @@ def feed_forward(model: Transformer, split: Split, ffn_hidden: int) -> Layer:
         inputs, *others = function.saved  # the gate's projection stays, and the other one is redone
         half = inputs._replace(size_bytes=inputs.size_bytes / 2)
         function = replace(function, saved=(half._replace(freed_by=()), half, *others))
+        # The last matrix's output stays too, before it is scattered. It is as large as the gathered input.
+        up = replace(up, saved=tuple(each._replace(freed_by=()) for each in up.saved))
     return (
         up.as_module("first_linear")
         + function
