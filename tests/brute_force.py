@@ -27,9 +27,10 @@ def settings_of(knobs):
 def brute_force(base, **techniques):
     """Simulate every launchable layout that the job allows. ``techniques`` has further knobs' values."""
     degrees, spreads = divisors(base.devices), divisors(base.devices if base.model.experts else 1)
+    placements = ("contiguous", "global") if base.routing.loads else ("contiguous",)
     levels = {
         "shape": {"split": ("RC", "CR"), "kp1": degrees, "kp2": degrees, "pp": degrees},
-        "experts": {"ep": spreads, "etp": spreads, "placement": ("contiguous", "global")},
+        "experts": {"ep": spreads, "etp": spreads, "placement": placements},
         "batch": {
             "micro_batch": divisors(base.train.global_batch),
             "sequence_parallel": (False, True),
