@@ -2,12 +2,13 @@ defaults:
   - _command
   - _self_
 
-# Which rows of refit.data=FOLDER the kernels and links are fitted to.
+# Which rows of refit.data=FOLDER the constants are fitted to.
 # A source is a value of the `source` column.
 refit:
   # SOURCE or SOURCE@HARDWARE, not fitted at all.
   skip:
     - flash-attn2-figure@h100 # FlashAttention-2, which version 3 has replaced on Hopper
+    - lucie # its runs launched every kernel synchronously (CUDA_LAUNCH_BLOCKING=1)
   # Sources whose collectives inside a node count only from 64 MiB: below that, they time their own harness.
   large_only: [vtrain, superbench, simumax, vidur-a100-dgx, vidur-h100-dgx]
   # A collective that needs NICs is fitted only if its source is here, with the Gbit/s of a device's NIC.

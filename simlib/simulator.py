@@ -1,6 +1,6 @@
 """The one way from a job to a prediction."""
 
-from simlib.spec.confidence import caveat, error_share
+from simlib.spec.confidence import WIDEST_BAND, band_share, caveat, evidence_of
 from simlib.spec.context_parallel import ulysses_degree
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job
@@ -48,6 +48,7 @@ def simulate(job: Job) -> Result:
     peak_flops = job.devices * job.hardware.peak_tflops * 1e12 * step_time_s
     work_s, update_offload_s = mean_work_s(plan.stages, plan.pipeline.microbatches_per_chunk)
     racks = racks_of(job)
+    parts_s = breakdown_s(work_s.tolist(), closing_s, update_offload_s)
     return Result(
         status="oom" if reason else "ok",
         reason=reason,
@@ -59,7 +60,7 @@ def simulate(job: Job) -> Result:
         dp=job.dp,
         microbatches=job.microbatches,
         step_time_s=step_time_s,
-        step_time_error=error_share(job),
+        step_time_error=min(WIDEST_BAND, band_share(job.framework.accuracy, evidence_of(job, parts_s))),
         too_close_within=job.framework.accuracy.ranking_error,
         unvalidated=caveat(job),
         tokens_per_s=job.sequences * train.seq_len / step_time_s,
@@ -73,7 +74,7 @@ def simulate(job: Job) -> Result:
         segment_nodes=racks.segment_nodes if racks else None,
         idle_rack_devices=racks.idle_devices if racks else None,
         expert_imbalance=float(block_imbalance(job)[-1, TIME]) if job.model.experts else None,
-        breakdown_s=breakdown_s(work_s.tolist(), closing_s, update_offload_s),
+        breakdown_s=parts_s,
         memory_gib=memory_gib(plan, plan.fullest),
         unlaunchable=launch_obstacle(job),
         warnings=(warning,) if (warning := plan.pipeline.warning) else (),

@@ -79,6 +79,8 @@ def brute_force(base, **techniques):
 def assert_search_equals_brute_force(base, **techniques):
     """Compare them from the tightest memory to the loosest, and return the search's winners."""
     job = changed(base, framework__memory__fragmentation_share=0.0, framework__memory__runtime_gib=0.0)
+    if "offload" not in techniques:  # so the search may not use them either
+        job = changed(job, framework__launch__offloads=(), framework__launch__hybrid_sharding=False)
     results = brute_force(changed(job, hardware__hbm_gib=1e6), **techniques)
     pairs = {(result.peak_memory_gib, result.step_time_s) for result in results if result.status == "ok"}
     least_gib, winners = min(pairs)[0], []

@@ -129,7 +129,7 @@ def _recomputed(block, mode):
 def head_regathers(job):
     """Return the gathers that we charge and torchtitan spares, by keeping the head whole between passes."""
     *_, head = Plan(job).blocks.priced(job, "none").blocks
-    gathers = [each.collective for state in head.states for each in state.pass_gather]
+    gathers = [each.collective for state in head.states for each in state.forward_gather]
     return Counter((kind, round(size_bytes)) for kind, size_bytes in job.microbatches * gathers)
 
 
@@ -143,7 +143,11 @@ def predicted_step(job):
             for layer in block.layers
             for operation in layer.forward + layer.recompute + layer.input_grad + layer.weight_grad
         ]
-        each_pass += [each for state in block.states for each in 2 * state.pass_gather + state.pass_reduce]
+        each_pass += [
+            each
+            for state in block.states
+            for each in state.forward_gather + state.backward_gather + state.pass_reduce
+        ]
         once = [each for state in block.states for each in state.step_reduce + state.step_gather]
         for operation in job.microbatches * each_pass + once:
             operation = operation.bucket(operation.params) if isinstance(operation, Buckets) else operation

@@ -17,6 +17,7 @@ optimizer_bytes: 12
 reuse_fp32_param: false
 chunked_loss: false
 offload_overlap: true
+reshard_after_backward: false
 zero_scatters: true
 reduce_bytes: 4
 pass_reduce_bytes: 2
@@ -49,6 +50,11 @@ time:
   stall_us: 0.0
   handoff_us: 167.2
   step_ms: 10.02
+  ring_step_us: 2.0
+  straggler_share: 0.005
+  router_launches: 12.0
+  expert_launches: 1.0
+  host_copy_slowdown: 1.2
   host_update_slowdown: 1.5
 # Counted from each stack's source; these are the values of most stacks. Only fragmentation and the runtime are fitted.
 memory:
@@ -115,5 +121,9 @@ accuracy:
   dense_error: 0.1024
   experts_error: 0.3022
   unvalidated_error: 0.2056
+  traffic_error: 0.0
+  scale_error: 0.0
+  calibrated_error: 0.15
+  most_devices: 1
   ranking_error: 0.04177
   memory_error: 0.08671

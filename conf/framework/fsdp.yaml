@@ -4,6 +4,7 @@ legacy_attention: true
 gradient_bytes: 2 # as copied to the host; memory.fp32_gradients holds them in fp32
 reduce_bytes: 2
 vocab_multiple: 1
+reshard_after_backward: true
 launch:
   splits: [RC]
   tensor_parallel: false

@@ -1,6 +1,7 @@
 # A stack that we do not know. It can launch every layout.
 name: generic
 split_loss: false # the cautious guess: many stacks gather the logits
+legacy_attention: true # most stacks call FlashAttention-2
 dp_overlap: false
 zero_prefetch: true
 gradient_bytes: 2

@@ -1,5 +1,6 @@
 # Megatron-Core 0.20 with Transformer Engine, and NeMo on top of it.
 name: megatron
+bucket_params_per_rank: 1000000 # as its DistributedDataParallel sizes them
 switches:
   tp_overlap_buffers: 10 # Transformer Engine's initialize_ub makes one for each overlapped GEMM of a layer
 launch:

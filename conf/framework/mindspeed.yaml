@@ -2,6 +2,7 @@
 name: mindspeed
 reuse_fp32_param: true # --reuse-fp32-param
 selective: [attention, norm, activation, expert_activation]
+bucket_params_per_rank: 1000000 # as its DistributedDataParallel sizes them
 launch:
   trainer: mindspeed
   cr_overlap: false

@@ -5,6 +5,7 @@ selective: [attention, norm, activation, expert_activation, latent, first_linear
 gradient_bytes: 2 # as copied to the host; memory.fp32_gradients holds them in fp32
 pass_reduce_bytes: 4
 vocab_multiple: 1
+reshard_after_backward: true
 launch:
   trainer: torchtitan
   paired_shards: true

@@ -6,6 +6,7 @@ gradient_bytes: 2 # as copied to the host; memory.fp32_gradients holds them in f
 reduce_bytes: 2
 bucket_params: 6250000 # DDP's 25 MB of fp32 gradients
 vocab_multiple: 1
+reshard_after_backward: true
 offload_overlap: false # FSDP's optimizer starts on the host once the last gradient is there
 launch:
   trainer: transformers

@@ -11,6 +11,7 @@ host_gb_per_s: 26.0  # PCIe 4 x16; FlagPerf and Azure's AI-benchmarking-guide me
 devices_per_host_link: 2  # two share a PCIe switch on some hosts (NVIDIA/nvbandwidth, issue 53); on a DGX, unchecked
 host_memory_gib: 2048.0  # a DGX A100 640GB; unchecked
 host_memory_gb_per_s: 410.0  # its two sockets with eight channels of DDR4-3200; unchecked
+nic_port_gbit: 200.0  # HDR InfiniBand
 training:  # fitted to published training runs
   gemm_slowdown: 1.021
   attention_slowdown: 1.148

@@ -3,6 +3,7 @@
 defaults: [b200, _self_]
 
 name: gb200
+chip: gb200
 peak_tflops: 2500.0  # NVIDIA's dgxc-benchmarking counts with 2,450
 compute_units: 152  # device logs in public repositories
 hbm_gib: 184.0  # assumed: the 185.03 of nvidia-smi, less about 1 that the driver keeps

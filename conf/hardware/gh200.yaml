@@ -3,6 +3,7 @@
 defaults: [h100, _self_]
 
 name: gh200
+chip: gh200
 hbm_gib: 95.0  # OpenEuroLLM/oellm-autoexp logs 89.6 GiB as 94.3%
 hbm_gb_per_s: 4000.0
 devices_per_node: 4

@@ -9,6 +9,7 @@ hbm_gb_per_s: 3350.0
 intra_node_gb_per_s: 450.0  # 18 NVLinks
 in_switch_reduction: true
 inter_node_gbit_per_device: 400.0
+nic_port_gbit: 400.0  # NDR InfiniBand
 host_gb_per_s: 51.0  # PCIe 5 x16, as Azure's AI-benchmarking-guide measured it
 devices_per_host_link: 1  # a DGX H100; unchecked
 host_memory_gib: 2048.0  # a DGX H100; unchecked

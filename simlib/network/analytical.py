@@ -27,7 +27,9 @@ class AnalyticalBackend(Backend):
         if kind == "send_recv":
             return (launch_us + hop_us) * 1e-6 + size_bytes * self._send_s_per_byte(group)
         wire_s = size_bytes * self._s_per_byte(kind, group)
-        steps = (group.size - 1) / (1 + (group.size - 1) / links.tree_steps)
+        steps: float = group.size - 1
+        if kind not in ("all_gather", "reduce_scatter"):  # those two go round a ring at any size
+            steps /= 1 + steps / links.tree_steps
         latency_us = launch_us + hop_us * steps * (2 if kind == "all_reduce" else 1)
         # A pipeline with the best chunk size loses the geometric mean of its latency and wire time.
         return latency_us * 1e-6 + wire_s + sqrt(wire_s * pipeline_us * 1e-6)
@@ -73,9 +75,15 @@ class AnalyticalBackend(Backend):
         return max(link_time, (group.size - supernodes.fewest) / self._nic_bytes_per_s(group)) / group.size
 
     def _send_s_per_byte(self, group: Group) -> float:
-        """A message has one receiver, so it takes one link of a mesh, or one NIC."""
+        """A message has one receiver, so it takes one link of a mesh, or one NIC.
+
+        Of a ring of neighbouring ranks only one leaves each node, and so has a shared NIC to itself.
+        """
         link_rate = self._link_bytes_per_s(group, one_peer=True) * self.hardware.links.send_efficiency
-        return 1 / min(link_rate, self._nic_bytes_per_s(group))
+        is_alone = group.stride == 1 and group.size > 2
+        return 1 / min(
+            link_rate, self._nic_bytes_per_s(group) * (self.hardware.devices_per_nic if is_alone else 1)
+        )
 
     def _link_bytes_per_s(self, group: Group, one_peer: bool = False) -> float:
         """Return a device's nominal rate to the members that it reaches without a NIC; inf if none."""

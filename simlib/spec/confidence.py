@@ -1,14 +1,45 @@
 """How far a prediction can be trusted, from the errors on measured runs that its constants had not seen."""
 
+from collections.abc import Mapping
+from math import log2
+from typing import Any, NamedTuple
+
+from simlib.spec.framework import Accuracy
 from simlib.spec.job import Job
 from simlib.spec.mixers import MEASURED_MIXERS
 
+LITTLE_MEASURED = ("host", "offload", "zero_comm", "context_comm", "expert_comm", "gradient_sync")
+"""The parts of a step that differ most between clusters and stacks."""
+WIDEST_BAND = 0.9
 
-def error_share(job: Job) -> float:
-    """Return the share of the step time within which four measured runs in five lay."""
-    accuracy = job.framework.accuracy
-    error = accuracy.experts_error if job.model.experts else accuracy.dense_error
-    return max(error, accuracy.unvalidated_error) if caveat(job) else error
+
+class Evidence(NamedTuple):
+    """What makes one prediction less sure than another. For a fit, each field is an array over runs."""
+
+    has_experts: Any
+    is_unvalidated: Any
+    little_measured_share: Any
+    """Of the step time."""
+    doublings: Any
+    """Of the cluster, beyond the framework's largest measured run."""
+
+
+def evidence_of(job: Job, breakdown_s: Mapping[str, float]) -> Evidence:
+    share = sum([breakdown_s[part] for part in LITTLE_MEASURED]) / sum(breakdown_s.values())
+    doublings = max(0.0, log2(job.devices / job.framework.accuracy.most_devices))
+    return Evidence(job.model.experts > 0, caveat(job) is not None, share, doublings)
+
+
+def band_share(accuracy: Accuracy, evidence: Evidence) -> Any:
+    """Return the share of the step time that held four held-out runs in five. Causes add as squares."""
+    dense = accuracy.dense_error**2
+    return (
+        dense
+        + evidence.has_experts * max(0.0, accuracy.experts_error**2 - dense)
+        + evidence.is_unvalidated * max(0.0, accuracy.unvalidated_error**2 - dense)
+        + (evidence.little_measured_share * accuracy.traffic_error) ** 2
+        + evidence.doublings * accuracy.scale_error**2
+    ) ** 0.5
 
 
 def caveat(job: Job) -> str | None:
@@ -23,8 +54,6 @@ def caveat(job: Job) -> str | None:
         return f"no measured run covers {' or '.join(mixers)} layers"
     if job.parallelism.schedule not in ("1f1b", "interleaved") and job.parallelism.pp > 1:
         return f"no measured run covers schedule={job.parallelism.schedule}"
-    if job.model.experts and job.parallelism.zero >= 2:
-        return "most measured runs of experts with sharded gradients were much slower than we predict"
     if job.parallelism.placement != "contiguous":
         return "no measured run covers a placement of experts"
     if job.hardware.chip not in job.framework.accuracy.chips:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from annotated_types import Ge, Le
 
 from simlib.spec.fields import (
+    MAX_COUNT,
     MAX_QUANTITY,
     Count,
     CountOrZero,
@@ -67,6 +68,16 @@ class TimeCosts:
     """A stage's own time to post one pipeline send and its receive."""
     step_ms: Positive
     """Data loading, logging and barriers, once a step."""
+    ring_step_us: NonNegative = 0.0
+    """More waiting at each step of a gather's or a scatter's ring across nodes, beside real work."""
+    straggler_share: NonNegative = 0.0
+    """The standard deviation of devices' kernel times, over their mean. All wait for the slowest."""
+    router_launches: Positive = 12.0
+    """Operators in a layer's routing: softmax, top-k, the balance loss, and counting each expert's tokens."""
+    expert_launches: NonNegative = 0.0
+    """More operators in a forward pass for each expert on the device, where its GEMMs are not one kernel."""
+    host_copy_slowdown: Annotated[float, Ge(1), Le(MAX_QUANTITY)] = 1.0
+    """A copy to or from the host, over a lone one from pinned memory."""
     host_update_slowdown: Annotated[float, Ge(1), Le(MAX_QUANTITY)] = 1.5
     """An optimizer's time on the host, over that of its traffic at the peak of the host's memory."""
 
@@ -188,6 +199,13 @@ class Accuracy:
     ranking_error: NonNegative
     """The median error in the ratio of two good layouts of one job."""
     memory_error: Share
+    traffic_error: NonNegative = 0.0
+    """The error in the parts of a step that are little measured, as a share of those parts."""
+    scale_error: NonNegative = 0.0
+    """The error that each doubling of a cluster beyond ``most_devices`` adds, as squares add."""
+    calibrated_error: NonNegative = 0.15
+    """What ``calibrate`` sets the band to, given three of a team's own runs."""
+    most_devices: Count = MAX_COUNT
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -243,6 +261,8 @@ class Framework(HashOnce):
     """The logits are made and dropped a chunk of tokens at a time."""
     offload_overlap: bool = True
     """Copies to and from the host run beside the passes, and beside the optimizer's own work."""
+    reshard_after_backward: bool = False
+    """Under ZeRO 2 it drops the gathered weights after each backward pass, as FSDP does."""
     zero_scatters: bool
     """ZeRO 1 reduce-scatters the gradients. Otherwise it all-reduces them, as without ZeRO."""
     reduce_bytes: Literal[2, 4]
@@ -251,6 +271,8 @@ class Framework(HashOnce):
     """The same, where ZeRO 2 and 3 reduce after every pass."""
     bucket_params: Count
     """Parameters in one collective of the gradient sync."""
+    bucket_params_per_rank: CountOrZero = 0
+    """A larger group's buckets grow to this many for each rank, so that its shards still fill the links."""
     vocab_multiple: Count
     """Each device's share of the vocabulary is padded to a multiple of this."""
     stages_by_weights: bool
@@ -266,3 +288,6 @@ class Framework(HashOnce):
     def keeps_unfused(self, tensor: Kept) -> bool:
         """Say whether the layers save a tensor that a compiler would have fused away."""
         return tensor in self.memory.keeps and not self.compiled
+
+    def bucket_params_of(self, ranks: int) -> int:
+        return max(self.bucket_params, self.bucket_params_per_rank * ranks)

@@ -128,6 +128,8 @@ class Hardware(HashOnce):
     inter_node_gbit_per_device: Rate
     oversubscription: Annotated[float, Ge(1), Le(MAX_QUANTITY)]
     """The NICs' rate over what the fabric carries when all of them send."""
+    nic_port_gbit: Rate | None = None
+    """The usual NIC's own rate. Where a device has less than this, two are taken to share one."""
     host_gb_per_s: Rate = 26.0
     """One device's link to its host, as a lone copy finds it."""
     devices_per_host_link: DomainSize = 1
@@ -148,6 +150,13 @@ class Hardware(HashOnce):
     def devices_per_supernode(self) -> int:
         """The devices that reach each other without a NIC: a node's, where there is no supernode."""
         return self.devices_per_node * self.nodes_per_supernode
+
+    @property
+    def devices_per_nic(self) -> float:
+        """At most the two behind one PCIe switch share a NIC."""
+        return min(
+            2.0, self.devices_per_node, max(1.0, (self.nic_port_gbit or 0) / self.inter_node_gbit_per_device)
+        )
 
     def supports(self, dtype: Dtype) -> bool:
         return dtype != "fp8" or self.fp8_peak_ratio is not None

@@ -43,7 +43,7 @@ class Stream(NamedTuple):
     """Memory-bound kernels that together read and write ``moved_bytes`` of device memory."""
 
     moved_bytes: float
-    launches: int = 1
+    launches: float = 1
 
 
 class Group(NamedTuple):

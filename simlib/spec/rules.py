@@ -181,7 +181,7 @@ def state_fault(job: Job) -> Fault | None:
         if "weights" in parts and layout.zero != 3:
             return Fault(f"offload={layout.offload} fetches the weights for every pass, which needs zero=3")
         if "optimizer" in parts and job.train.optimizer == "muon":
-            return Fault("train.optimizer=muon needs the device's GEMMs: offload optimizer_state instead")
+            return Fault("train.optimizer=muon needs the device's GEMMs: leave the optimizer there")
     if layout.shard_group is not None:
         if layout.shard_group not in valid_shard_groups(strides := strides_of(job)):
             experts = f", in groups that hold all ep·etp = {strides.expert} parts" * (strides.expert > 1)

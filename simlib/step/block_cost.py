@@ -66,9 +66,14 @@ def write_block_cost(
     recompute_s = _device_s(passes_s, PASS.recompute, imbalance, shown)
     backward_s = recompute_s + input_grad_s + weight_grad_s
 
-    gather_s = row[COLUMN.pass_gather_s]
-    forward_zero_s = exposed_s(gather_s, forward_s, zero_share)
-    backward_zero_s = exposed_s(gather_s + row[COLUMN.pass_reduce_s], backward_s, zero_share)
+    forward_kernels_s = _kernels_s(passes_s, PASS.forward, imbalance)
+    backward_kernels_s = (
+        row[COLUMN.compute_s] - forward_kernels_s + _kernels_s(passes_s, PASS.recompute, imbalance)
+    )
+    forward_zero_s = exposed_s(row[COLUMN.forward_gather_s], forward_kernels_s, zero_share)
+    backward_zero_s = exposed_s(
+        row[COLUMN.backward_gather_s] + row[COLUMN.pass_reduce_s], backward_kernels_s, zero_share
+    )
 
     forward_offload_s = exposed_s(row[COLUMN.forward_copy_s], forward_s + forward_zero_s, offload_share)
     backward_offload_s = exposed_s(row[COLUMN.backward_copy_s], backward_s + backward_zero_s, offload_share)
@@ -97,6 +102,12 @@ def write_block_cost(
     row[COLUMN.weight_grad_s] = weight_grad_s
     row[COLUMN.forward_cover_s] = forward_s
     row[COLUMN.backward_cover_s] = input_grad_s + weight_grad_s
+
+
+@compilable
+def _kernels_s(passes_s: Floats, which: int, imbalance: float) -> float:
+    """Return the part of a pass that can hide ZeRO's traffic: the layers' own collectives share its links."""
+    return float(passes_s[FIXED, which, PART.compute_s] + imbalance * passes_s[ROUTED, which, PART.compute_s])
 
 
 @compilable

@@ -46,8 +46,9 @@ class BlockCost(NamedTuple):
     """How long the pipeline's sends occupy the device's links."""
 
     # The traffic of the model state and of offload, in full. The passes hide some of it.
-    pass_gather_s: Any = 0.0
-    """Gathering the weights, before the forward pass and again before the backward pass."""
+    forward_gather_s: Any = 0.0
+    """Gathering the weights for a pass."""
+    backward_gather_s: Any = 0.0
     pass_reduce_s: Any = 0.0
     """Reducing the gradients, after each backward pass."""
     forward_copy_s: Any = 0.0

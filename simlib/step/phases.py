@@ -178,7 +178,7 @@ class Phases:
             else:
                 others.append(each)
         for each, params in totals.items():
-            buckets = max(1, round(params / self.plan.job.framework.bucket_params))
+            buckets = max(1, round(params / self.plan.job.framework.bucket_params_of(each.group.size)))
             grain = work.grain_bytes * each.group.size  # a framework pads its buckets too
             work.add(name, [each.bucket(ceil(params / buckets / grain) * grain)] * buckets)
         work.add("update", others)
@@ -194,7 +194,7 @@ def _add_pass(work: Work, placed: _Placed, kind: int) -> None:
     name, block, imbalance = placed
     if kind != WEIGHT_GRAD:
         for state in block.states:
-            work.add(f"{name}.weights", state.pass_gather)
+            work.add(f"{name}.weights", state.forward_gather if kind == FORWARD else state.backward_gather)
     for operations in OPERATIONS_OF_PASS[kind]:
         for layer in block.layers if operations in ("forward", "recompute") else reversed(block.layers):
             work.add(f"{name}.{operations}", getattr(layer, operations), imbalance if layer.routed else 1.0)

@@ -62,6 +62,9 @@ class Plan:
             sync_s += self.pricer.exchange_s(twins)
         return pipeline_s, sync_s, optimizer_s, self.pricer.costs.step_ms * 1e-3
 
+    def step_time_s(self) -> float:
+        return sum(self.closing_s(self.pipeline.finish_times(self.times_s)))
+
     def twin_sync(self) -> Exchange | None:
         """Stages that hold the same weights all-reduce their gradients: tied ends, and two model copies."""
         params, job = float(self.blocks.lowered.tied_params), self.job

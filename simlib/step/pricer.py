@@ -1,7 +1,7 @@
 """The time of operations: the compute model times the kernels, and the backend the collectives."""
 
 from functools import lru_cache
-from math import log2
+from math import log, log2, sqrt
 from typing import Any, NamedTuple
 
 from simlib.compute import kernel_time_s
@@ -61,9 +61,11 @@ class Pricer:
         self.backend = backend_for(backend, hardware, devices)
         fusion = self.costs.compiled_pointwise_share if framework.compiled else 1.0
         chip = hardware.training
-        self.gemm_slowdown = self.costs.gemm_slowdown * chip.gemm_slowdown
+        # The slowest of n normally spread devices lies about sqrt(2 ln n) standard deviations out.
+        slowest = 1 + self.costs.straggler_share * sqrt(2 * log(devices))
+        self.gemm_slowdown = self.costs.gemm_slowdown * chip.gemm_slowdown * slowest
         legacy = chip.legacy_attention_slowdown if framework.legacy_attention else 1.0
-        self.attention_slowdown = self.costs.attention_slowdown * chip.attention_slowdown * legacy
+        self.attention_slowdown = self.costs.attention_slowdown * chip.attention_slowdown * legacy * slowest
         self.stream_slowdown = self.costs.pointwise_slowdown * chip.pointwise_slowdown * fusion
         self.stream_launch_share = fusion
         overlapped = self.costs.overlap_exposed_share
@@ -75,7 +77,7 @@ class Pricer:
         # All of a node's devices copy at once, and their optimizers run at once.
         self.host_bytes_per_s = hardware.host_memory_gb_per_s * 1e9 / min(devices, hardware.devices_per_node)
         link_bytes_per_s = hardware.host_gb_per_s * 1e9 / min(devices, hardware.devices_per_host_link)
-        self.copy_bytes_per_s = min(link_bytes_per_s, self.host_bytes_per_s)
+        self.copy_bytes_per_s = min(link_bytes_per_s, self.host_bytes_per_s) / self.costs.host_copy_slowdown
         self.send_cost = self.costs.handoff_us * 1e-6, overlapped
         """What a pipeline send costs its sender: seconds, and a share of the transfer."""
         # Kinds of kernel are tuples, and two kinds may hold equal numbers.
@@ -100,6 +102,8 @@ class Pricer:
         overhead = costs.layer_network_overhead if nodes > 1 else costs.layer_comm_overhead
         overhead = overhead if group.name in PART_OF_GROUP else costs.data_comm_overhead
         wait_us = costs.collective_wait_us * (group.size > 1) + costs.network_wait_us * log2(nodes)
+        if nodes > 1 and collective.kind in ("all_gather", "reduce_scatter"):
+            wait_us += costs.ring_step_us * (group.size - 1)
         return self.backend.time_s(collective, group) * (1 + overhead) + wait_us * 1e-6
 
     def pass_s(self, operations: tuple[Operation, ...]) -> list[float]:

@@ -137,7 +137,8 @@ def _model_state(pricer: Pricer, states: tuple[ModelState, ...]) -> Floats:
 def _state_cost(pricer: Pricer, state: ModelState) -> BlockCost:
     host, (update_s, offload_s) = state.on_host, _update_s(pricer, state)
     return BlockCost(
-        pass_gather_s=_traffic_s(pricer, state.pass_gather),
+        forward_gather_s=_traffic_s(pricer, state.forward_gather),
+        backward_gather_s=_traffic_s(pricer, state.backward_gather),
         pass_reduce_s=_traffic_s(pricer, state.pass_reduce),
         forward_copy_s=host.fetch_bytes / pricer.copy_bytes_per_s,
         backward_copy_s=(host.fetch_bytes + host.store_bytes) / pricer.copy_bytes_per_s,
@@ -170,9 +171,10 @@ def _update_s(pricer: Pricer, state: ModelState) -> tuple[float, float]:
 
 def _traffic_s(pricer: Pricer, traffic: Iterable[Buckets | Exchange]) -> float:
     """A block pays for its share of the framework's buckets."""
-    time_s, bucket_params = 0.0, pricer.framework.bucket_params
+    time_s = 0.0
     for each in traffic:
         if isinstance(each, Buckets):
+            bucket_params = pricer.framework.bucket_params_of(each.group.size)
             time_s += each.params / bucket_params * pricer.exchange_s(each.bucket(bucket_params))
         else:
             time_s += pricer.exchange_s(each)

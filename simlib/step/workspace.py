@@ -66,7 +66,7 @@ def write_workspaces(records: Floats, blocks: list[Block], memory: MemoryCosts, 
 @lru_cache(maxsize=32768)
 def _zero_buffers(states: tuple[ModelState, ...]) -> _ZeroBuffers:
     return _ZeroBuffers(
-        sum(each.collective.size_bytes for state in states for each in state.pass_gather),
+        sum(each.collective.size_bytes for state in states for each in state.forward_gather),
         sum(each.collective.size_bytes for state in states for each in state.pass_reduce),
     )
 

@@ -52,8 +52,9 @@ class ModelState:
     """Further gradients, which do not exist before the backward pass of the step's only micro-batch."""
     gathered_bytes: float = 0.0
     """Whole copies of sharded state, held only while the block runs."""
-    pass_gather: tuple[Exchange, ...] = ()
-    """Brings the weights, for the forward pass and again for the backward pass."""
+    forward_gather: tuple[Exchange, ...] = ()
+    """Brings the weights for each forward pass."""
+    backward_gather: tuple[Exchange, ...] = ()
     pass_reduce: tuple[Exchange, ...] = ()
     """Takes the gradients away, after each backward pass."""
     step_reduce: tuple[Buckets | Exchange, ...] = ()

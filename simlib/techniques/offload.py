@@ -57,7 +57,7 @@ def _state(state: ModelState, parts: frozenset[str], reduces_each_pass: bool) ->
     if "weights" in parts:
         host = host._replace(held_bytes=host.held_bytes + state.weight_bytes, fetch_bytes=state.weight_bytes)
         in_use_bytes = (
-            0.0 if state.pass_gather else 2 * state.weight_bytes
+            0.0 if state.backward_gather else 2 * state.weight_bytes
         )  # this block's, and the next one's
         state = replace(state, weight_bytes=0.0, gathered_bytes=state.gathered_bytes + in_use_bytes)
     return replace(state, on_host=host)

@@ -77,6 +77,8 @@ def _state(
     params, weight_bytes = group.params, DTYPE_BYTES[group.dtype]
     sent_bytes = min(weight_bytes, DTYPE_BYTES["bf16"])
 
+    regathers = zero == 3 or (zero == 2 and framework.reshard_after_backward)
+
     def held(stage: int) -> float:
         return params / shards.size if zero >= stage else params
 
@@ -89,7 +91,8 @@ def _state(
         shards,
         weight_bytes=held(3) * weight_bytes + (zero < 3) * group.copy_bytes,
         gathered_bytes=(zero == 3) * (2 * params * sent_bytes + group.copy_bytes),
-        pass_gather=whole("all_gather", sent_bytes) if zero == 3 else (),
+        forward_gather=whole("all_gather", sent_bytes) if regathers else (),
+        backward_gather=whole("all_gather", sent_bytes) if zero == 3 else (),
     )
     if not group.trained:
         return weights
@@ -102,7 +105,7 @@ def _state(
         pass_reduce=whole("reduce_scatter", framework.pass_reduce_bytes) if zero >= 2 else (),
         step_reduce=_step_reduce(params, replicas, shards, zero, framework) + group.sync,
         update_bytes=held(1) * framework.time.optimizer_bytes,
-        step_gather=(Buckets("all_gather", params, weight_bytes, shards),) if zero in (1, 2) else (),
+        step_gather=(Buckets("all_gather", params, weight_bytes, shards),) if zero and not regathers else (),
     )
 
 

@@ -20,7 +20,7 @@ from simlib.workloads.mlp import activation, feed_forward
 from simlib.workloads.residual import input_norm, residual_add, residual_bytes
 from simlib.workloads.split import Split, exchange, pointwise
 
-ROUTER_LAUNCHES = 12  # softmax, top-k, the balance loss, and counting each expert's tokens
+ROUTER_PASSES = 12  # over the scores: softmax, top-k, the balance loss, and counting each expert's tokens
 
 
 class ExpertLayout(NamedTuple):
@@ -58,7 +58,9 @@ def _own_tokens(model: Transformer, split: Split) -> Layer:
     tokens, columns = split.residual_tokens, model.experts + model.shared_expert_gate
     router = plain_linear(split._replace(dtype="bf16"), tokens, model.hidden, columns, model.linear_bias)
     score_bytes = 4 * tokens * model.experts
-    scores = pointwise(ROUTER_LAUNCHES * score_bytes, ROUTER_LAUNCHES, Saved("router scores", score_bytes))
+    scores = pointwise(
+        ROUTER_PASSES * score_bytes, split.framework.time.router_launches, Saved("router scores", score_bytes)
+    )
     sort = (Stream(tokens * model.top_k * model.routed_dim * split.framework.time.shuffle_bytes, launches=2),)
     layer = input_norm(model, split) + router + scores + Layer(sort, sort) + residual_add(model, split)
     if latent := model.expert_latent_dim:
@@ -100,7 +102,7 @@ def _experts(
     sharing, travel = Group("expert", layout.etp), _all_to_all(model, tokens, layout)
     regroup = (
         (Stream(rows * model.routed_dim * framework.time.shuffle_bytes / 2),)
-        if layout.ep * layout.etp > 1 < slots
+        if layout.ep * layout.etp > 1 < slots and not framework.deepep  # DeepEP sorts tokens only on arrival
         else ()
     )
     inward = (*travel, *exchange("all_gather", rows * model.routed_dim, sharing), *regroup)
@@ -119,7 +121,8 @@ def _experts(
     sync, largest = (copy_sync,) if copied_bytes else (), max(group.largest for group in mlp.parameters)
     copy_bytes = sum(group.copy_bytes for group in mlp.parameters)
     experts = ParameterGroup(mlp.params, largest, "expert", sync=sync, copy_bytes=copy_bytes)
-    weights = Layer(weight_grad=accumulate, parameters=(experts,))
+    loop = Stream(0.0, slots * framework.time.expert_launches)
+    weights = Layer((loop,), (loop, loop), weight_grad=accumulate, parameters=(experts,))
     products = tuple(operation for operation in mlp.weight_grad if operation not in accumulate)
     return weights, replace(routed, weight_grad=products, parameters=(), routed=True)
 

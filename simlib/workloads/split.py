@@ -94,7 +94,7 @@ def beside(kernel: Kernel, exchanges: tuple[Exchange, ...], pipelined: bool = Fa
     return (Overlap((kernel,), exchanges, pipelined),) if exchanges else (kernel,)
 
 
-def pointwise(moved_bytes: float, launches: int = 1, saves: Saved | None = None) -> Layer:
+def pointwise(moved_bytes: float, launches: float = 1, saves: Saved | None = None) -> Layer:
     """Return memory-bound work. Its backward pass also reads gradients, and so moves twice as much."""
     forward, backward = Stream(moved_bytes, launches), Stream(2 * moved_bytes, launches)
     return Layer((forward,), (backward,), saved=(saves,) if saves else ())

@@ -12,6 +12,7 @@ from simlib.formats.measured.kernels import CollectiveCall
 from simlib.spec.framework import Framework
 from simlib.spec.hardware import Hardware
 from simlib.spec.operations import Gemm, Stream
+from sweep.accuracy.bands import BAND_QUANTILE
 from sweep.accuracy.calls import call_observations, is_large, kernel_of, keys_of, needs_nics
 from sweep.accuracy.fit import Factors, Observation, Parameter, Problem, constant, fitted, residuals_of
 from sweep.accuracy.measurements import Sample, time_observations
@@ -30,6 +31,7 @@ UNEXPLAINED_PERCENT = 4
 TIME_ENDINGS = ("_slowdown", "_us", "_ms")
 """The framework's constants that are proportional to a time."""
 LEAST_OVERHEAD = 0.01
+FEWEST_RUNS = 3
 
 
 class Rate(NamedTuple):
@@ -96,9 +98,31 @@ def calibrate(cluster: Cluster, held: Collection[str] = ()) -> Cluster:
         cluster = _with_rate(cluster, rate, held)
     calls = call_observations(sample for sample in cluster.samples if not sample.is_run)
     cluster = cluster.fit(calls, _without(_call_parameters(cluster, preset), held))
-    cluster = _fit_step_times(cluster, held)
+    cluster = _with_evidence(_fit_step_times(cluster, held))
     memory = [Parameter("framework", key, LOOSE) for key in PEAK_CORRECTIONS]
     return cluster.fit(peak_observations(cluster.runs), _without(memory, held))
+
+
+def _with_evidence(cluster: Cluster) -> Cluster:
+    """Narrow the band for jobs like the runs, unless there are too few or the fit misses them by more."""
+    jobs = [run.job for run in cluster.runs if run.step_time_s]
+    if len(jobs) < FEWEST_RUNS:
+        return cluster
+    accuracy = cluster.framework.accuracy
+    misses = np.abs(np.expm1(-residuals_of(time_observations(cluster.runs))))
+    error = max(accuracy.calibrated_error, float(np.quantile(misses, BAND_QUANTILE)))
+    accuracy = replace(
+        accuracy,
+        chips=(cluster.hardware.chip,),
+        most_devices=max(job.devices for job in jobs),
+        dense_error=error,
+        experts_error=error if any(job.model.experts for job in jobs) else max(error, accuracy.experts_error),
+        traffic_error=0.0,
+    )
+    samples = [
+        replace(each, framework=replace(each.framework, accuracy=accuracy)) for each in cluster.samples
+    ]
+    return Cluster(cluster.hardware, replace(cluster.framework, accuracy=accuracy), samples)
 
 
 def _with_rate(cluster: Cluster, rate: Rate, held: Collection[str]) -> Cluster:

@@ -132,6 +132,12 @@ def time_observations(samples: Iterable[Sample]) -> list[Observation]:
 
 def _observation(sample: Sample, measured: float, weight: float) -> Observation:
     def residual(hardware: Hardware, framework: Framework) -> float:
+        if isinstance(sample.work, Job):  # the rest of a result would double the cost of a fit
+            from simlib.step.plan import Plan  # it loads numba, which kernel tables do without
+
+            return log(
+                Plan(replace(sample.work, hardware=hardware, framework=framework)).step_time_s() / measured
+            )
         return log(time_of(sample.predict(hardware, framework)) / measured)
 
     return Observation(sample.hardware, sample.framework, residual, weight)

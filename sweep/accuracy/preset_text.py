@@ -53,11 +53,15 @@ def own_preset(spec: Hardware | Framework, start: Hardware | Framework, origin: 
 
 
 def updated_preset(group: str, name: str, constants: Mapping[str, Any]) -> str:
-    """Return a shipped file with these values, and with its comments."""
+    """Return a shipped file with these values, and with its comments. A value of None takes its key out."""
     document = YAML().load(shipped_file(group, name).read_text(encoding="utf-8"))
     for key, value in constants.items():
         section, last = _section_of(document, key)
         section[last] = _on_one_line(value) if isinstance(value, list) else rounded(value)
+        if value is None:
+            del section[last]
+    for section_name in [each for each, section in document.items() if section == {}]:
+        del document[section_name]
     return _text(document)
 
 

@@ -17,7 +17,7 @@ from sweep.accuracy.measurements import Sample, time_observations
 
 SOURCE_WEIGHT = 15
 """A source weighs as this many independent runs, and a fourth of that if we had to guess its layouts."""
-MOST_ROWS = 150
+MOST_ROWS = 60
 """Drawn from one source. The fit's time grows with them."""
 CONTENDER = 1.3
 """A run within this factor of its sweep's best is one that a search must rank, and counts more."""
@@ -30,9 +30,8 @@ Observed = Iterator[tuple[Sample, Observation]]
 
 
 def step_observations(samples: Sequence[Sample]) -> Observed:
-    """Dropless runs are left out: they serve to fit ``routing.spread``."""
     interest = _interest_among(samples)
-    timed = (sample for sample in samples if sample.step_time_s and sample.job.routing.is_even)
+    timed = (sample for sample in samples if sample.step_time_s)
     for sample, weight in _drawn(timed, interest):
         yield sample, replace(time_observations([sample])[0], weight=weight)
 

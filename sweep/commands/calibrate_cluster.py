@@ -13,7 +13,7 @@ from simlib.spec.framework import Framework
 from simlib.spec.hardware import Hardware
 from sweep.accuracy.base_jobs import Presets
 from sweep.accuracy.calls import kernel_of
-from sweep.accuracy.cluster import Cluster, calibrate, error_percent
+from sweep.accuracy.cluster import FEWEST_RUNS, Cluster, calibrate, error_percent
 from sweep.accuracy.fit import Observation, Spec, residuals_of
 from sweep.accuracy.measurements import Sample, time_observations
 from sweep.accuracy.preset_text import HEADER, moved, own_preset
@@ -28,7 +28,6 @@ from sweep.config.presets import compose
 from sweep.files import write_files
 from sweep.report.calibration import CalibrationReport, Change, Move
 
-FEWEST_RUNS = 3
 LIKELY_SLOWDOWN, LIKELY_MISS = 10, 2
 
 

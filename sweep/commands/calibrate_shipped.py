@@ -38,10 +38,11 @@ def refit_shipped(keys: Keys, arguments: Arguments) -> CalibrationReport:
                 errors = (error_percent(time_observations(each)) for each in (own, rescaled(own, factors)))
                 changes.append(Change(f"{kind}, {chip}", len(own), *errors))
         if "runs" in tables:
-            software = refit(rescaled(tables["runs"], factors), partial(show, "runs"))
+            runs = [run for run in tables["runs"] if run.source not in keys.refit.skip]
+            software = refit(rescaled(runs, factors), partial(show, "runs"))
             parts.append(software.constants)
             held_out = list(software.errors)
-            changes += _run_changes(tables["runs"], held_out)
+            changes += _run_changes(runs, held_out)
     if not changes:
         raise InputError(
             f"refit.data={keys.refit.data}: no row is left to fit; see refit.skip and refit.networks_gbit"
@@ -52,7 +53,7 @@ def refit_shipped(keys: Keys, arguments: Arguments) -> CalibrationReport:
         for (group, name), values in constants.items()
         for shipped in [shipped_values(group, name)]
         for key, value in values.items()
-        if (before := shipped[key][1]) != rounded(value)
+        if value is not None and (before := shipped[key][1]) != rounded(value)
     ]
     texts = {
         str(Path(group, f"{name}.yaml")): updated_preset(group, name, values)
@@ -71,8 +72,9 @@ def _read_tables(keys: Keys, presets: Presets) -> dict[Kind, list[Sample]]:
         raise InputError(
             f"refit.data={keys.refit.data}: name a folder with {', '.join(f'{kind}.csv' for kind in kinds)}"
         )
-    tables = {}
-    for kind, path in paths.items():
+    tables: dict[Kind, list[Sample]] = {}
+    more_runs = sorted(paths["runs"].parent.glob("?*_runs.csv"))
+    for kind, path in [*paths.items(), *((kinds[-1], path) for path in more_runs)]:
         if not path.is_file():
             warnings.warn(f"{path} is absent, so its constants stay as they are", stacklevel=1)
             continue
@@ -81,7 +83,7 @@ def _read_tables(keys: Keys, presets: Presets) -> dict[Kind, list[Sample]]:
             raise InputError(f"{path} holds {table.kind}: rename it")
         for row in table.bad_rows:
             warnings.warn(f"left out: {row.message}", stacklevel=1)
-        tables[kind] = table.samples
+        tables[kind] = tables.get(kind, []) + table.samples
     return tables
 
 

@@ -66,8 +66,6 @@ def test_a_search_with_a_new_technique_equals_brute_force(monkeypatch):
     job = job_of(
         **SMALL,
         framework="megatron",
-        framework__launch__offloads=(),
-        framework__launch__hybrid_sharding=False,
         parallelism=technique.Layout(),
     )
     winners = assert_search_equals_brute_force(job, packed=(False, True))

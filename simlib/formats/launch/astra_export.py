@@ -21,7 +21,6 @@ from simlib.spec.racks import racked_hardware
 
 if TYPE_CHECKING:
     from simlib.step.phases import Phase, Phases
-    from simlib.step.plan import Plan
 
 PREFIX = "workload"
 TEXT_FILE = "workload.txt"
@@ -77,7 +76,7 @@ def job_files(job: Job) -> AstraFiles:
     files = AstraFiles(unroll(job, splits), job.backend, racked_hardware(job))
     phases = Phases(Plan(without_overlap(job)))
     files.texts = {TEXT_FILE: workload_text(_text_workload(phases)), **files.texts}
-    open_s, predicted_s = map(_step_s, (phases.plan, Plan(job)))
+    open_s, predicted_s = phases.plan.step_time_s(), Plan(job).step_time_s()
     if open_s > predicted_s:
         switches = " and ".join(
             f"framework.{name}" for name in HIDING_SWITCHES if getattr(job.framework, name)
@@ -87,10 +86,6 @@ def job_files(job: Job) -> AstraFiles:
             f"the traces do not overlap the traffic that {switches} would hide: {longer}", stacklevel=1
         )
     return files
-
-
-def _step_s(plan: "Plan") -> float:
-    return sum(plan.closing_s(plan.pipeline.finish_times(plan.times_s)))
 
 
 def _text_workload(phases: "Phases") -> TextWorkload:

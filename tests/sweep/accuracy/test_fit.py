@@ -45,7 +45,7 @@ def test_bounds_hold_where_two_factors_multiply_one_constant():
 
 def test_held_out_observations_are_forgotten():
     problem = Problem(measured(2, 2, 2, 2, 3, 3), [FREE])
-    problem.solve()
+    problem.improve()
     assert problem.without(np.arange(6) < 4)[FREE] == pytest.approx(3, rel=0.01)
     assert problem.without(np.ones(6, bool))[FREE] == 1
 

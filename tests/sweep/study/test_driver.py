@@ -28,8 +28,7 @@ JOBS = {
 
 @pytest.mark.parametrize("name", JOBS)
 def test_a_search_equals_brute_force_from_the_tightest_memory_to_the_loosest(name):
-    plain = {"framework__launch__offloads": (), "framework__launch__hybrid_sharding": False}
-    assert_search_equals_brute_force(job_of(**SMALL | JOBS[name] | plain))
+    assert_search_equals_brute_force(job_of(**SMALL | JOBS[name]))
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,16 @@ _SETTINGS = (
     *("kp1", "cp_algo", "micro_batch", "zero", "shard_group", "recompute", "offload", "stages"),
     *("schedule", "sequence_parallel", "placement"),  # these do nothing without pp, kp2 or ep
 )
-_WITHOUT_LIGER = ("gpt2", "gpt_neox", "glm4_moe", "minimax_m2", "qwen2_moe", "seed_oss")
+_WITHOUT_LIGER = (
+    "gpt2",
+    "gpt_neox",
+    "deepseek_v2",
+    "deepseek_v3",
+    "glm4_moe",
+    "minimax_m2",
+    "qwen2_moe",
+    "seed_oss",
+)
 _REST = "--model_name_or_path and --train_file, or it times random weights on random tokens"
 
 Flags = dict[str, Any]

@@ -173,7 +173,7 @@ def _experts(flags: Flags, keys: Keys) -> Keys:
         found["parallelism.etp"] = 1
     if flags.has("--moe-intermediate-size"):
         found["model.expert_ffn_hidden"] = flags.count("--moe-intermediate-size")
-    width = found.get("model.expert_ffn_hidden", keys["model.ffn_hidden"])
+    width = found.get("model.expert_ffn_hidden") or keys["model.ffn_hidden"]
     found |= _shared_experts(flags, width) | _expert_layers(flags, keys["model.layers"])
     flags.accept("--moe-grouped-gemm", "--moe-router-pre-softmax", "--moe-router-dtype")
     dispatcher = flags.word("--moe-token-dispatcher-type")
