@@ -24,6 +24,7 @@ time:
   collective_wait_us: 8.0
   network_wait_us: 16.0
   overlap_exposed_share: 0.26
+  straggler_share: 0.0 # the two fitted ones include it
 accuracy:
   chips: [a100]
   dense_error: 0.25 # of those fitted runs; none was held out

@@ -30,10 +30,6 @@ PROBE = -0.02
 TOLERANCE = 1e-3
 """A fit ends when a step lowers the cost, or adds to the move so far, by less than this share."""
 MAX_STEPS = 20
-LINEAR_TOLERANCE, MAX_LINEAR_STEPS = 1e-7, 200
-"""For a fit that simulates nothing. Leaving one source out changes the cost little, but must count."""
-UNBOUNDED = (0.0, inf)
-MANY_ROWS, NO_SLOPE = 500, 2e-4
 
 
 class Parameter(NamedTuple):
@@ -46,7 +42,7 @@ class Parameter(NamedTuple):
     """The names of the presets that it applies to; None for all."""
     also: tuple[str, ...] = ()
     """More constants that take the same factor."""
-    bounds: tuple[float, float] = UNBOUNDED
+    bounds: tuple[float, float] = (0.0, inf)
     """The least and the greatest value that the fit may give these constants, in their own unit."""
 
     def applies_to(self, spec: Hardware | Framework) -> bool:
@@ -119,128 +115,44 @@ class Problem:
     def __init__(self, observations: Sequence[Observation], parameters: Iterable[Parameter]) -> None:
         self.observations, self.parameters = observations, list(parameters)
         self._logs = np.zeros(len(self.parameters))
-        self._slopes = np.zeros((len(observations), len(self.parameters)))
-        self._residuals = np.zeros(len(observations))
         self._weights = np.array([each.weight for each in observations])
         self._bounds = np.array([self._log_bounds(parameter) for parameter in self.parameters]).T
-        self._sensitive: dict[tuple[str, str, tuple[str, ...]], NDArray[np.bool_]] = {}
 
     def solve(self, on_step: Callable[[int, int], None] | None = None) -> Factors:
         """Fit to every observation. ``on_step`` is told the steps taken and the most that there can be."""
-        steps = count(1)
-
-        def slopes(logs: Floats) -> Floats:
-            self._slopes = self._measure_slopes(logs, self._residuals_at(logs))
-            if on_step:
-                on_step(next(steps), MAX_STEPS)
-            return self._slopes
-
-        self._logs = self._minimise(self._logs, self._residuals_at, slopes, self._weights, is_linear=False)
-        return self._factors(self._logs)
-
-    def improve(self, measure_slopes: bool = True) -> Factors:
-        """Take one large step, for a problem so large that measuring its slopes is most of the work.
-
-        The step is the best if every observation were linear in the logarithms. It is halved until it helps.
-        """
-        self._residuals = self._residuals_at(self._logs)
-        if measure_slopes:
-            self._slopes = self._measure_slopes(self._logs, self._residuals)
-        step = self._linear_fit(np.ones(len(self._weights), bool), self._logs) - self._logs
-        for share in (1, 0.5, 0.25):
-            logs = self._logs + share * step
-            residuals = self._residuals_at(logs)
-            if self._cost(logs, residuals) < self._cost(self._logs, self._residuals):
-                self._logs, self._residuals = logs, residuals
-                break
-        return self._factors(self._logs)
-
-    def start_at(self, factors: Factors) -> None:
-        """Let the fit start from these factors. The pull is still towards 1."""
-        self._logs = np.log([factors.get(parameter, 1.0) for parameter in self.parameters])
-
-    def keep_only(self, parameters: Sequence[Parameter]) -> None:
-        """Drop the other parameters, and keep what is known of these."""
-        kept = [self.parameters.index(parameter) for parameter in parameters]
-        self.parameters, self._logs = list(parameters), self._logs[kept]
-        self._slopes, self._bounds = self._slopes[:, kept], self._bounds[:, kept]
-
-    def identified(self) -> dict[Parameter, float]:
-        """After ``improve``, return the share of each parameter's prior variance that the fit removed."""
-        spreads = np.array([parameter.spread for parameter in self.parameters])
-        scaled = self._slopes * spreads
-        weights = _loss(self._residuals**2, self._weights)[1]
-        posterior = np.linalg.inv(np.eye(len(spreads)) + scaled.T @ (weights[:, np.newaxis] * scaled))
-        return dict(zip(self.parameters, (1 - np.diag(posterior)).tolist(), strict=True))
-
-    def without(self, held_out: NDArray[np.bool_]) -> Factors:
-        """After ``improve``, fit again as if the observations marked in ``held_out`` were not there.
-
-        The others are taken to be linear in the logarithms, with the last slopes. A parameter that only the
-        held-out observations depend on goes back to its preset.
-        """
-        start = np.where(self._slopes[~held_out].any(axis=0), self._logs, 0.0)
-        return self._factors(self._linear_fit(~held_out, start))
-
-    def _linear_fit(self, rows: NDArray[np.bool_], start: Floats) -> Floats:
-        slopes, residuals = self._slopes[rows], self._residuals[rows]
-        return self._minimise(
-            start,
-            lambda logs: residuals + slopes @ (logs - self._logs),
-            lambda _: slopes,
-            self._weights[rows],
-            is_linear=True,
-        )
-
-    def _residuals_at(self, logs: Floats) -> Floats:
-        return residuals_of(self.observations, self._factors(logs))
-
-    def _cost(self, logs: Floats, residuals: Floats) -> float:
-        pulls = logs / [parameter.spread for parameter in self.parameters]
-        return float(_loss(np.concatenate([residuals, pulls]) ** 2, self._weights)[0].sum())
-
-    def _minimise(
-        self,
-        start: Floats,
-        residuals: Callable[[Floats], Floats],
-        slopes: Callable[[Floats], Floats],
-        weights: Floats,
-        is_linear: bool,
-    ) -> Floats:
-        """Return the logarithms of least cost. ``slopes`` gives [observation, parameter] at any of them.
-
-        An owner's factor multiplies the one that all share, and the bounds are on their product. So SciPy's
-        unknown for an owner is the logarithm of that product.
-        """
         from scipy.optimize import least_squares  # only a fit should pay for this slow import
 
         if not self.parameters:
-            return start
-        shared = {
-            (p.group, p.key, p.also): index
-            for index, p in enumerate(self.parameters)
-            if not p.owners and p.bounds != UNBOUNDED
-        }
-        to_logs = np.eye(len(start))
-        for index, parameter in enumerate(self.parameters):
-            if parameter.owners and (key := (parameter.group, parameter.key, parameter.also)) in shared:
-                to_logs[index, shared[key]] = -1
-        pull = np.diag([1 / parameter.spread for parameter in self.parameters])
-        low, high = self._bounds
-        first = np.linalg.solve(to_logs, start).clip(low, high)
+            return {}
+        steps, pull, (low, high) = count(1), np.diag(1 / self._spreads), self._bounds
+        start = self._logs.clip(low, high)
+
+        def slopes(move: Floats) -> Floats:
+            measured = self._measure_slopes(start + move, self._residuals_at(start + move), {})
+            if on_step:
+                on_step(next(steps), MAX_STEPS)
+            return np.vstack([measured, pull])
+
         # SciPy sizes its first step by the starting point, so it is given the moves from the start.
         moves: Floats = least_squares(
-            lambda move: np.concatenate([residuals(logs := to_logs @ (first + move)), pull @ logs]),
+            lambda move: np.concatenate([self._residuals_at(start + move), pull @ (start + move)]),
             np.zeros_like(start),
-            jac=lambda move: np.vstack([slopes(to_logs @ (first + move)), pull]) @ to_logs,
-            bounds=(low - first, high - first),
+            jac=slopes,
+            bounds=(low - start, high - start),
             method="dogbox",
-            loss=partial(_loss, weights=weights),
-            ftol=LINEAR_TOLERANCE if is_linear else TOLERANCE,
-            xtol=LINEAR_TOLERANCE if is_linear else TOLERANCE,
-            max_nfev=MAX_LINEAR_STEPS if is_linear else MAX_STEPS,
+            loss=partial(loss_of, weights=self._weights),
+            ftol=TOLERANCE,
+            xtol=TOLERANCE,
+            max_nfev=MAX_STEPS,
         ).x
-        return np.asarray(to_logs @ (first + moves))
+        return self._factors(start + moves)
+
+    @property
+    def _spreads(self) -> Floats:
+        return np.array([parameter.spread for parameter in self.parameters])
+
+    def _residuals_at(self, logs: Floats) -> Floats:
+        return residuals_of(self.observations, self._factors(logs))
 
     def _log_bounds(self, parameter: Parameter) -> tuple[float, float]:
         """Return the logarithms of the factors beyond which all of a parameter's constants are at a bound."""
@@ -251,23 +163,23 @@ class Problem:
             return -inf, inf
         return log(low / max(values)) if low else -inf, log(high / min(values))
 
-    def _measure_slopes(self, logs: Floats, base: Floats) -> Floats:
-        """Probe each constant once: all parameters on it have the same slope, for the rows that they own.
+    def _measure_slopes(
+        self, logs: Floats, base: Floats, sensitive: Mapping[tuple[str, str], NDArray[np.bool_]]
+    ) -> Floats:
+        """Return [observation, parameter], given the residuals at ``logs``.
 
-        In a large problem, a row that a constant did not move the first time is not probed for it again.
+        Each constant is probed once, on its ``sensitive`` rows if those are known: all parameters on it have
+        the same slope, for the rows that they own.
         """
-        factors, slopes = self._factors(logs), np.zeros_like(self._slopes)
-        probed = {}
+        factors, slopes, probed = self._factors(logs), np.zeros((len(base), len(logs))), {}
         for column, parameter in enumerate(self.parameters):
             group, key, also = constants = parameter.group, parameter.key, parameter.also
             if constants not in probed:
-                rows = self._sensitive.get(constants, np.ones(len(base), bool))
+                rows = sensitive.get((group, key), np.ones(len(base), bool))
                 probe = {Parameter(group, key, spread=0.0, also=also): exp(PROBE)}
                 moved = residuals_of(compress(self.observations, rows), factors, probe)
                 probed[constants] = np.zeros(len(base))
                 probed[constants][rows] = (moved - base[rows]) / PROBE
-                if len(base) > MANY_ROWS:
-                    self._sensitive[constants] = np.abs(probed[constants]) > NO_SLOPE
             owned = [parameter.applies_to(getattr(each, group)) for each in self.observations]
             slopes[:, column] = probed[group, key, also] * owned
         return slopes
@@ -276,7 +188,7 @@ class Problem:
         return dict(zip(self.parameters, np.exp(logs).tolist(), strict=True))
 
 
-def _loss(squares: Floats, weights: Floats) -> Floats:
+def loss_of(squares: Floats, weights: Floats) -> Floats:
     """Return [3, row]: each squared residual's cost and its two derivatives, as ``least_squares`` takes them.
 
     The observations come first, and count by their square below ``NOISE``, by their size up to ``OUTLIER``

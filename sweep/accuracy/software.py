@@ -17,12 +17,12 @@ from sweep.accuracy.fit import (
     Factors,
     Observation,
     Parameter,
-    Problem,
     constant,
     fitted,
     residuals_of,
     with_constant,
 )
+from sweep.accuracy.large_fit import LargeProblem
 from sweep.accuracy.measurements import Sample, time_of
 from sweep.accuracy.preset_text import SHARED, Constants
 from sweep.accuracy.run_observations import MOST_ROWS, memory_observations, step_observations
@@ -31,7 +31,7 @@ from sweep.config.presets import SHIPPED
 from sweep.config.yaml_file import read_yaml
 
 MODEL_FOLDS = 5
-ROUNDS = 3
+ROUNDS = 4
 USUAL_HEAD_DIM = 128
 LEAST_STACK_RUNS = 12
 MIDDLE = "generic"
@@ -93,20 +93,18 @@ def _solved(
     observations: Sequence[Observation],
     parameters: list[Parameter],
     on_step: Callable[[int, int], None] | None,
-) -> tuple[Problem, Factors]:
-    """Fit all parameters, and then again without those of one owner that the runs do not identify."""
-    problem = Problem(observations, parameters)
-    problem.start_at({each: _scanned(observations, each) for each in parameters if each.spread > 2})
+) -> tuple[LargeProblem, Factors]:
+    """Fit all parameters, and in the last round only those that the runs identify."""
+    start = {each: _scanned(observations, each) for each in parameters if each.spread > 2}
+    problem = LargeProblem(observations, parameters, start)
     for done in range(ROUNDS):
         if on_step:
             on_step(done, ROUNDS)
+        problem.measure_slopes()
         problem.improve()
-    kept = [
-        each for each, share in problem.identified().items() if not each.owners or share >= LEAST_IDENTIFIED
-    ]
-    problem.keep_only(kept)
-    problem.improve(measure_slopes=False)
-    return problem, problem.improve(measure_slopes=False)
+        if done == ROUNDS - 2:
+            problem.drop_unidentified(LEAST_IDENTIFIED)
+    return problem, problem.improve()
 
 
 def _scanned(observations: Sequence[Observation], parameter: Parameter) -> float:

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import sweep
 from simlib.floor import usable_gib
@@ -50,3 +51,20 @@ def test_the_ranking_marks_what_is_too_close(run_cli):
     ]
     assert found["too_close"] == close and 0 < len(close) < 9
     assert "≈2" in run_cli(*words, "format=table").stdout
+
+
+def test_a_band_widens_with_exposed_traffic_experts_and_a_cluster_beyond_the_measured_ones():
+    job = job_of(hardware="h100", framework="megatron", framework__accuracy__most_devices=16, batch=1024)
+    slow = changed(job, hardware__inter_node_gbit_per_device=1.0)
+    others = (slow, changed(job, devices=64), changed(job, model__experts=8))
+    assert run(job).step_time_error < min(run(each).step_time_error for each in others)
+
+
+def test_three_runs_of_ones_own_narrow_the_band(run_cli):
+    runs = Path(__file__).parents[3] / "examples/calibrate/runs.csv"
+    fitted = run_cli("calibrate", f"table={runs}").result["overrides"]
+    before, after = (
+        run_cli("simulate", "hardware=h100", "devices=16", *words).result for words in ([], fitted)
+    )
+    (low_s, high_s), (our_low_s, our_high_s) = before["step_time_band_s"], after["step_time_band_s"]
+    assert our_high_s / our_low_s < high_s / low_s and after["unvalidated"] is None

@@ -5,6 +5,7 @@ import pytest
 
 from sweep import load_job
 from sweep.accuracy.fit import Observation, Parameter, Problem, constant, fitted
+from sweep.accuracy.large_fit import LargeProblem
 
 JOB = load_job("model=llama3_8b", "devices=8")
 KEY = "gemm.launch_us"
@@ -44,10 +45,22 @@ def test_bounds_hold_where_two_factors_multiply_one_constant():
 
 
 def test_held_out_observations_are_forgotten():
-    problem = Problem(measured(2, 2, 2, 2, 3, 3), [FREE])
-    problem.improve()
+    problem = LargeProblem(measured(2, 2, 2, 2, 3, 3), [FREE], start={})
+    problem.measure_slopes()
+    assert problem.improve()[FREE] == pytest.approx(2, rel=0.03)
     assert problem.without(np.arange(6) < 4)[FREE] == pytest.approx(3, rel=0.01)
     assert problem.without(np.ones(6, bool))[FREE] == 1
+
+
+def test_an_owner_is_bounded_with_the_shared_factor_and_dropped_if_nothing_identifies_it():
+    shared = FREE._replace(bounds=(0, 1.5 * PRESET_US))
+    own, unseen = (shared._replace(owners=frozenset([name])) for name in (JOB.hardware.name, "other"))
+    problem = LargeProblem(measured(3, 3, 3), [shared, own, unseen], start={})
+    problem.measure_slopes()
+    factors = problem.improve()
+    assert factors[shared] * factors[own] == pytest.approx(1.5, rel=0.01)
+    problem.drop_unidentified(least_share=0.2)
+    assert problem.parameters == [shared, own]
 
 
 def test_without_parameters_nothing_moves():
