@@ -7,7 +7,7 @@ from functools import cache
 import simlib
 import sweep
 from simlib import Parallelism
-from simlib.floor import mean_floor, pipeline_floors_s, stage_floor, work_floor
+from simlib.floor import loaded_floor, mean_floor, pipeline_floors_s, stage_floor, work_floor
 from simlib.spec.knobs import Settings, knob_names
 from sweep.study.space import Space
 
@@ -64,6 +64,7 @@ def assert_floors_hold(base, count):
         mean = mean_floor(base.with_layout(layout.but(recompute_layers=None)))
         floors = (
             work_floor(job),
+            loaded_floor(job),
             mean_floor(plain),
             stage_floor(plain),
             close,

@@ -3,11 +3,19 @@
 They only add up the blocks' records, so they hold for any layer and any technique.
 """
 
-from simlib.floor.layout import mean_floor, most_layers, recomputing_only_slows, stage_floor, work_floor
+from simlib.floor.layout import (
+    loaded_floor,
+    mean_floor,
+    most_layers,
+    recomputing_only_slows,
+    stage_floor,
+    work_floor,
+)
 from simlib.floor.pipelines import pipeline_floors_s
 from simlib.step.plan import usable_gib
 
 __all__ = [
+    "loaded_floor",
     "mean_floor",
     "most_layers",
     "pipeline_floors_s",

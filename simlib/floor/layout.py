@@ -12,6 +12,7 @@ from simlib.step.blocks import blocks_of
 from simlib.step.cost import BlockCost
 from simlib.step.host import host_overflow
 from simlib.step.plan import Plan, lay_out, virtual_stage_costs
+from simlib.step.routing import least_imbalance
 from simlib.step.sums import sum_stages
 from simlib.step.switches import all_to_all_share
 
@@ -30,17 +31,24 @@ class Floor(NamedTuple):
         return self.peak_memory_gib <= limit_gib and not self.overflow
 
 
-def work_floor(job: Job) -> Floor:
+def work_floor(job: Job, imbalance: float = 1.0) -> Floor:
     """Bound every layout that shares this one's layers: ``global_batch·kp1·kp2·W / (devices·micro_batch)``.
 
-    W is the device time of one micro-batch through the whole model, at even expert load, with no
+    W is the device time of one micro-batch through the whole model, at that expert ``imbalance``, with no
     recomputation or ZeRO traffic. The memory is what the largest block needs while it runs.
     """
     blocks = blocks_of(job, ends_together=True)
+    uneven_s = (imbalance - 1) * blocks.routed_s if imbalance > 1 else 0.0
     hidden_s = (1 - all_to_all_share(job)) * blocks.covered_all_to_all_s if job.ep_overlap else 0.0
     return Floor(
-        job.microbatches / job.parallelism.pp * (blocks.work_s - hidden_s), blocks.running_bytes / GIB
+        job.microbatches / job.parallelism.pp * (blocks.work_s + uneven_s - imbalance * hidden_s),
+        blocks.running_bytes / GIB,
     )
+
+
+def loaded_floor(job: Job) -> Floor:
+    """Bound the layouts that also share this one's placement, by the load of its most even layer."""
+    return work_floor(job, least_imbalance(job))
 
 
 def mean_floor(job: Job) -> Floor:

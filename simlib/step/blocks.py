@@ -76,6 +76,17 @@ class Blocks:
         """[kind]: a block's time in mean body blocks, to the nearest quarter, so that many layouts agree."""
 
     @cached_property
+    def routed_s(self) -> float:
+        """The part of ``work_s`` that grows with the busiest device's load."""
+        kinds = zip(self.lowered.kinds, self.pattern.counts, strict=True)
+        return sum(
+            count * needs_of(self.pricer, each).work_s
+            for layers, count in kinds
+            for each in layers
+            if each.routed
+        )
+
+    @cached_property
     def covered_all_to_all_s(self) -> float:
         """The all-to-alls in ``work_s``, as far as their own block's kernels can cover them."""
         covered_s = 0.0

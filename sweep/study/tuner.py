@@ -13,6 +13,7 @@ from typing import Any
 
 from simlib import InputError, Job, Parallelism, Result, simulate
 from simlib.floor import (
+    loaded_floor,
     mean_floor,
     most_layers,
     pipeline_floors_s,
@@ -23,7 +24,7 @@ from simlib.floor import (
 )
 from simlib.spec.confidence import default_headroom_gib
 from simlib.spec.job import BackendSpec
-from simlib.spec.knobs import layer_values
+from simlib.spec.knobs import Settings, layer_values
 from simlib.spec.switches import chosen_switches
 from sweep.study.space import Knobs, Saver, Space, State
 
@@ -98,8 +99,13 @@ class Tuner:
         return self._analytical.with_layout(layout)
 
     def _variants(self, shape: Parallelism) -> Iterator[Branch]:
-        for floor_s, knobs in self._variant_floors(shape):
-            yield floor_s, partial(self._states, shape.but(**knobs))
+        return _in_turn(
+            (floor_s, partial(self._loaded, shape, knobs)) for floor_s, knobs in self._variant_floors(shape)
+        )
+
+    def _loaded(self, shape: Parallelism, knobs: Knobs) -> Iterator[Branch]:
+        variant = shape.but(**knobs)
+        yield loaded_floor(self._job(variant)).step_time_s, partial(self._states, variant)
 
     def _variant_floors(self, shape: Parallelism) -> list[tuple[float, Knobs]]:
         """Return the variants by their floor, which shapes that differ in pp or placement mostly share.
@@ -130,10 +136,7 @@ class Tuner:
         floors hold without it too, and ``_pipeline_twins`` brings the dropped variants back below them.
         """
         variants = self.space.variants(shape)
-        if not self._chooses_tp_overlap:
-            return variants
-        twins = {tuple((knobs | {"tp_overlap": False}).values()) for knobs in variants if knobs["tp_overlap"]}
-        return [knobs for knobs in variants if tuple(knobs.values()) not in twins]
+        return _without_twins(variants) if self._chooses_tp_overlap else variants
 
     def _states(self, variant: Parallelism) -> Iterator[Branch]:
         """The memory level only adds time, so a floor without it holds for all of its settings."""
@@ -226,6 +229,12 @@ class Tuner:
     def _simulate(self, layout: Parallelism) -> Iterator[Branch]:
         result = simulate(self._job(layout))
         yield result.step_time_s or inf, result
+
+
+@lru_cache(maxsize=4096)
+def _without_twins(variants: Settings) -> list[Knobs]:
+    twins = {tuple((knobs | {"tp_overlap": False}).values()) for knobs in variants if knobs["tp_overlap"]}
+    return [knobs for knobs in variants if tuple(knobs.values()) not in twins]
 
 
 def _in_turn(branches: Iterator[Branch]) -> Iterator[Branch]:
