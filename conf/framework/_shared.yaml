@@ -28,34 +28,34 @@ vocab_multiple: 128 # Megatron's --make-vocab-size-divisible-by
 # `time`, here and in each framework's file, is fitted to the published training runs that
 # docs/accuracy.md lists, starting from priors.yaml.
 time:
-  gemm_slowdown: 1.013
-  attention_slowdown: 1.142
-  pointwise_slowdown: 1.045
-  compiled_pointwise_share: 0.496
-  unfused_norm_bytes: 52.55
-  score_bytes: 11.55
-  logit_bytes: 57.27
-  shuffle_bytes: 10.63
-  accumulate_bytes: 6.962
-  optimizer_bytes: 29.73
-  host_kernel_us: 95.71
-  host_collective_us: 59.21
-  layer_comm_overhead: 0.1517
-  layer_network_overhead: 0.1452
-  data_comm_overhead: 0.4365
-  collective_wait_us: 8.204
-  network_wait_us: 15.87
-  overlap_exposed_share: 0.2606
-  pipelined_exposed_share: 0.3199
+  gemm_slowdown: 1.015
+  attention_slowdown: 1.057
+  pointwise_slowdown: 1.015
+  compiled_pointwise_share: 0.8649
+  unfused_norm_bytes: 58.58
+  score_bytes: 8.072
+  logit_bytes: 42.73
+  shuffle_bytes: 16.58
+  accumulate_bytes: 4.229
+  optimizer_bytes: 45.94
+  host_kernel_us: 91.11
+  host_collective_us: 125.9
+  layer_comm_overhead: 0.1078
+  layer_network_overhead: 0.06578
+  data_comm_overhead: 0.2661
+  collective_wait_us: 7.669
+  network_wait_us: 15.73
+  overlap_exposed_share: 0.1484
+  pipelined_exposed_share: 0.3068
   stall_us: 0.0
-  handoff_us: 167.2
-  step_ms: 10.02
-  ring_step_us: 2.0
-  straggler_share: 0.005
-  router_launches: 12.0
-  expert_launches: 1.0
-  host_copy_slowdown: 1.2
-  host_update_slowdown: 1.5
+  handoff_us: 128.9
+  step_ms: 6.944
+  ring_step_us: 1.648
+  straggler_share: 0.03
+  router_launches: 7.621
+  expert_launches: 1.454
+  host_copy_slowdown: 1.741
+  host_update_slowdown: 1.074
 # Counted from each stack's source; these are the values of most stacks. Only fragmentation and the runtime are fitted.
 memory:
   keeps: [gate_activation] # silu(gate) * up, as two operators
@@ -69,8 +69,8 @@ memory:
   bf16_optimizer: false
   activation_correction: 1.0
   workspace_correction: 1.0
-  fragmentation_share: 0.032
-  runtime_gib: 1.4
+  fragmentation_share: 0.03
+  runtime_gib: 1.2
   host_reserve_share: 0.1 # a margin, not fitted
 
 # Read from the libraries' source, and not fitted.
@@ -118,12 +118,12 @@ launch:
 # Measured by the same fit, on runs that it held out.
 accuracy:
   chips: []
-  dense_error: 0.1024
-  experts_error: 0.3022
-  unvalidated_error: 0.2056
-  traffic_error: 0.0
-  scale_error: 0.0
-  calibrated_error: 0.15
+  dense_error: 0.1842
+  experts_error: 0.3527
+  unvalidated_error: 0.4383
+  traffic_error: 0.4136
+  scale_error: 0.2197
+  calibrated_error: 0.1986
   most_devices: 1
-  ranking_error: 0.04177
-  memory_error: 0.08671
+  ranking_error: 0.05223
+  memory_error: 0.1154

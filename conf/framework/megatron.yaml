@@ -19,27 +19,28 @@ launch:
   offloads: [optimizer, activations, optimizer+activations]
   hybrid_sharding: true # --num-distributed-optimizer-instances
 time:
-  gemm_slowdown: 1.03
-  attention_slowdown: 1.102
-  pointwise_slowdown: 0.8926
-  logit_bytes: 61.72
-  shuffle_bytes: 8.627
-  accumulate_bytes: 6.31
-  optimizer_bytes: 30.16
-  host_kernel_us: 110.0
-  host_collective_us: 60.58
-  layer_comm_overhead: 0.2014
-  layer_network_overhead: 0.05584
-  data_comm_overhead: 0.1224
-  network_wait_us: 10.69
-  overlap_exposed_share: 0.1551
-  pipelined_exposed_share: 0.3344
-  handoff_us: 158.9
-  step_ms: 18.99
+  gemm_slowdown: 1.035
+  attention_slowdown: 1.103
+  pointwise_slowdown: 1.194
+  logit_bytes: 60.4
+  shuffle_bytes: 8.83
+  accumulate_bytes: 4.645
+  host_kernel_us: 82.9
+  host_collective_us: 187.8
+  layer_comm_overhead: 0.09065
+  layer_network_overhead: 0.05066
+  data_comm_overhead: 0.2025
+  overlap_exposed_share: 0.1384
+  step_ms: 40.0
+  router_launches: 4.0
+  expert_launches: 1.338
+  optimizer_bytes: 60.0
 memory:
   keeps: [] # Transformer Engine's kernels are fused
   expert_output_bytes: 0 # the router's weights go into the activation, as permuted_probs
   loss_peak_bytes: 6 # vocab_parallel_cross_entropy works in place on an fp32 copy of the 16-bit logits
   dummy_gradients: true # get_dummy_wgrad
+  fragmentation_share: 0.03
 accuracy:
-  chips: [b200, h100]
+  chips: [a100, b200, gb200, gh200, h100]
+  most_devices: 4096

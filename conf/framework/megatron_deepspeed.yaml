@@ -19,23 +19,14 @@ launch:
   expert_copies: false
   offloads: [optimizer, optimizer+weights] # DeepSpeed's offload_optimizer and offload_param
 time:
-  gemm_slowdown: 1.002
-  attention_slowdown: 1.142
-  pointwise_slowdown: 0.8033
-  logit_bytes: 53.14
-  shuffle_bytes: 10.63
-  accumulate_bytes: 5.806
-  optimizer_bytes: 26.9
-  host_kernel_us: 58.86
-  host_collective_us: 54.0
-  layer_comm_overhead: 0.1924
-  layer_network_overhead: 0.09346
-  data_comm_overhead: 0.5171
-  network_wait_us: 15.56
-  overlap_exposed_share: 0.2644
-  pipelined_exposed_share: 0.3199
-  handoff_us: 165.9
-  step_ms: 4.592
+  gemm_slowdown: 0.9824
+  attention_slowdown: 1.222
+  pointwise_slowdown: 0.9
+  host_kernel_us: 56.53
+  host_collective_us: 92.78
+  layer_comm_overhead: 0.1483
+  data_comm_overhead: 0.2493
+  step_ms: 3.606
 memory:
   keeps: [gate_activation, unrotated_qkv, attention_output] # ParallelAttention and ParallelMLP
   loss_peak_bytes: 6 # vocab_parallel_cross_entropy works in place on an fp32 copy of the 16-bit logits
@@ -43,3 +34,4 @@ memory:
   lazy_gradients: true # zero_grad sets them to None
 accuracy:
   chips: [a100]
+  most_devices: 256

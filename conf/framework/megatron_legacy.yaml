@@ -21,25 +21,13 @@ launch:
   expert_copies: false
   expert_parallel: false
 time:
-  gemm_slowdown: 0.9809
-  attention_slowdown: 1.142
-  pointwise_slowdown: 0.8421
-  logit_bytes: 56.43
-  shuffle_bytes: 10.63
-  accumulate_bytes: 5.304
-  optimizer_bytes: 29.5
-  host_kernel_us: 94.38
-  host_collective_us: 59.11
-  layer_comm_overhead: 0.1339
-  layer_network_overhead: 0.1452
-  data_comm_overhead: 1.224
-  network_wait_us: 16.13
-  overlap_exposed_share: 0.2657
-  pipelined_exposed_share: 0.3199
-  handoff_us: 162.9
-  step_ms: 9.78
+  gemm_slowdown: 0.9565
+  pointwise_slowdown: 0.9
+  layer_comm_overhead: 0.1335
+  data_comm_overhead: 0.6946
 memory:
   keeps: [gate_activation, unrotated_qkv, attention_output] # ParallelAttention and ParallelMLP
   loss_peak_bytes: 6 # vocab_parallel_cross_entropy works in place on an fp32 copy of the 16-bit logits
 accuracy:
   chips: [a100]
+  most_devices: 3072

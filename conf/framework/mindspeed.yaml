@@ -23,26 +23,21 @@ launch:
   offloads: [optimizer_state] # --swap-optimizer. Its other swaps move only some of a layer's activations
   hybrid_sharding: true # --num-distributed-optimizer-instances
 time:
-  gemm_slowdown: 1.01
-  attention_slowdown: 0.9406
-  pointwise_slowdown: 1.562
-  logit_bytes: 93.58
-  shuffle_bytes: 11.99
-  accumulate_bytes: 11.31
-  optimizer_bytes: 28.62
-  host_kernel_us: 110.4
-  host_collective_us: 60.1
-  layer_comm_overhead: 0.1095
-  layer_network_overhead: 0.1469
-  data_comm_overhead: 0.5618
-  network_wait_us: 15.85
-  overlap_exposed_share: 0.2559
-  pipelined_exposed_share: 0.294
-  handoff_us: 166.7
-  step_ms: 9.286
+  gemm_slowdown: 1.035
+  attention_slowdown: 1.146
+  pointwise_slowdown: 1.257
+  logit_bytes: 44.41
+  shuffle_bytes: 89.58
+  accumulate_bytes: 4.048
+  host_kernel_us: 139.8
+  layer_comm_overhead: 0.1529
+  router_launches: 15.83
+  expert_launches: 7.19
+  host_copy_slowdown: 1.856
 memory:
   keeps: [] # --use-fused-swiglu and --use-fused-rotary-pos-emb
   expert_output_bytes: 0 # the router's weights go into the activation, as permuted_probs
   loss_peak_bytes: 6 # vocab_parallel_cross_entropy works in place on an fp32 copy of the 16-bit logits
 accuracy:
   chips: [ascend_910b]
+  most_devices: 128

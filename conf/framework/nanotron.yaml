@@ -19,27 +19,17 @@ launch:
   folded_experts: true
   expert_copies: false
 time:
-  stall_us: 64.96
-  gemm_slowdown: 1.023
-  attention_slowdown: 1.188
-  pointwise_slowdown: 1.084
-  logit_bytes: 57.05
-  shuffle_bytes: 10.63
-  accumulate_bytes: 7.022
-  optimizer_bytes: 29.65
-  host_kernel_us: 112.4
-  host_collective_us: 62.28
-  layer_comm_overhead: 0.1367
-  layer_network_overhead: 0.4406
-  data_comm_overhead: 0.3013
-  network_wait_us: 16.49
-  overlap_exposed_share: 0.2817
-  pipelined_exposed_share: 0.3199
-  handoff_us: 164.9
-  step_ms: 12.38
+  stall_us: 51.91
+  attention_slowdown: 1.227
+  pointwise_slowdown: 1.315
+  logit_bytes: 45.1
+  host_kernel_us: 92.5
+  data_comm_overhead: 0.2363
+  layer_comm_overhead: 0.1192
 memory:
   keeps: [gate_activation, unrotated_qkv, attention_output] # GLUActivation and CausalSelfAttention
   loss_peak_bytes: 10 # the 16-bit logits, their fp32 cast, and that less its maximum
-  fragmentation_share: 0.116 # fitted to the runs that ran out of memory; its reserved peaks agree
+  fragmentation_share: 0.1102 # fitted to the runs that ran out of memory; its reserved peaks agree
 accuracy:
   chips: [h100]
+  most_devices: 512

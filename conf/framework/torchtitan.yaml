@@ -27,23 +27,10 @@ launch:
   offloads: [optimizer+weights] # enable_cpu_offload
   hybrid_sharding: true # data_parallel_replicate_degree
 time:
-  gemm_slowdown: 1.033
-  attention_slowdown: 1.154
-  pointwise_slowdown: 1.108
-  logit_bytes: 56.61
-  shuffle_bytes: 10.63
-  accumulate_bytes: 7.261
-  optimizer_bytes: 29.75
-  host_kernel_us: 95.71
-  host_collective_us: 59.21
-  layer_comm_overhead: 0.1517
-  layer_network_overhead: 0.1452
-  data_comm_overhead: 0.5591
-  network_wait_us: 16.01
-  overlap_exposed_share: 0.3181
-  pipelined_exposed_share: 0.3199
-  handoff_us: 167.2
-  step_ms: 10.17
+  gemm_slowdown: 1.087
+  attention_slowdown: 1.109
+  host_kernel_us: 94.29
+  expert_launches: 1.078
 memory:
   keeps: [gate_activation, gathered_input, alternate_products] # FeedForward, ColwiseParallel and SelectiveAC
   expert_output_bytes: 4 # the token dispatcher weighs them in fp32
@@ -51,4 +38,5 @@ memory:
   fp32_shards: true
   lazy_gradients: true # zero_grad sets them to None
 accuracy:
-  chips: []
+  chips: [gh200]
+  most_devices: 128

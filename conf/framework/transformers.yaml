@@ -27,27 +27,17 @@ launch:
   hybrid_sharding: true
 # `time` is that of fsdp.yaml, whose runs are nearest. It is not yet fitted to this stack.
 time:
-  gemm_slowdown: 1.007
-  attention_slowdown: 1.688
-  pointwise_slowdown: 0.801
-  logit_bytes: 42.86
-  shuffle_bytes: 10.63
-  accumulate_bytes: 7.193
-  optimizer_bytes: 29.75
-  host_kernel_us: 95.66
-  host_collective_us: 59.21
-  layer_comm_overhead: 0.1517
-  layer_network_overhead: 0.1452
-  data_comm_overhead: 0.5803
-  network_wait_us: 16.6
-  overlap_exposed_share: 0.3203
-  pipelined_exposed_share: 0.3199
-  handoff_us: 167.2
-  step_ms: 10.21
+  gemm_slowdown: 1.09
+  attention_slowdown: 1.189
+  pointwise_slowdown: 1.034
+  shuffle_bytes: 54.0
+  host_kernel_us: 87.48
+  expert_launches: 0.8712
 memory:
   loss_peak_bytes: 14 # PyTorch's 12, and the 16-bit logits that the model returns beside its loss
   fp32_gradients: true # under DDP, autocast's 16-bit copies make that 18 bytes a parameter
   fp32_shards: true
   lazy_gradients: true # zero_grad sets them to None
 accuracy:
-  chips: []
+  chips: [a100]
+  most_devices: 32

@@ -29,3 +29,8 @@ links:  # fitted to msmodeling's HCCL tables, on 2 to 32 dies
   network_launch_us: 2.969
   network_hop_us: 0.4501
   network_pipeline_us: 111.0
+training:
+  gemm_slowdown: 1.0
+  attention_slowdown: 1.0
+  pointwise_slowdown: 1.0
+  fp8_slowdown: 1.0

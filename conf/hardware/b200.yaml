@@ -44,8 +44,8 @@ links:  # fitted to aiconfigurator's NCCL tables
   pair_penalty: 0.4146
   in_switch_efficiency: 0.557
 training:  # fitted to published training runs
-  legacy_attention_slowdown: 2.0  # not measured: the H100's
-  gemm_slowdown: 1.24
-  attention_slowdown: 1.244
-  pointwise_slowdown: 1.018
+  legacy_attention_slowdown: 3.294
+  gemm_slowdown: 1.101
+  attention_slowdown: 1.203
+  pointwise_slowdown: 1.0
   fp8_slowdown: 1.0

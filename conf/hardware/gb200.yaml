@@ -1,5 +1,5 @@
 # NVIDIA GB200, in an NVL72 rack. Facts are from aiconfigurator's system file unless noted.
-# It takes the B200's constants: at this peak, they come within 4% of the best GEMM in stas00/ml-engineering.
+# It takes the B200's kernels: at this peak, they come within 4% of the best GEMM in stas00/ml-engineering.
 defaults: [b200, _self_]
 
 name: gb200
@@ -16,3 +16,8 @@ host_gb_per_s: 359.0  # NVLink-C2C, as stas00/ml-engineering measured it on a GB
 devices_per_host_link: 2  # two share a Grace; NVIDIA's dgxc-benchmarking
 host_memory_gib: 960.0  # 480 on each of two Graces; unchecked
 host_memory_gb_per_s: 1024.0  # 512 on each Grace; unchecked
+training:
+  gemm_slowdown: 0.8927
+  attention_slowdown: 1.0
+  pointwise_slowdown: 0.8521
+  fp8_slowdown: 0.8469

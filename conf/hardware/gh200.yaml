@@ -1,5 +1,5 @@
 # NVIDIA GH200 96 GB, four to a node as in JUPITER. Facts are from Juelich's page on that machine unless noted.
-# It has the H100's die, and takes its peaks and its constants.
+# It has the H100's die, and takes its peaks and its kernels. Its `training` is fitted to a cluster with a power cap.
 defaults: [h100, _self_]
 
 name: gh200
@@ -18,3 +18,8 @@ host_memory_gb_per_s: 2048.0  # 512 on each Grace; unchecked
 
 links:
   pair_penalty: 0.001  # not measured: on a mesh a pair fills its one link, as on the Ascend 910B
+training:
+  gemm_slowdown: 1.335
+  attention_slowdown: 1.0
+  pointwise_slowdown: 1.0
+  fp8_slowdown: 0.8886

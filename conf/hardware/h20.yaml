@@ -11,3 +11,8 @@ compute_units: 78
 hbm_gib: 95.33  # what device logs in public repositories show as usable
 hbm_gb_per_s: 4000.0
 intra_node_gb_per_s: 450.0
+training:
+  gemm_slowdown: 1.0
+  attention_slowdown: 1.0
+  pointwise_slowdown: 1.0
+  fp8_slowdown: 1.0

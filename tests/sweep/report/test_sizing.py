@@ -10,7 +10,15 @@ RUN = ["tokens=1e9", "price_per_device_hour.a100=1", "price_per_device_hour.h100
 
 
 def test_a_grid_gives_each_cluster_its_days_and_cost(run_cli):
-    done = run_cli(*GRID, *RUN, "hardware=h100", "devices=1,8", "output_dir=out", "plots=false")
+    done = run_cli(
+        *GRID,
+        *RUN,
+        "hardware=h100",
+        "devices=1,8",
+        "parallelism.offload=none",
+        "output_dir=out",
+        "plots=false",
+    )
     small, large = csv.DictReader(Path("out/sizing.csv").read_text().splitlines())
     assert (small["status"], small["days"], done.objects[0]["cost"]) == ("oom", "", None)
     assert "GiB" in small["reason"]
