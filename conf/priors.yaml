@@ -27,11 +27,13 @@ framework:
   time.straggler_share: [0.005, 1.0, 0, 0.0001, 0.03]
   time.overlap_exposed_share: [0.25, 0.5, 0.4, 0.05, 1.0]
   time.pipelined_exposed_share: [0.35, 0.3, 0.2, 0.1, 1.0]
+  time.expert_overlap_exposed_share: [0.5, 0.4, 0, 0.1, 1.0]
   time.handoff_us: [200.0, 0.7, 0.6, 20.0, 2000.0]
   time.step_ms: [10.0, 0.7, 0.7, 1.0, 40.0] # a few barriers, one batch and a log line
   time.host_copy_slowdown: [1.2, 0.4, 0.4, 1.0, 4.0] # pageable memory copies at about a third of the rate
   time.host_update_slowdown: [1.5, 0.5, 1.0, 1.0, 10.0] # with few threads for each device, it is bound by those
   memory.fragmentation_share: [0.04, 0.3, 0.6, 0.03, 0.25] # a margin must also hold over a long run
+  memory.routed_fragmentation_share: [0.03, 0.7, 0.7, 0.005, 0.15]
   memory.runtime_gib: [1.8, 0.2, 0, 1.2, 4.0] # a device context and a few communicators
 
 # The same, for a constant that only one framework or chip has.

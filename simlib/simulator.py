@@ -89,9 +89,7 @@ def _faster_split(job: Job) -> Job:
     for one long virtual stage.
     """
 
-    def step_time_s(each: Job) -> float:
-        plan = Plan(each)
-        return sum(plan.closing_s(plan.pipeline.finish_times(plan.times_s)))
-
     splits = (job.with_layout(job.parallelism.but(stages=rule)) for rule in ("levelled", "even"))
-    return min((each for each in splits if not pipeline_fault(each)), key=step_time_s)
+    return min(
+        (each for each in splits if not pipeline_fault(each)), key=lambda each: Plan(each).step_time_s()
+    )

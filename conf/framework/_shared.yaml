@@ -29,33 +29,34 @@ vocab_multiple: 128 # Megatron's --make-vocab-size-divisible-by
 # docs/accuracy.md lists, starting from priors.yaml.
 time:
   gemm_slowdown: 1.015
-  attention_slowdown: 1.057
-  pointwise_slowdown: 1.015
-  compiled_pointwise_share: 0.8649
-  unfused_norm_bytes: 58.58
-  score_bytes: 8.072
-  logit_bytes: 42.73
-  shuffle_bytes: 16.58
-  accumulate_bytes: 4.229
-  optimizer_bytes: 45.94
-  host_kernel_us: 91.11
-  host_collective_us: 125.9
-  layer_comm_overhead: 0.1078
-  layer_network_overhead: 0.06578
-  data_comm_overhead: 0.2661
-  collective_wait_us: 7.669
-  network_wait_us: 15.73
-  overlap_exposed_share: 0.1484
-  pipelined_exposed_share: 0.3068
+  attention_slowdown: 1.048
+  pointwise_slowdown: 1.086
+  compiled_pointwise_share: 0.8753
+  unfused_norm_bytes: 56.94
+  score_bytes: 7.904
+  logit_bytes: 41.11
+  shuffle_bytes: 20.68
+  accumulate_bytes: 3.479
+  optimizer_bytes: 42.97
+  host_kernel_us: 102.8
+  host_collective_us: 104.1
+  layer_comm_overhead: 0.1104
+  layer_network_overhead: 0.05817
+  data_comm_overhead: 0.1948
+  collective_wait_us: 7.258
+  network_wait_us: 13.01
+  overlap_exposed_share: 0.173
+  pipelined_exposed_share: 0.2871
+  expert_overlap_exposed_share: 0.6313
   stall_us: 0.0
-  handoff_us: 128.9
-  step_ms: 6.944
-  ring_step_us: 1.648
+  handoff_us: 118.5
+  step_ms: 7.344
+  ring_step_us: 0.8717
   straggler_share: 0.03
-  router_launches: 7.621
-  expert_launches: 1.454
-  host_copy_slowdown: 1.741
-  host_update_slowdown: 1.074
+  router_launches: 11.99
+  expert_launches: 1.167
+  host_copy_slowdown: 1.672
+  host_update_slowdown: 1.094
 # Counted from each stack's source; these are the values of most stacks. Only fragmentation and the runtime are fitted.
 memory:
   keeps: [gate_activation] # silu(gate) * up, as two operators
@@ -66,10 +67,12 @@ memory:
   fp32_shards: false
   lazy_gradients: false
   dummy_gradients: false
+  fp8_weights: false
   bf16_optimizer: false
   activation_correction: 1.0
   workspace_correction: 1.0
-  fragmentation_share: 0.03
+  fragmentation_share: 0.03523
+  routed_fragmentation_share: 0.007904
   runtime_gib: 1.2
   host_reserve_share: 0.1 # a margin, not fitted
 
@@ -118,12 +121,12 @@ launch:
 # Measured by the same fit, on runs that it held out.
 accuracy:
   chips: []
-  dense_error: 0.1842
-  experts_error: 0.3527
-  unvalidated_error: 0.4383
-  traffic_error: 0.4136
-  scale_error: 0.2197
-  calibrated_error: 0.1986
+  dense_error: 0.2012
+  experts_error: 0.3614
+  unvalidated_error: 0.4246
+  traffic_error: 0.6953
+  scale_error: 0.1962
+  calibrated_error: 0.2002
   most_devices: 1
-  ranking_error: 0.05223
-  memory_error: 0.1154
+  ranking_error: 0.04947
+  memory_error: 0.1138

@@ -24,10 +24,9 @@ launch:
   cp_algos: [ulysses]
   cp_needs_flash: true
   offloads: [optimizer, weights, activations, optimizer+weights, optimizer+activations, weights+activations, optimizer+weights+activations] # all but optimizer_state
-# `time` is that of fsdp.yaml, whose runs are nearest. It is not yet fitted to this stack.
 time:
-  pointwise_slowdown: 2.835
-  expert_launches: 3.377
+  pointwise_slowdown: 2.844
+  expert_launches: 2.529
   host_update_slowdown: 10.0
 memory:
   loss_peak_bytes: 14 # PyTorch's 12, and the 16-bit logits that the model returns beside its loss

@@ -1,6 +1,7 @@
 # PyTorch's DDP and FSDP alone, as under Composer or the Hugging Face trainer.
 name: fsdp
 legacy_attention: true
+split_loss: false # PyTorch's cross-entropy takes whole logits
 gradient_bytes: 2 # as copied to the host; memory.fp32_gradients holds them in fp32
 reduce_bytes: 2
 vocab_multiple: 1
@@ -20,14 +21,14 @@ launch:
   offloads: [optimizer+weights] # CPUOffload
   hybrid_sharding: true # HYBRID_SHARD
 time:
-  gemm_slowdown: 1.029
-  attention_slowdown: 1.674
-  pointwise_slowdown: 0.9
-  logit_bytes: 29.03
-  data_comm_overhead: 0.3135
-  overlap_exposed_share: 0.3133
-  step_ms: 10.51
-  host_update_slowdown: 1.33
+  gemm_slowdown: 1.009
+  attention_slowdown: 1.659
+  pointwise_slowdown: 1.063
+  logit_bytes: 23.34
+  data_comm_overhead: 0.2544
+  overlap_exposed_share: 0.3635
+  host_update_slowdown: 1.0
+  optimizer_bytes: 56.38
 memory:
   loss_saved_bytes: 2 # the logits come in 16 bits, and nothing casts them
   loss_peak_bytes: 6

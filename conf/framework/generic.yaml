@@ -9,8 +9,6 @@ reduce_bytes: 2
 launch:
   offloads: null # all of them
   hybrid_sharding: true
-memory:
-  fp32_gradients: true # 18 bytes a parameter without sharding, as in most stacks
 accuracy:
   chips: [a100, ascend_910b, b200, h100]
   most_devices: 256

@@ -19,26 +19,27 @@ launch:
   offloads: [optimizer, activations, optimizer+activations]
   hybrid_sharding: true # --num-distributed-optimizer-instances
 time:
-  gemm_slowdown: 1.035
-  attention_slowdown: 1.103
-  pointwise_slowdown: 1.194
-  logit_bytes: 60.4
-  shuffle_bytes: 8.83
-  accumulate_bytes: 4.645
-  host_kernel_us: 82.9
-  host_collective_us: 187.8
-  layer_comm_overhead: 0.09065
-  layer_network_overhead: 0.05066
-  data_comm_overhead: 0.2025
-  overlap_exposed_share: 0.1384
+  gemm_slowdown: 1.034
+  attention_slowdown: 1.097
+  pointwise_slowdown: 1.29
+  logit_bytes: 41.71
+  shuffle_bytes: 14.89
+  accumulate_bytes: 4.002
+  host_kernel_us: 106.7
+  host_collective_us: 160.3
+  layer_comm_overhead: 0.09215
+  layer_network_overhead: 0.05396
+  data_comm_overhead: 0.1446
+  overlap_exposed_share: 0.1282
   step_ms: 40.0
-  router_launches: 4.0
-  expert_launches: 1.338
+  router_launches: 10.58
+  expert_launches: 0.4519
   optimizer_bytes: 60.0
 memory:
-  keeps: [] # Transformer Engine's kernels are fused
+  keeps: [ring_steps] # Transformer Engine's kernels are fused; its ring has p2p_comm_buffers and out_per_step
   expert_output_bytes: 0 # the router's weights go into the activation, as permuted_probs
   loss_peak_bytes: 6 # vocab_parallel_cross_entropy works in place on an fp32 copy of the 16-bit logits
+  fp8_weights: true # --fp8-param-gather
   dummy_gradients: true # get_dummy_wgrad
   fragmentation_share: 0.03
 accuracy:

@@ -21,10 +21,10 @@ launch:
   expert_copies: false
   expert_parallel: false
 time:
-  gemm_slowdown: 0.9565
-  pointwise_slowdown: 0.9
-  layer_comm_overhead: 0.1335
-  data_comm_overhead: 0.6946
+  gemm_slowdown: 0.9619
+  pointwise_slowdown: 0.9261
+  layer_comm_overhead: 0.1381
+  data_comm_overhead: 0.4911
 memory:
   keeps: [gate_activation, unrotated_qkv, attention_output] # ParallelAttention and ParallelMLP
   loss_peak_bytes: 6 # vocab_parallel_cross_entropy works in place on an fp32 copy of the 16-bit logits

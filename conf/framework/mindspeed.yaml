@@ -23,17 +23,17 @@ launch:
   offloads: [optimizer_state] # --swap-optimizer. Its other swaps move only some of a layer's activations
   hybrid_sharding: true # --num-distributed-optimizer-instances
 time:
-  gemm_slowdown: 1.035
-  attention_slowdown: 1.146
-  pointwise_slowdown: 1.257
-  logit_bytes: 44.41
-  shuffle_bytes: 89.58
-  accumulate_bytes: 4.048
-  host_kernel_us: 139.8
-  layer_comm_overhead: 0.1529
-  router_launches: 15.83
-  expert_launches: 7.19
-  host_copy_slowdown: 1.856
+  gemm_slowdown: 1.043
+  attention_slowdown: 1.149
+  pointwise_slowdown: 1.276
+  logit_bytes: 42.32
+  shuffle_bytes: 78.46
+  accumulate_bytes: 3.502
+  host_kernel_us: 143.1
+  layer_comm_overhead: 0.1438
+  router_launches: 19.91
+  expert_launches: 6.933
+  host_copy_slowdown: 1.932
 memory:
   keeps: [] # --use-fused-swiglu and --use-fused-rotary-pos-emb
   expert_output_bytes: 0 # the router's weights go into the activation, as permuted_probs

@@ -27,16 +27,19 @@ launch:
   offloads: [optimizer+weights] # enable_cpu_offload
   hybrid_sharding: true # data_parallel_replicate_degree
 time:
-  gemm_slowdown: 1.087
-  attention_slowdown: 1.109
-  host_kernel_us: 94.29
-  expert_launches: 1.078
+  gemm_slowdown: 1.08
+  attention_slowdown: 1.107
+  host_kernel_us: 99.77
+  expert_launches: 0.8388
+  shuffle_bytes: 9.289
+  overlap_exposed_share: 0.1926
 memory:
   keeps: [gate_activation, gathered_input, alternate_products] # FeedForward, ColwiseParallel and SelectiveAC
   expert_output_bytes: 4 # the token dispatcher weighs them in fp32
   fp32_gradients: true # MixedPrecisionPolicy casts the shards as it gathers them
   fp32_shards: true
   lazy_gradients: true # zero_grad sets them to None
+  fragmentation_share: 0.03
 accuracy:
   chips: [gh200]
   most_devices: 128

@@ -25,14 +25,12 @@ launch:
   zero: [0, 2, 3]
   offloads: [optimizer+weights, activations, optimizer+weights+activations] # FSDP moves all of a shard or none
   hybrid_sharding: true
-# `time` is that of fsdp.yaml, whose runs are nearest. It is not yet fitted to this stack.
 time:
-  gemm_slowdown: 1.09
-  attention_slowdown: 1.189
-  pointwise_slowdown: 1.034
-  shuffle_bytes: 54.0
-  host_kernel_us: 87.48
-  expert_launches: 0.8712
+  gemm_slowdown: 1.075
+  attention_slowdown: 1.241
+  pointwise_slowdown: 1.135
+  shuffle_bytes: 61.39
+  host_kernel_us: 50.79
 memory:
   loss_peak_bytes: 14 # PyTorch's 12, and the 16-bit logits that the model returns beside its loss
   fp32_gradients: true # under DDP, autocast's 16-bit copies make that 18 bytes a parameter

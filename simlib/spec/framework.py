@@ -21,7 +21,14 @@ from simlib.spec.parallelism import CpAlgo, Recompute, Split, ZeroStage
 Module = Literal[
     "attention", "norm", "activation", "expert_activation", "experts", "latent", "first_linear", "gated_norm"
 ]
-Kept = Literal["gate_activation", "unrotated_qkv", "attention_output", "gathered_input", "alternate_products"]
+Kept = Literal[
+    "gate_activation",
+    "unrotated_qkv",
+    "attention_output",
+    "gathered_input",
+    "alternate_products",
+    "ring_steps",
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +79,8 @@ class TimeCosts:
     """More waiting at each step of a gather's or a scatter's ring across nodes, beside real work."""
     straggler_share: NonNegative = 0.0
     """The standard deviation of devices' kernel times, over their mean. All wait for the slowest."""
+    expert_overlap_exposed_share: Share = 0.5
+    """``overlap_exposed_share`` under ``ep_overlap``, where each all-to-all can pair only with some kernels."""
     router_launches: Positive = 12.0
     """Operators in a layer's routing: softmax, top-k, the balance loss, and counting each expert's tokens."""
     expert_launches: NonNegative = 0.0
@@ -97,6 +106,7 @@ class MemoryCosts:
     before their rotation. ``attention_output``: flash attention's output is copied for the next
     matrix. ``gathered_input``: under sequence parallelism a matrix saves all ranks' rows, and not its own.
     ``alternate_products``: selective recomputation keeps the output of every second matrix.
+    ``ring_steps``: ring attention holds every step's keys, values and output until its last step.
     """
     expert_output_bytes: NonNegative = 2.0
     """Saved per element of the experts' outputs, where the router's weights multiply those."""
@@ -112,6 +122,8 @@ class MemoryCosts:
     """Gradients are dropped after the update, so that none exists before a step's first backward pass."""
     dummy_gradients: bool = False
     """Each shape of matrix has a 16-bit placeholder for its gradient, as in Transformer Engine."""
+    fp8_weights: bool = False
+    """With a sharded optimizer, fp8 matrices are kept only as their two 8-bit copies."""
     bf16_optimizer: bool = False
     """Without ZeRO, bf16 training still shards the optimizer, and sums gradients in a further fp32 copy."""
     activation_correction: Positive = 1.0
@@ -120,6 +132,8 @@ class MemoryCosts:
     """The same, for the workspace."""
     fragmentation_share: Share
     """What the allocator reserves and cannot use, over what it has allocated."""
+    routed_fragmentation_share: Share = 0.0
+    """More of that under real routing, where the experts' tensors have new sizes in every micro-batch."""
     runtime_gib: NonNegative
     """The device context and the communicators' buffers."""
     host_reserve_share: Share = 0.1

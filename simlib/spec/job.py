@@ -98,6 +98,15 @@ class Job:
         own = self.parallelism.ep_overlap
         return self.framework.ep_overlap if own is None else own
 
+    @property
+    def keeps_fp8_weights(self) -> bool:
+        """Whether the matrices have no 16-bit copy. An optimizer on the host writes one, and ZeRO 3 shards it."""
+        layout = self.parallelism
+        is_possible = (
+            self.train.dtype == "fp8" and layout.zero in (1, 2) and layout.offload in ("none", "activations")
+        )
+        return is_possible and self.framework.memory.fp8_weights and self.train.optimizer != "muon"
+
     def with_switches_in_framework(self) -> "Job":
         """Return the same job, with the switches that its layout overrides set in its framework instead."""
         framework = replace(self.framework, **{name: getattr(self, name) for name in SWITCHES})

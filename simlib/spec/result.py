@@ -99,3 +99,9 @@ class Result:
     """Why the job's framework could not launch this layout."""
     warnings: tuple[str, ...] = ()
     detail: Detail | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def step_time_band_s(self) -> list[float] | None:
+        """The least and the most step time within the error band."""
+        time_s, error = self.step_time_s, self.step_time_error
+        return None if time_s is None or error is None else [time_s * (1 - error), time_s * (1 + error)]

@@ -130,7 +130,9 @@ def virtual_stage_costs(job: Job, blocks: Blocks, layer_counts: tuple[int, ...])
 def usable_gib(job: Job) -> float:
     """Return the most that a device can allocate, after the runtime's own memory and fragmentation."""
     costs = job.framework.memory
-    return (job.hardware.hbm_gib - costs.runtime_gib) / (1 + costs.fragmentation_share)
+    sizes_vary = job.model.experts > 0 and not (job.routing.is_even or job.routing.padded)
+    fragmentation = costs.fragmentation_share + sizes_vary * costs.routed_fragmentation_share
+    return (job.hardware.hbm_gib - costs.runtime_gib) / (1 + fragmentation)
 
 
 @lru_cache(maxsize=4096)

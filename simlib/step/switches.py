@@ -20,7 +20,7 @@ def all_to_all_share(job: Job) -> float:
     framework = job.framework
     held = min(1.0, job.deepep * framework.switches.deepep_sms / job.hardware.compute_units)
     paired = max(0.0, 1 - job.parallelism.pp / job.microbatches)
-    return 1 - paired * (1 - max(held, framework.time.overlap_exposed_share))
+    return 1 - paired * (1 - max(held, framework.time.expert_overlap_exposed_share))
 
 
 def add_switch_workspace(job: Job, virtual_stages: Floats) -> None:

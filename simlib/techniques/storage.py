@@ -19,6 +19,8 @@ def apply(block: Block, job: Job) -> Block:
         states = tuple(_with_fp32_gradients(each, job.framework.gradient_bytes) for each in states)
     if memory.fp32_shards and has_master and layout.zero == 3:
         states = tuple(map(_with_fp32_shards, states))
+    if job.keeps_fp8_weights:
+        states = tuple(map(_without_wide_weights, states))
     if memory.bf16_optimizer and layout.zero == 0 and job.train.dtype != "fp16":
         states = tuple(_under_bf16_optimizer(each, strides_of(job).dense_replicas) for each in states)
     if memory.lazy_gradients and layout.pp == job.microbatches == 1:
@@ -42,6 +44,13 @@ def _with_fp32_shards(state: ModelState) -> ModelState:
         weight_bytes=state.weight_bytes + master_bytes - state.owned_params * HALF_BYTES,
         optimizer_bytes=state.optimizer_bytes - master_bytes,
     )
+
+
+@lru_cache(maxsize=32768)
+def _without_wide_weights(state: ModelState) -> ModelState:
+    """The two 8-bit copies of a matrix are together as large as the 16-bit weight that they replace."""
+    is_wide = state.parameters.trained and state.parameters.copy_bytes
+    return replace(state, weight_bytes=state.weight_bytes - state.parameters.copy_bytes) if is_wide else state
 
 
 @lru_cache(maxsize=32768)

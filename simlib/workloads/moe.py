@@ -102,7 +102,7 @@ def _experts(
     sharing, travel = Group("expert", layout.etp), _all_to_all(model, tokens, layout)
     regroup = (
         (Stream(rows * model.routed_dim * framework.time.shuffle_bytes / 2),)
-        if layout.ep * layout.etp > 1 < slots and not framework.deepep  # DeepEP sorts tokens only on arrival
+        if layout.ep * layout.etp > 1 < slots and not layout.deepep  # DeepEP sorts tokens only on arrival
         else ()
     )
     inward = (*travel, *exchange("all_gather", rows * model.routed_dim, sharing), *regroup)

@@ -20,6 +20,7 @@ from simlib.spec.hardware import Hardware
 from simlib.spec.job import Job
 from simlib.spec.result import Result
 from simlib.spec.rules import broken_rule, check_job
+from simlib.spec.switches import SWITCHES
 from sweep.accuracy.base_jobs import Presets
 from sweep.accuracy.fit import Observation
 from sweep.accuracy.silent import completed
@@ -189,7 +190,7 @@ def _sample(kind: Kind, line: int, cells: Cells, presets: Presets) -> Sample:
             check_job(work)
         if reason := broken_rule(work):
             raise cells.refuse(reason)
-        work = completed(work, silent={column for column in COMPLETE if not cells.text(column)})
+        work = completed(work, silent={column for column in (*COMPLETE, *SWITCHES) if not cells.text(column)})
         hardware, framework = work.hardware, work.framework
     else:
         (work, hardware), framework = _CALL_READERS[kind](cells, base), base.framework

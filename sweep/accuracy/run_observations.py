@@ -1,7 +1,7 @@
 """Many sources' training runs as observations, weighted so that no source drowns the others."""
 
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -21,6 +21,7 @@ MOST_ROWS = 60
 """Drawn from one source. The fit's time grows with them."""
 CONTENDER = 1.3
 """A run within this factor of its sweep's best is one that a search must rank, and counts more."""
+LEAST_CONTENDERS = 3
 LIMIT_SOFTNESS = 0.015
 NEAR_THE_LIMIT = 0.55
 PEAK_CORRECTIONS = ("memory.activation_correction", "memory.workspace_correction")
@@ -34,6 +35,25 @@ def step_observations(samples: Sequence[Sample]) -> Observed:
     timed = (sample for sample in samples if sample.step_time_s)
     for sample, weight in _drawn(timed, interest):
         yield sample, replace(time_observations([sample])[0], weight=weight)
+    yield from _ranking_observations(samples, interest)
+
+
+def _ranking_observations(samples: Sequence[Sample], interest: Callable[[Sample], float]) -> Observed:
+    """Observe each contender's time over that of its sweep's best. What slows a whole sweep cancels."""
+    swept = [each for each in samples if each.sweep and each.step_time_s and interest(each) == 1]
+    best = {each.sweep: each for each in sorted(swept, key=lambda each: -(each.step_time_s or 0))}
+    sizes = Counter(each.sweep for each in swept)
+    others = (
+        each for each in swept if each is not best[each.sweep] and sizes[each.sweep] >= LEAST_CONTENDERS
+    )
+    for sample, weight in _drawn(others):
+        own, first = time_observations([sample, best[sample.sweep]])
+        if (own.hardware, own.framework) == (first.hardware, first.framework):
+            yield sample, replace(own, residual=partial(_lead_residual, own, first), weight=weight)
+
+
+def _lead_residual(own: Observation, first: Observation, hardware: Hardware, framework: Framework) -> float:
+    return own.residual(hardware, framework) - first.residual(hardware, framework)
 
 
 def _interest_among(samples: Sequence[Sample]) -> Callable[[Sample], float]:
@@ -52,7 +72,7 @@ def memory_observations(samples: Sequence[Sample]) -> Observed:
     for sample, weight in _drawn(allocated):
         yield sample, Observation(sample.hardware, sample.framework, partial(_peak_residual, sample), weight)
     for sample in samples:
-        if sample.complete and sample.oom is not None and sample.job.routing.is_even:
+        if sample.complete and sample.oom is not None:
             fullness = _fullness(sample, sample.hardware, sample.framework)
             if abs(fullness) < NEAR_THE_LIMIT or (fullness > 0) != sample.oom:
                 residual, weight = partial(_limit_residual, sample), 2 * interest(sample)

@@ -8,6 +8,7 @@ from math import ceil, inf
 import simlib
 from simlib.spec.counts import divisors
 from simlib.spec.job import Job
+from simlib.spec.switches import SWITCHES, chosen_switches
 
 GUESSES = {"micro_batch": (1, 2, 4), "zero": (0, 1), "recompute": ("none", "selective", "full")}
 
@@ -17,7 +18,7 @@ def completed(job: Job, silent: set[str]) -> Job:
 
     ``selective`` does not say which modules are redone. For experts, it may also mean the whole of them.
     """
-    candidates = list(_candidates(job, silent))
+    candidates = [each for switched in _switched(job, silent) for each in _candidates(switched, silent)]
     if len(candidates) == 1:
         return job
 
@@ -31,6 +32,19 @@ def completed(job: Job, silent: set[str]) -> Job:
         )
 
     return min(candidates, key=rank)
+
+
+def _switched(job: Job, silent: set[str]) -> Iterator[Job]:
+    """A row that states its whole layout is taken to state its switches too. Another may have had any on."""
+    yield job
+    if silent - set(SWITCHES):
+        names = [
+            name
+            for name in chosen_switches(replace(job, free_switches=frozenset(SWITCHES)))
+            if name in silent
+        ]
+        for count in range(1, len(names) + 1):
+            yield replace(job, framework=replace(job.framework, **dict.fromkeys(names[:count], True)))
 
 
 def _candidates(job: Job, silent: set[str]) -> Iterator[Job]:

@@ -44,7 +44,7 @@ class Entry:
             "status": result.status,
             "reason": result.reason,
             **self.figures(),
-            "step_time_band_s": self.band_s(),
+            "step_time_band_s": result.step_time_band_s,
             "unvalidated": result.unvalidated,
             "params": result.params,
             "active_params": result.active_params,
@@ -59,11 +59,6 @@ class Entry:
             "warnings": list(result.warnings),
             "overrides": list(self.overrides),
         }
-
-    def band_s(self) -> list[float] | None:
-        """Return the least and the most step time within the error band."""
-        time_s, error = self.result.step_time_s, self.result.step_time_error
-        return None if time_s is None or error is None else [time_s * (1 - error), time_s * (1 + error)]
 
     def pipeline(self) -> dict[str, Any] | None:
         """Return the timeline's end, its bubbles by cause and each stage's peak, if there is a pipeline."""

@@ -182,6 +182,7 @@ def _row_record(sample: Sample, prediction: Prediction) -> dict[str, Any]:
             "layout": _work_name(sample),
             "complete": sample.complete,
             "step_time_s": prediction.step_time_s,
+            "step_time_band_s": prediction.step_time_band_s,
             "peak_memory_gib": prediction.peak_memory_gib,
             "measured_step_time_s": sample.step_time_s,
             "measured_peak_memory_gib": sample.peak_memory_gib,

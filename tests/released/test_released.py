@@ -152,7 +152,7 @@ def test_a_store_of_an_older_library_names_the_command_that_upgrades_it(stored, 
     with closing(sqlite3.connect(f"outputs/{name}.db")) as database, database:
         database.execute("update alembic_version set version_num = ?", [older])
     words = ["tracking=mlflow"] if name == "mlflow" else STUDY[:2]
-    assert mend in run_cli("search", "job=search/job.yaml", *words).refusal()
+    assert mend in run_cli("search", "devices=8", *words).refusal()
 
 
 @pytest.mark.parametrize("word", ["train.lora_rank=16", "framework.chunked_loss=True"])

@@ -1,5 +1,6 @@
 """Attention proper, between a mixer's projections, over a sequence that kp1 ranks share."""
 
+from dataclasses import replace
 from math import ceil
 from typing import NamedTuple
 
@@ -56,7 +57,12 @@ def attention_core(split: Split, heads: Heads) -> Layer:
     qkv = split.tokens * (heads.query * heads.qk_dim + group.size * own.kv_width)
     before, after = exchange("all_to_all", qkv, group), exchange("all_to_all", output, group)
     regrouped = (Saved("attention output", output * ACTIVATION_BYTES),) if group.size > 1 else ()
-    core = Layer(before + ring.forward + after, after + ring.input_grad + before, saved=regrouped)
+    core = replace(
+        ring,
+        forward=before + ring.forward + after,
+        input_grad=after + ring.input_grad + before,
+        saved=regrouped,
+    )
     if not score_bytes:  # flash attention keeps no scores, so recomputing it would free nothing
         return core
     return core.as_module("attention") + Layer(
@@ -76,9 +82,12 @@ def _ring(split: Split, heads: Heads) -> tuple[Layer, float]:
     tokens = split.tokens * split.ulysses_degree
     kv = tokens * heads.kv_width
     merge = Stream(3 * tokens * heads.query * heads.v_dim * ACTIVATION_BYTES)
+    # Under the causal mask, half of a rank's steps have only half of its queries.
+    step_bytes = (kv + 0.75 * tokens * heads.query * heads.v_dim) * ACTIVATION_BYTES
     ring = Layer(
         (*forward, Overlap((*forward, merge), exchange("send_recv", kv, group), repeats=steps - 1)),
         (*backward, Overlap((*backward, merge), exchange("send_recv", 2 * kv, group), repeats=steps - 1)),
+        scratch_bytes=step_bytes * (steps if "ring_steps" in split.framework.memory.keeps else 2),
     )
     return ring, steps * score_bytes
 

@@ -20,7 +20,8 @@ def test_what_no_run_covers_is_named_and_has_a_wider_band():
         and "CR" in two_d.unvalidated
         and "megatron on h100" in other_chip.unvalidated
     )
-    assert 0 < covered.step_time_error < two_d.step_time_error == other_chip.step_time_error
+    least = job.framework.accuracy.unvalidated_error
+    assert 0 < covered.step_time_error < least <= min(two_d.step_time_error, other_chip.step_time_error)
 
 
 def test_a_search_leaves_the_memory_error_free():

@@ -49,7 +49,7 @@ def test_muon_keeps_one_moment_for_the_matrices_and_its_ranks_share_their_orthog
     tables = 2 * job.model.vocab * job.model.hidden
     assert whole.memory_gib["optimizer"] == pytest.approx((8 * whole.params + 4 * tables) / GIB, rel=0.001)
     least_flops = 5 * 4 * job.model.hidden * (whole.params - tables)
-    assert whole.breakdown_s["optimizer"] > least_flops / 989e12 > 5 * adam.breakdown_s["optimizer"]
+    assert whole.breakdown_s["optimizer"] > least_flops / 989e12 + adam.breakdown_s["optimizer"]
     assert 1 < 8 * sharded.breakdown_s["optimizer"] / whole.breakdown_s["optimizer"] < 2
     assert "muon" in run(job, offload="optimizer").reason
 
@@ -67,3 +67,10 @@ def test_fp8_saves_inputs_in_8_bits_and_keeps_two_more_copies_of_each_matrix():
         saved_bytes / GIB
     )
     assert run(fp8, zero=3).memory_gib["weights"] == run(JOB, zero=3).memory_gib["weights"]
+
+
+def test_megatron_keeps_fp8_matrices_without_their_16_bit_copy_if_its_optimizer_is_sharded():
+    wide = job_of(hardware="h100", framework="megatron")
+    fp8 = changed(wide, train__dtype="fp8")
+    assert run(fp8, zero=1).memory_gib["weights"] == pytest.approx(run(wide, zero=1).memory_gib["weights"])
+    assert run(fp8).memory_gib["weights"] > 1.8 * run(wide).memory_gib["weights"]

@@ -35,7 +35,8 @@ def test_state_leaves_the_device_for_the_host(offload, gone, host_bytes):
 def test_parked_state_crosses_the_link_twice_and_devices_share_that():
     job = changed(JOB, hardware__host_gb_per_s=10.0, hardware__devices_per_host_link=1)
     result = run(job, zero=1, offload="optimizer_state")
-    assert result.breakdown_s["offload"] == pytest.approx(2 * 12 * result.params / 8 / 10e9, rel=0.01)
+    copy_s = 12 * result.params / 8 / 10e9 * job.framework.time.host_copy_slowdown
+    assert result.breakdown_s["offload"] == pytest.approx(2 * copy_s, rel=0.01)
     shared = run(changed(job, hardware__devices_per_host_link=2), zero=1, offload="optimizer_state")
     assert shared.breakdown_s["offload"] == pytest.approx(2 * result.breakdown_s["offload"])
 

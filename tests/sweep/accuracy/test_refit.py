@@ -14,7 +14,15 @@ def sample(source, framework, gemm_slowdown, micro_batch, seq_len):
     job = job.with_layout(job.parallelism.but(micro_batch=micro_batch))
     result = run(changed(job, framework__time__gemm_slowdown=gemm_slowdown), micro_batch=micro_batch)
     measured = {"step_time_s": result.step_time_s, "peak_memory_gib": result.peak_memory_gib}
-    return Sample(0, job, job.hardware, job.framework, source=source, memory_kind="allocated", **measured)
+    return Sample(
+        line=0,
+        work=job,
+        hardware=job.hardware,
+        framework=job.framework,
+        source=source,
+        memory_kind="allocated",
+        **measured,
+    )
 
 
 def test_a_refit_learns_each_stack_and_scores_a_held_out_one_without_its_runs(monkeypatch):

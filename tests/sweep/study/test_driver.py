@@ -51,7 +51,11 @@ def test_a_search_equals_brute_force_with_offload_and_shard_groups(changes):
 def test_a_search_shards_in_groups_of_whole_nodes_where_the_network_is_slow():
     held = {"kp1": (1,), "kp2": (1,), "pp": (1,), "zero": (3,)}
     job = job_of(
-        devices=64, batch=256, hardware__inter_node_gbit_per_device=10.0, choices=tuple(held.items())
+        framework="fsdp",
+        devices=64,
+        batch=256,
+        hardware__inter_node_gbit_per_device=10.0,
+        choices=tuple(held.items()),
     )
     assert sweep.search(job, EXHAUSTIVE).best.parallelism.shard_group == 8
 

@@ -246,8 +246,9 @@ def _precision(flags: Flags) -> Keys:
     is_wide = flags.has("--accumulate-allreduce-grads-in-fp32") or (is_bf16 and not flags.is_log)
     size = 4 if is_wide and not flags.has("--grad-reduce-in-bf16") else 2
     flags.accept("--fp8-recipe")
-    return {
-        "train.dtype": "fp8" if flags.has("--fp8-format") else "fp16" if is_fp16 else "bf16",
+    is_fp8 = flags.has("--fp8-format")
+    return ({"framework.memory.fp8_weights": flags.has("--fp8-param-gather")} if is_fp8 else {}) | {
+        "train.dtype": "fp8" if is_fp8 else "fp16" if is_fp16 else "bf16",
         "framework.gradient_bytes": size,
         "framework.reduce_bytes": size,
     }

@@ -117,6 +117,8 @@ def _selective(job: Job, model: Transformer) -> Iterator[Flag]:
 
 def _optimizer(job: Job) -> Iterator[Flag]:
     is_on_host = "optimizer" in parts_of(job.parallelism.offload)
+    if job.keeps_fp8_weights:
+        yield ("--fp8-param-gather",)
     if is_on_host or has_narrow_moments(job):
         yield ("--use-precision-aware-optimizer",)
     if has_narrow_moments(job):
