@@ -9,6 +9,8 @@ reduce_bytes: 2
 launch:
   offloads: null # all of them
   hybrid_sharding: true
+memory:
+  keeps: [gate_activation, unrotated_qkv, attention_output, gathered_input] # the cautious guess
 accuracy:
   chips: [a100, ascend_910b, b200, h100]
   most_devices: 256

@@ -13,6 +13,9 @@ from sweep.accuracy.scores import Pair
 
 BAND_QUANTILE = 0.8
 LEAST_VALIDATING_RUNS = 8
+LEAST_VALIDATING_PEAKS = 20
+LEAST_MEMORY_ERROR = 0.04
+"""A margin for the versions and flags that a framework's measured peaks do not cover."""
 WIDTHS = ("dense_error", "experts_error", "unvalidated_error", "traffic_error", "scale_error")
 FIRST_WIDTH = 0.15
 
@@ -75,14 +78,28 @@ def other_errors(by_model: Sequence[Pair]) -> dict[str, float]:
         for (group, _), times in sweeps.items()
         for predicted_s, measured_s in sorted(times)[1:5]
     ]
-    memory = [
-        (s.group, s.peak_memory_gib / p.peak_memory_gib - 1)
-        for s, p in by_model
-        if isinstance(p, Result) and p.peak_memory_gib and s.peak_memory_gib and s.memory_kind == "allocated"
-    ]
-    shortfalls = [(group, max(0.0, error)) for group, error in memory]  # a peak that is too high does no harm
+    shortfalls = [(run.group, share) for run, share in _shortfalls(by_model)]
     errors = {"ranking_error": (gaps, 0.5), "memory_error": (shortfalls, BAND_QUANTILE)}
     return {key: _quantile(values, share) for key, (values, share) in errors.items() if values}
+
+
+def own_memory_error(pairs: Sequence[Pair], framework: str, shared_error: float) -> float | None:
+    """Return a framework's own memory error, if it has enough measured peaks and they show a smaller one."""
+    own = [share for run, share in _shortfalls(pairs) if run.framework.name == framework]
+    if len(own) < LEAST_VALIDATING_PEAKS:
+        return None
+    error = max(LEAST_MEMORY_ERROR, float(np.quantile(own, BAND_QUANTILE)))
+    return error if error < shared_error else None
+
+
+def _shortfalls(pairs: Sequence[Pair]) -> list[tuple[Sample, float]]:
+    """Return the share by which each allocated peak exceeded ours. A prediction too high does no harm."""
+    return [
+        (run, max(0.0, run.peak_memory_gib / result.peak_memory_gib - 1))
+        for run, result in pairs
+        if isinstance(result, Result) and result.peak_memory_gib
+        if run.peak_memory_gib and run.memory_kind == "allocated"
+    ]
 
 
 def _quantile(errors: list[tuple[str, float]], share: float) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 
 from simlib.spec.hardware import Hardware
 from simlib.spec.transformer import Transformer
-from sweep.accuracy.bands import calibrated_error, coverage, other_errors, step_bands
+from sweep.accuracy.bands import calibrated_error, coverage, other_errors, own_memory_error, step_bands
 from sweep.accuracy.cluster import Cluster, calibrate, rescaled
 from sweep.accuracy.fit import (
     Factors,
@@ -86,6 +86,9 @@ def refit(samples: Sequence[Sample], on_step: Callable[[int, int], None] | None 
     errors = step_bands(runs["sources held out"]) | other_errors(runs["models held out"])
     errors |= calibrated_error(runs["after three runs"])
     constants["framework", SHARED] |= {f"accuracy.{key}": error for key, error in errors.items()}
+    for name in {sample.framework.name for sample in samples}:
+        own_error = own_memory_error(runs["models held out"], name, errors.get("memory_error", inf))
+        constants["framework", name]["accuracy.memory_error"] = own_error
     return Refit(constants, _error_rows(runs))
 
 
