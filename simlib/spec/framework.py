@@ -80,7 +80,7 @@ class TimeCosts:
     straggler_share: NonNegative = 0.0
     """The standard deviation of devices' kernel times, over their mean. All wait for the slowest."""
     expert_overlap_exposed_share: Share = 0.5
-    """``overlap_exposed_share`` under ``ep_overlap``, where each all-to-all can pair only with some kernels."""
+    """``overlap_exposed_share`` under ``ep_overlap``, where an all-to-all pairs with only some kernels."""
     router_launches: Positive = 12.0
     """Operators in a layer's routing: softmax, top-k, the balance loss, and counting each expert's tokens."""
     expert_launches: NonNegative = 0.0

@@ -100,7 +100,7 @@ class Job:
 
     @property
     def keeps_fp8_weights(self) -> bool:
-        """Whether the matrices have no 16-bit copy. An optimizer on the host writes one, and ZeRO 3 shards it."""
+        """Whether the matrices have no 16-bit copy. Offload of the optimizer and ZeRO 3 need one."""
         layout = self.parallelism
         is_possible = (
             self.train.dtype == "fp8" and layout.zero in (1, 2) and layout.offload in ("none", "activations")
