@@ -29,34 +29,34 @@ vocab_multiple: 128 # Megatron's --make-vocab-size-divisible-by
 # docs/accuracy.md lists, starting from priors.yaml.
 time:
   gemm_slowdown: 1.015
-  attention_slowdown: 1.048
-  pointwise_slowdown: 1.086
-  compiled_pointwise_share: 0.8753
-  unfused_norm_bytes: 56.94
-  score_bytes: 7.904
-  logit_bytes: 41.11
-  shuffle_bytes: 20.68
-  accumulate_bytes: 3.479
-  optimizer_bytes: 42.97
-  host_kernel_us: 102.8
-  host_collective_us: 104.1
-  layer_comm_overhead: 0.1104
-  layer_network_overhead: 0.05817
-  data_comm_overhead: 0.1948
-  collective_wait_us: 7.258
-  network_wait_us: 13.01
-  overlap_exposed_share: 0.173
-  pipelined_exposed_share: 0.2871
-  expert_overlap_exposed_share: 0.6313
+  attention_slowdown: 1.051
+  pointwise_slowdown: 1.089
+  compiled_pointwise_share: 0.8763
+  unfused_norm_bytes: 56.92
+  score_bytes: 7.906
+  logit_bytes: 42.56
+  shuffle_bytes: 20.59
+  accumulate_bytes: 3.541
+  optimizer_bytes: 43.26
+  host_kernel_us: 103.1
+  host_collective_us: 104.7
+  layer_comm_overhead: 0.1133
+  layer_network_overhead: 0.05806
+  data_comm_overhead: 0.2087
+  collective_wait_us: 7.275
+  network_wait_us: 12.99
+  overlap_exposed_share: 0.1727
+  pipelined_exposed_share: 0.2863
+  expert_overlap_exposed_share: 0.6237
   stall_us: 0.0
-  handoff_us: 118.5
-  step_ms: 7.344
-  ring_step_us: 0.8717
+  handoff_us: 116.4
+  step_ms: 7.244
+  ring_step_us: 0.8503
   straggler_share: 0.03
-  router_launches: 11.99
-  expert_launches: 1.167
-  host_copy_slowdown: 1.672
-  host_update_slowdown: 1.094
+  router_launches: 11.98
+  expert_launches: 1.166
+  host_copy_slowdown: 1.677
+  host_update_slowdown: 1.089
 # Counted from each stack's source; these are the values of most stacks. Only fragmentation and the runtime are fitted.
 memory:
   keeps: [gate_activation] # silu(gate) * up, as two operators
@@ -71,7 +71,7 @@ memory:
   bf16_optimizer: false
   activation_correction: 1.0
   workspace_correction: 1.0
-  fragmentation_share: 0.03523
+  fragmentation_share: 0.03
   routed_fragmentation_share: 0.007904
   runtime_gib: 1.2
   host_reserve_share: 0.1 # a margin, not fitted
@@ -121,12 +121,12 @@ launch:
 # Measured by the same fit, on runs that it held out.
 accuracy:
   chips: []
-  dense_error: 0.2012
-  experts_error: 0.3614
-  unvalidated_error: 0.4246
-  traffic_error: 0.6953
-  scale_error: 0.1962
-  calibrated_error: 0.2002
+  dense_error: 0.1997
+  experts_error: 0.3664
+  unvalidated_error: 0.417
+  traffic_error: 0.6882
+  scale_error: 0.1998
+  calibrated_error: 0.2008
   most_devices: 1
-  ranking_error: 0.04947
+  ranking_error: 0.05039
   memory_error: 0.1138

@@ -19,21 +19,21 @@ launch:
   offloads: [optimizer, activations, optimizer+activations]
   hybrid_sharding: true # --num-distributed-optimizer-instances
 time:
-  gemm_slowdown: 1.034
-  attention_slowdown: 1.097
-  pointwise_slowdown: 1.29
-  logit_bytes: 41.71
-  shuffle_bytes: 14.89
-  accumulate_bytes: 4.002
-  host_kernel_us: 106.7
-  host_collective_us: 160.3
-  layer_comm_overhead: 0.09215
-  layer_network_overhead: 0.05396
-  data_comm_overhead: 0.1446
-  overlap_exposed_share: 0.1282
+  gemm_slowdown: 1.033
+  attention_slowdown: 1.098
+  pointwise_slowdown: 1.309
+  logit_bytes: 41.2
+  shuffle_bytes: 16.18
+  accumulate_bytes: 4.027
+  host_kernel_us: 106.9
+  host_collective_us: 161.7
+  layer_comm_overhead: 0.09313
+  layer_network_overhead: 0.05442
+  data_comm_overhead: 0.1483
+  overlap_exposed_share: 0.1292
   step_ms: 40.0
-  router_launches: 10.58
-  expert_launches: 0.4519
+  router_launches: 10.43
+  expert_launches: 0.4527
   optimizer_bytes: 60.0
 memory:
   keeps: [ring_steps] # Transformer Engine's kernels are fused; its ring has p2p_comm_buffers and out_per_step
@@ -45,3 +45,4 @@ memory:
 accuracy:
   chips: [a100, b200, gb200, gh200, h100]
   most_devices: 4096
+  memory_error: 0.04

@@ -24,16 +24,16 @@ launch:
   hybrid_sharding: true # --num-distributed-optimizer-instances
 time:
   gemm_slowdown: 1.043
-  attention_slowdown: 1.149
-  pointwise_slowdown: 1.276
-  logit_bytes: 42.32
-  shuffle_bytes: 78.46
-  accumulate_bytes: 3.502
-  host_kernel_us: 143.1
-  layer_comm_overhead: 0.1438
-  router_launches: 19.91
-  expert_launches: 6.933
-  host_copy_slowdown: 1.932
+  attention_slowdown: 1.139
+  pointwise_slowdown: 1.271
+  logit_bytes: 42.98
+  shuffle_bytes: 79.48
+  accumulate_bytes: 3.547
+  host_kernel_us: 142.3
+  layer_comm_overhead: 0.1484
+  router_launches: 19.99
+  expert_launches: 6.987
+  host_copy_slowdown: 1.926
 memory:
   keeps: [] # --use-fused-swiglu and --use-fused-rotary-pos-emb
   expert_output_bytes: 0 # the router's weights go into the activation, as permuted_probs
@@ -41,3 +41,4 @@ memory:
 accuracy:
   chips: [ascend_910b]
   most_devices: 128
+  memory_error: 0.09012

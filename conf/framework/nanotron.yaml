@@ -19,18 +19,17 @@ launch:
   folded_experts: true
   expert_copies: false
 time:
-  stall_us: 53.36
-  attention_slowdown: 1.158
-  pointwise_slowdown: 1.622
-  logit_bytes: 58.75
-  host_kernel_us: 76.38
-  data_comm_overhead: 0.1602
-  layer_comm_overhead: 0.09588
-  accumulate_bytes: 3.359
+  stall_us: 53.2
+  attention_slowdown: 1.171
+  pointwise_slowdown: 1.606
+  logit_bytes: 60.63
+  host_kernel_us: 75.98
+  data_comm_overhead: 0.1682
+  layer_comm_overhead: 0.09789
 memory:
   keeps: [gate_activation, unrotated_qkv, attention_output] # GLUActivation and CausalSelfAttention
   loss_peak_bytes: 10 # the 16-bit logits, their fp32 cast, and that less its maximum
-  fragmentation_share: 0.1114 # fitted to the runs that ran out of memory; its reserved peaks agree
+  fragmentation_share: 0.1106 # fitted to the runs that ran out of memory; its reserved peaks agree
 accuracy:
   chips: [h100]
   most_devices: 512

@@ -28,11 +28,11 @@ launch:
   hybrid_sharding: true # data_parallel_replicate_degree
 time:
   gemm_slowdown: 1.08
-  attention_slowdown: 1.107
-  host_kernel_us: 99.77
-  expert_launches: 0.8388
-  shuffle_bytes: 9.289
-  overlap_exposed_share: 0.1926
+  attention_slowdown: 1.108
+  host_kernel_us: 99.4
+  expert_launches: 0.8408
+  shuffle_bytes: 9.44
+  overlap_exposed_share: 0.1915
 memory:
   keeps: [gate_activation, gathered_input, alternate_products] # FeedForward, ColwiseParallel and SelectiveAC
   expert_output_bytes: 4 # the token dispatcher weighs them in fp32

@@ -27,10 +27,10 @@ launch:
   hybrid_sharding: true
 time:
   gemm_slowdown: 1.075
-  attention_slowdown: 1.241
-  pointwise_slowdown: 1.135
-  shuffle_bytes: 61.39
-  host_kernel_us: 50.79
+  attention_slowdown: 1.251
+  pointwise_slowdown: 1.138
+  shuffle_bytes: 61.73
+  host_kernel_us: 51.17
 memory:
   loss_peak_bytes: 14 # PyTorch's 12, and the 16-bit logits that the model returns beside its loss
   fp32_gradients: true # under DDP, autocast's 16-bit copies make that 18 bytes a parameter

@@ -45,8 +45,8 @@ links:  # fitted to aiconfigurator's NCCL tables for the H100 and H200, and to S
   pair_penalty: 0.3159
   in_switch_efficiency: 0.6663
 training:  # fitted to published training runs
-  legacy_attention_slowdown: 2.067 # FlashAttention-2, over version 3
-  gemm_slowdown: 0.8644
-  attention_slowdown: 0.9644
-  pointwise_slowdown: 1.031
+  legacy_attention_slowdown: 2.071 # FlashAttention-2, over version 3
+  gemm_slowdown: 0.8646
+  attention_slowdown: 0.9605
+  pointwise_slowdown: 1.014
   fp8_slowdown: 0.814
