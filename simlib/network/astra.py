@@ -2,26 +2,30 @@
 
 import warnings
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from heapq import heappop, heappush
-from itertools import count
-from math import ceil
+from itertools import accumulate, count
+from math import ceil, floor
+from operator import mul
 
 from simlib.network.astra_phase import Axis, Phase
 from simlib.network.astra_setup import network_of, system_of
 from simlib.network.backend import Backend
-from simlib.network.topology import span
 from simlib.spec.errors import InputError
 from simlib.spec.hardware import Hardware
 from simlib.spec.job import BackendSpec
 from simlib.spec.operations import Collective, CollectiveKind, Dimensions, Group
 
-Axes = dict[int, Axis]
-"""A group's part of each dimension that it spans, by the dimension's index."""
+NAMED_GROUP_DELAY_NS = 10
+"""A named group's endpoint delay, whatever system.json says: ASTRA-sim takes it for a local dimension."""
 
 
 class AstraBackend(Backend):
-    """A group runs on the dimensions that it spans, as under ASTRA-sim's ``involved_dim``."""
+    """A group that fills whole dimensions runs on each in turn, as under ASTRA-sim's ``involved_dim``.
+
+    Any other group has to be named to ASTRA-sim by ``pg_name``, and runs as one logical dimension.
+    """
 
     def __init__(self, spec: BackendSpec, hardware: Hardware, devices: int) -> None:
         super().__init__(spec, hardware, devices)
@@ -31,65 +35,97 @@ class AstraBackend(Backend):
     def time_across_s(self, collective: Collective, dimensions: Dimensions) -> float:
         if dimensions.size == 1 or dimensions.sizes != tuple(each.size for each in self.network):
             return super().time_across_s(collective, dimensions)
-        axes = {
-            index: Axis(dimension, dimension.size, 1, self.spec.congestion)
-            for index, dimension in enumerate(self.network)
-            if dimensions.involved[index]
-        }
-        return self._collective_ns(collective, dimensions.size, axes) / 1e9
+        involved = [index for index, is_involved in enumerate(dimensions.involved) if is_involved]
+        return self._whole_dimensions_ns(collective, dimensions.size, involved) / 1e9
 
     def _time_s(self, collective: Collective, group: Group) -> float:
-        if collective.kind != "send_recv":
-            return self._collective_ns(collective, group.size, self._axes(group)) / 1e9
-        offsets = group.stride, (group.size - 1) * group.stride
-        return max(self._send_ns(ceil(collective.size_bytes), offset) for offset in offsets) / 1e9
+        if collective.kind == "send_recv":
+            return max(link.message_ns(ceil(collective.size_bytes)) for link in self._ring_links(group)) / 1e9
+        if involved := self._filled_dimensions(group):
+            return self._whole_dimensions_ns(collective, group.size, involved) / 1e9
+        return self._named_group_ns(collective, group) / 1e9
 
-    def _send_ns(self, size_bytes: int, offset: int) -> int:
+    def _ring_links(self, group: Group) -> tuple[Axis, Axis]:
+        """Return the way from a member to the next, and the way from the last back to the first."""
+        return self._link(group.size, group.stride), self._link(group.size, (group.size - 1) * group.stride)
+
+    def _link(self, group_size: int, offset: int) -> Axis:
         """A message is charged only for the innermost dimension in which its two ends differ."""
         for dimension in self.network:
             offset, distance = divmod(offset, dimension.size)
             if distance:
-                return Axis(dimension, dimension.size, 1, self.spec.congestion).message_ns(
-                    size_bytes, distance
-                )
+                return Axis(dimension, group_size, distance, self.spec.congestion)
         raise InputError(f"a message goes beyond the {self.devices} devices of the network")
 
-    def _axes(self, group: Group) -> Axes:
-        """A group that lies unevenly on a dimension counts as the next larger even one."""
-        axes, members, below = {}, group.size, 1
-        for index, dimension in enumerate(self.network):
-            is_last = index == len(self.network) - 1
-            domains = 1 if is_last else span(group, below * dimension.size, self.devices).domains
-            if members > domains:
-                stride = max(group.stride // below, 1)
-                axes[index] = Axis(dimension, ceil(members / domains), stride, self.spec.congestion)
-            members, below = domains, below * dimension.size
-        return axes
+    def _filled_dimensions(self, group: Group) -> Sequence[int]:
+        """Return the dimensions that a group fills, or none if it takes only part of one."""
+        strides = list(accumulate((dimension.size for dimension in self.network), mul, initial=1))
+        reach = group.size * group.stride
+        is_aligned = all(start % reach < group.stride for start in group.starts or ())
+        if is_aligned and group.stride in strides and reach in strides:
+            return range(strides.index(group.stride), strides.index(reach))
+        return ()
 
-    def _collective_ns(self, collective: Collective, group_size: int, axes: Axes) -> int:
-        kind, splits = collective.kind, self.system.splits
-        is_gather = kind == "all_gather"  # which ASTRA-sim sizes by one rank's input
+    def _chunks(self, collective: Collective, group_size: int) -> tuple[int, int]:
+        """Return the number of chunks and the bytes in each."""
+        splits = self.system.splits
+        is_gather = collective.kind == "all_gather"  # which ASTRA-sim sizes by one rank's input
         size_bytes = ceil(collective.size_bytes / (group_size if is_gather else 1))
         # ASTRA-sim pads a chunk to a byte for each device. An all-gather it does not pad, and hangs on.
         size_bytes = max(size_bytes, splits * (1 if is_gather else self.devices))
         chunk_bytes = size_bytes // splits
-        chunks = -(-size_bytes // chunk_bytes)  # a remainder costs a whole chunk
-        phases = list(self._phases(kind, chunk_bytes, axes))
-        if self.spec.congestion and min(self.system.active_chunks, chunks) > 1:
+        return -(-size_bytes // chunk_bytes), chunk_bytes  # a remainder costs a whole chunk
+
+    def _share_links(self, chunks: int) -> bool:
+        return self.spec.congestion and min(self.system.active_chunks, chunks) > 1
+
+    def _whole_dimensions_ns(self, collective: Collective, group_size: int, involved: Sequence[int]) -> int:
+        chunks, chunk_bytes = self._chunks(collective, group_size)
+        phases = list(self._phases(collective.kind, chunk_bytes, involved))
+        if self._share_links(chunks):
             return phases[0][1].queued_ns(chunks)
         return _pipelined_ns(
             [(index, phase.time_ns()) for index, phase in phases], chunks, self.system.active_chunks
         )
 
-    def _phases(self, kind: CollectiveKind, chunk_bytes: int, axes: Axes) -> Iterable[tuple[int, Phase]]:
-        names = self._algorithms(kind, axes)
-        order = [index for index in axes if index < len(names)]
+    def _named_group_ns(self, collective: Collective, group: Group) -> int:
+        """Time a group as ``CommunicatorGroup::get_collective_plan`` (518bd51) plans it.
+
+        Where system.json lists several algorithms, the group runs one flat ring in place of them all. So it
+        uses one link of a mesh, and a ring that leaves its node pays only for the node's links.
+        """
+        kind, (chunks, chunk_bytes) = collective.kind, self._chunks(collective, group.size)
+        names, (onward, back) = self._algorithms(kind, [0]), self._ring_links(group)
+        name = "ring" if len(names) > 1 else self._algorithm(names[0], kind, onward)
+        system = replace(self.system, endpoint_delay_ns=NAMED_GROUP_DELAY_NS)
+        phase = Phase(kind, name, onward, chunk_bytes, system, is_named=True)
+        if (group.size - 1) * onward.stride >= onward.dimension.size:
+            warnings.warn(
+                "a group crosses dimensions of the network without filling them, and ASTRA-sim charges it "
+                "for the inner links only: for a prediction, use backend=analytical or backend=ns3",
+                stacklevel=1,
+            )
+        if self._share_links(chunks):
+            return phase.queued_ns(chunks)
+        turns = -(-chunks // system.active_chunks)
+        if name != "ring":
+            return turns * phase.time_ns()
+        # A rank waits only for the one before it, so the longest chain of messages meets `back` once a lap.
+        laps = turns * phase.ring_steps()[0] / group.size
+        longer_ns = back.message_ns(phase.share_bytes) - onward.message_ns(phase.share_bytes)
+        return turns * phase.time_ns() + longer_ns * (ceil(laps) if longer_ns > 0 else floor(laps))
+
+    def _phases(
+        self, kind: CollectiveKind, chunk_bytes: int, involved: Sequence[int]
+    ) -> Iterable[tuple[int, Phase]]:
+        names = self._algorithms(kind, involved)
+        order = [index for index in involved if index < len(names)]
         steps = [(index, kind) for index in (order[::-1] if kind == "all_gather" else order)]
         if kind == "all_reduce" and self.system.hierarchical:
             steps[:-1] = [(index, "reduce_scatter") for index in order[:-1]]
             steps += [(index, "all_gather") for index in reversed(order[:-1])]
         for index, step in steps:
-            axis = axes[index]
+            axis = Axis(self.network[index], self.network[index].size, 1, self.spec.congestion)
             yield (
                 index,
                 Phase(step, self._algorithm(names[index], step, axis), axis, chunk_bytes, self.system),
@@ -99,17 +135,17 @@ class AstraBackend(Backend):
             elif step == "all_gather":
                 chunk_bytes *= axis.size
 
-    def _algorithms(self, kind: CollectiveKind, axes: Axes) -> tuple[str, ...]:
+    def _algorithms(self, kind: CollectiveKind, involved: Sequence[int]) -> tuple[str, ...]:
         names: tuple[str, ...] = getattr(self.system, kind)
         key = f"backend.system: {kind.replace('_', '-')}-implementation"
         fault = f"{key} names {len(names)} algorithms for a network of {len(self.network)} dimensions"
-        if len(names) > len(self.network) or len(names) <= min(axes):
+        if len(names) > len(self.network) or len(names) <= min(involved):
             raise InputError(f"{fault}: give it one for each")
         if len(self.network) > 1 and any(name.startswith("one") for name in names):
             raise InputError(
                 f"{key} joins all dimensions into one, which is not modelled: name an algorithm for each"
             )
-        if len(names) <= max(axes):
+        if len(names) <= max(involved):
             warnings.warn(f"{fault}: as in ASTRA-sim, the other dimensions cost nothing", stacklevel=1)
         return tuple(name[3].lower() + name[4:] if name.startswith("one") else name for name in names)
 
@@ -119,7 +155,7 @@ class AstraBackend(Backend):
             raise InputError(f"backend.system: {name} cannot run the phase {kind}; use ring or direct there")
         if halves and axis.size.bit_count() != 1:
             if axis.size < axis.dimension.size:
-                return "ring"  # ASTRA-sim's own choice for part of a dimension
+                return "ring"  # a stand-in, since system.json cannot suit every part of a dimension
             raise InputError(
                 f"backend.system: {name} never ends on {axis.size} ranks, which is no power of two; use ring"
             )

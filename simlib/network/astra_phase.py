@@ -19,7 +19,7 @@ IN_TURN = "direct1"
 
 
 class Axis(NamedTuple):
-    """The part of a dimension that a group takes: ``size`` places, ``stride`` apart."""
+    """A group on the dimension that its messages take: ``size`` members, ``stride`` places apart."""
 
     dimension: Dimension
     size: int
@@ -50,6 +50,8 @@ class Phase(NamedTuple):
     axis: Axis
     chunk_bytes: int
     system: AstraSystem
+    is_named: bool = False
+    """The group is named by ``pg_name``. Its direct all-reduce then reduces in both rounds."""
 
     def time_ns(self) -> int:
         """Return the time of a chunk that has the links to itself."""
@@ -67,12 +69,12 @@ class Phase(NamedTuple):
         if self.algorithm != "ring":
             self._approximate("several chunks at once under congestion")
             return chunks * self.time_ns()
-        (steps, reductions), hops = self._ring_steps(), axis.hops(1)
+        (steps, reductions), hops = self.ring_steps(), axis.hops(1)
         if chunks * steps * hops > MAX_QUEUED_MESSAGES:
             cause = f"backend.congestion would queue over {MAX_QUEUED_MESSAGES:,} messages in {self.kind}"
             raise InputError(f"{cause}: set active-chunks-per-dimension to 1")
-        hold_ns = int(axis.wire_ns(self._share_bytes))
-        hop_ns, reduce_ns = axis.message_ns(self._share_bytes) // hops, self._reduce_ns(self._share_bytes)
+        hold_ns = int(axis.wire_ns(self.share_bytes))
+        hop_ns, reduce_ns = axis.message_ns(self.share_bytes) // hops, self._reduce_ns(self.share_bytes)
         order, free_ns, end_ns = count(), [0] * hops, 0
         started = min(chunks, self.system.active_chunks)
         waiting = [(delay_ns, next(order), 0) for _ in range(started)]
@@ -92,7 +94,7 @@ class Phase(NamedTuple):
         return end_ns
 
     @property
-    def _share_bytes(self) -> int:
+    def share_bytes(self) -> int:
         return self.chunk_bytes if self.kind == "all_gather" else self.chunk_bytes // self.axis.size
 
     @property
@@ -107,21 +109,20 @@ class Phase(NamedTuple):
     def _step_ns(self, size_bytes: int, distance: int = 1) -> int:
         return self.axis.message_ns(size_bytes, distance) + self.system.endpoint_delay_ns
 
-    def _ring_steps(self) -> tuple[int, int]:
+    def ring_steps(self) -> tuple[int, int]:
         """Return the steps, and how many of them reduce."""
         ranks = self.axis.size
         steps = {"all_reduce": 2 * (ranks - 1), "all_to_all": ranks * (ranks - 1) // 2}
         return steps.get(self.kind, ranks - 1), (ranks - 1) * self._reduces
 
     def _ring(self) -> int:
-        """Each rank sends to the next, in one direction. The way from last to first may be longer."""
-        steps, reductions = self._ring_steps()
-        step_ns = max(self._step_ns(self._share_bytes, distance) for distance in (1, self.axis.size - 1))
-        return steps * step_ns + reductions * self._reduce_ns(self._share_bytes)
+        """Each rank sends to the next, in one direction."""
+        steps, reductions = self.ring_steps()
+        return steps * self._step_ns(self.share_bytes) + reductions * self._reduce_ns(self.share_bytes)
 
     def _direct(self) -> int:
         """Each rank sends to all the others at once."""
-        axis, size_bytes, ranks = self.axis, self._share_bytes, self.axis.size
+        axis, size_bytes, ranks = self.axis, self.share_bytes, self.axis.size
         topology, farthest = axis.dimension.topology, 1
         queued = ranks - 2 if topology == "Switch" else 0
         if topology == "Ring":
@@ -132,15 +133,17 @@ class Phase(NamedTuple):
         round_ns = self._step_ns(size_bytes, farthest) + axis.congestion * queued * int(
             axis.wire_ns(size_bytes)
         )
-        return (1 + (self.kind == "all_reduce")) * round_ns + self._reduces * self._reduce_ns(size_bytes)
+        rounds = 1 + (self.kind == "all_reduce")
+        reductions = self._reduces * (rounds if self.is_named else 1)
+        return rounds * round_ns + reductions * self._reduce_ns(size_bytes)
 
     def _in_turn(self) -> int:
         """Each rank sends to one peer after another (ASTRA-sim's AllToAll.cc, with a window of 1)."""
         peers = self.axis.size - 1
         if self.axis.dimension.topology != "Ring":
-            return peers * self._step_ns(self._share_bytes)
+            return peers * self._step_ns(self.share_bytes)
         self._approximate("a Ring")
-        return sum(self._step_ns(self._share_bytes, peer + 1) for peer in range(peers))
+        return sum(self._step_ns(self.share_bytes, peer + 1) for peer in range(peers))
 
     def _halving_doubling(self) -> int:
         ranks, size_bytes, time_ns = self.axis.size, self.chunk_bytes, 0

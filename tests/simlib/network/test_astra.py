@@ -110,6 +110,36 @@ def test_a_group_runs_on_the_dimensions_that_it_spans():
     assert both.time_s(gather, Group("g", 2, 32)) == quarter
 
 
+def test_part_of_a_mesh_runs_a_ring_on_one_link_unless_the_list_has_one_algorithm():
+    mesh, gather = RING._replace(topology="FullyConnected"), Collective("all_gather", 2**24)
+    message_ns, group = 30517 + 50, Group("g", 4)  # each of four chunks is 1 MiB from each rank
+    two = backend(mesh, SWITCH, names=("direct", "ring"))
+    assert round(two.time_s(gather, group) * 1e9) == 4 * (10 + 3 * (message_ns + 10))
+    assert round(backend(mesh, names=("direct",)).time_s(gather, group) * 1e9) == 4 * (10 + message_ns + 10)
+
+
+@pytest.mark.filterwarnings("ignore:a group crosses")
+@pytest.mark.parametrize(
+    ("size", "stride"), [(2, 1), (4, 2), (8, 2), (3, 4), (5, 2), (16, 1), (4, 16), (7, 3)]
+)
+def test_a_named_ring_ends_when_its_messages_do(size, stride):
+    """Follow every message of the four chunks: a rank sends the next once it has received the last."""
+    astra, share_bytes = backend(RING, SWITCH, names=("ring", "ring")), 2**18
+    send = Collective("send_recv", share_bytes)
+    offsets = [(size - 1) * stride] + [stride] * (size - 1)
+    arrivals_ns = [round(astra.time_s(send, Group("g", 2, offset)) * 1e9) for offset in offsets]
+    ends_ns = [0] * size
+    for _ in range(4 * (size - 1)):
+        ends_ns = [max(ends_ns[rank], ends_ns[rank - 1] + arrivals_ns[rank]) + 10 for rank in range(size)]
+    gather = Collective("all_gather", 4 * size * share_bytes)
+    assert round(astra.time_s(gather, Group("g", size, stride)) * 1e9) == max(ends_ns) + 4 * 10
+
+
+def test_a_ring_that_leaves_its_node_for_free_is_pointed_out():
+    with pytest.warns(UserWarning, match="inner links only"):
+        backend(RING, SWITCH, names=("ring", "ring")).time_s(Collective("all_reduce", 999), Group("g", 32, 2))
+
+
 def test_a_send_is_one_message_on_the_innermost_dimension_that_differs():
     both, send = backend(RING, SWITCH, names=("ring", "ring")), Collective("send_recv", 2**20)
     times_ns = [round(both.time_s(send, Group("g", 2, stride)) * 1e9) for stride in (1, 5, 16, 17)]
@@ -130,11 +160,11 @@ def test_a_congested_switch_stores_and_forwards_so_that_direct_beats_ring():
 
 
 @pytest.mark.parametrize("name", ["a100", "h100", "ascend_910b"])
-def test_a_derived_cluster_is_near_the_formulas(name):
+def test_whole_dimensions_of_a_derived_cluster_are_near_the_formulas(name):
     hardware = preset(f"hardware={name}").hardware
     astra, formulas = (backend_for(spec, hardware, 512) for spec in (ASTRA, BackendSpec()))
     for kind in ("all_reduce", "all_gather", "reduce_scatter"):
-        for size, stride in [(2, 1), (8, 1), (4, 2), (16, 1), (64, 8), (512, 1)]:
+        for size, stride in [(8, 1), (64, 8), (512, 1)]:
             times = [
                 each.time_s(Collective(kind, 2**30), Group("g", size, stride)) for each in (astra, formulas)
             ]
@@ -146,7 +176,7 @@ def test_a_derived_cluster_is_near_the_formulas(name):
 def test_a_derived_all_to_all_is_near_the_formulas(name, devices, congestion):
     hardware, everyone = preset(f"hardware={name}").hardware, Collective("all_to_all", 2**30)
     specs = replace(ASTRA, congestion=congestion), BackendSpec()
-    for size, stride in [(8, 1), (64, 1), (64, 8), (512, 1)]:
+    for size, stride in [(8, 1), (64, 8), (512, 1)]:
         if size * stride <= devices:
             astra_s, formulas_s = (
                 backend_for(spec, hardware, devices).time_s(everyone, Group("g", size, stride))
