@@ -5,6 +5,7 @@ A collective appears as up to five events. Only its kernel counts or, where kern
 """
 
 import re
+import warnings
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
@@ -45,6 +46,8 @@ _ELEMENT_BYTES = {  # c10's names of scalar types, and the C++ names of older tr
     "complexdouble": 16,
 }
 _NAMES = ("nccl", "c10d::", "record_param_comms", "ProfilerStep#")
+_DEEP_EP = re.compile(r"\bdeep_ep::(?!layout::)[\w:]{1,80}")
+"""A kernel that moves tokens between experts' ranks. Those in ``layout`` only count them."""
 _SWITCH_ON = "profile a run on two devices or more, with CUDA activity and record_shapes=True"
 
 
@@ -74,7 +77,8 @@ def read_log(path: Path, target: Target) -> CommLog:
     timed = (each for each in document["traceEvents"] if isinstance(each, dict) and each.get("ph") == "X")
     events = sorted((_event(each, path) for each in timed), key=lambda event: event.start_us)
     on_host = [event for event in events if event.category not in ("kernel", "gpu_user_annotation")]
-    kernels = [event for event in events if event.category == "kernel"]
+    kernels = [event for event in events if event.category == "kernel" and not _DEEP_EP.search(event.name)]
+    deep_ep = [event for event in events if event.category == "kernel" and _DEEP_EP.search(event.name)]
     world_size = target.world_size or _world_size(document.get("distributedInfo"), path)
     if any("Collective name" in kernel.args for kernel in kernels):
         made = _from_kernels(kernels, on_host, world_size)
@@ -82,6 +86,8 @@ def read_log(path: Path, target: Target) -> CommLog:
     else:
         made = _from_annotations(kernels, on_host, world_size)
         notes = ["The kernels carry no sizes: calls are the nccl: annotations, and each size is the input's."]
+    if deep_ep:
+        made = _with_deep_ep(path, made, deep_ep)
     if not made:
         raise InputError(f"{path} holds no NCCL call with a size: {_SWITCH_ON}")
     notes.append(
@@ -95,7 +101,29 @@ def read_log(path: Path, target: Target) -> CommLog:
 
 def _if_wanted(value: dict[str, Any]) -> dict[str, Any] | None:
     """Drop other events while parsing, since they are nearly all of a trace."""
-    return value if "ph" not in value or str(value.get("name")).startswith(_NAMES) else None
+    name = str(value.get("name"))
+    is_wanted = name.startswith(_NAMES) or ("deep_ep::" in name and _DEEP_EP.search(name))
+    return value if "ph" not in value or is_wanted else None
+
+
+def _with_deep_ep(path: Path, made: list[_Made], kernels: Sequence[_Event]) -> list[_Made]:
+    """Add DeepEP's kernels to the NCCL calls as unknown operations, so that they are no computation."""
+    total_ms = sum(kernel.duration_us for kernel in kernels) / 1e3
+    cause = f"{path}: DeepEP's {len(kernels)} kernels ({total_ms:.1f} ms) carry no sizes"
+    mend = "to predict them, use simulate with framework.deepep=true"
+    if not made:
+        raise InputError(f"{cause}, and there is no other traffic to replay; {mend}")
+    if not made[0].kernel:
+        warnings.warn(f"{cause}, and are left out; {mend}", stacklevel=1)
+        return made
+    warnings.warn(f"{cause}, and keep their logged time on any cluster; {mend}", stacklevel=1)
+    starts_us, added = [each.kernel.start_us for each in made if each.kernel], []
+    for kernel in kernels:
+        # A device lags behind its host, so a kernel was launched no later than the NCCL call after it.
+        following = made[(at := bisect_right(starts_us, kernel.start_us)) : at + 1]
+        launch_us = min([kernel.start_us, *(each.launch_us for each in following)])
+        added.append(_Made(launch_us, LoggedCall(_DEEP_EP.findall(kernel.name)[0], 0, None), kernel))
+    return sorted(made + added, key=lambda each: each.kernel.start_us if each.kernel else 0)
 
 
 def _event(raw: dict[str, Any], path: Path) -> _Event:

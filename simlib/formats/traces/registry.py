@@ -20,6 +20,7 @@ FORMATS = {  # each trace_format= and its module; the first that recognises a fi
     "aicb": "aicb",
     "deepspeed": "deepspeed_verbose",
     "deepspeed_summary": "deepspeed_summary",
+    "nccl": "nccl_debug",
     "simai": "simai_text",
     "astra": "astra_text",
 }

@@ -28,7 +28,7 @@ class Keys(CommandKeys):
     """A DeepSpeed log, AICB's CSV, SimAI's or ASTRA-sim's text workload, a PyTorch profile, or one Chakra
     trace of a set."""
     trace_format: str | None = None
-    """deepspeed, deepspeed_summary, aicb, simai, astra, kineto or chakra; by default the content tells."""
+    """deepspeed, deepspeed_summary, nccl, aicb, simai, astra, kineto or chakra; else the content tells."""
     devices: Devices | None = None
     """The cluster to replay on; by default as large as backend.network, or else the trace."""
     world_size: Devices | None = None

@@ -90,3 +90,20 @@ def test_the_limit_holds_after_unzipping(tmp_path, monkeypatch):
     monkeypatch.setattr(kineto, "MAX_BYTES", 2000)
     with pytest.raises(InputError, match="at most 2000 bytes"):
         read(tmp_path, labelled(10) * 20, gzip.compress)
+
+
+def test_deep_eps_kernels_are_no_computation_and_cannot_be_replayed_alone(tmp_path):
+    events = [
+        event("user_annotation", "ProfilerStep#1", 0, 1000),
+        event("kernel", "void deep_ep::layout::get_dispatch_layout<256>(long*)", 50, 10),
+        event("kernel", "void deep_ep::internode::dispatch<false, 8>(int4*)", 100, 300),
+    ]
+    with pytest.raises(InputError, match=r"DeepEP's 1 kernels .* no other traffic"):
+        read(tmp_path, events)
+    with pytest.warns(UserWarning, match=r"DeepEP's 1 kernels \(0.3 ms\) carry no sizes"):
+        (step,) = read(tmp_path, events + labelled(900)).stretches
+    assert [(call.op, call.kind) for call, _, _ in step.entries] == [
+        ("deep_ep::internode::dispatch", None),
+        ("allreduce", "all_reduce"),
+    ]
+    assert [*(each.gap_s for each in step.entries), step.tail_s] == pytest.approx([100e-6, 500e-6, 50e-6])
