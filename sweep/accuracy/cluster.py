@@ -1,5 +1,7 @@
 """Fitting a cluster's hardware and framework to its own measurements, near the presets where they are few."""
 
+import warnings
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -32,6 +34,8 @@ TIME_ENDINGS = ("_slowdown", "_us", "_ms")
 """The framework's constants that are proportional to a time."""
 LEAST_OVERHEAD = 0.01
 FEWEST_RUNS = 3
+FASTEST_NIC_GBIT = 800
+"""Of a ConnectX-8. Nodes that exchange much more for each device are joined by their devices' own links."""
 
 
 class Rate(NamedTuple):
@@ -54,11 +58,14 @@ def _is_on_links(sample: Sample) -> bool:
 LINK_EFFICIENCIES = tuple(
     f"links.{name}_efficiency" for name in ("gather", "all_reduce", "in_switch", "all_to_all", "send")
 )
+NIC_RATE = Rate(
+    "inter_node_gbit_per_device", ("links.nic_efficiency",), lambda s: needs_nics(s) and is_large(s)
+)
 RATES = (
     Rate("hbm_gb_per_s", ("stream.efficiency",), lambda s: isinstance(kernel_of(s), Stream) and is_large(s)),
     Rate("peak_tflops", ("gemm.efficiency",), _is_dense_gemm),
     Rate("intra_node_gb_per_s", LINK_EFFICIENCIES, _is_on_links),
-    Rate("inter_node_gbit_per_device", ("links.nic_efficiency",), lambda s: needs_nics(s) and is_large(s)),
+    NIC_RATE,
 )
 
 
@@ -83,6 +90,16 @@ class Cluster:
     def runs(self) -> list[Sample]:
         return [sample for sample in self.samples if sample.is_run]
 
+    def observations(self) -> dict[str, list[Observation]]:
+        """Return the observations by what they measure, such as step times or GEMMs."""
+        found: dict[str, list[Observation]] = defaultdict(list)
+        for sample in self.samples:
+            kernel = kernel_of(sample)
+            what = "step time" if sample.is_run else type(kernel).__name__.lower() if kernel else "collective"
+            found[what] += time_observations([sample])
+            found["allocated memory"] += peak_observations([sample])
+        return {what: observations for what, observations in found.items() if observations}
+
 
 def rescaled(samples: Iterable[Sample], factors: Factors) -> list[Sample]:
     """Return samples whose presets have these factors applied."""
@@ -92,15 +109,64 @@ def rescaled(samples: Iterable[Sample], factors: Factors) -> list[Sample]:
 
 
 def calibrate(cluster: Cluster, held: Collection[str] = ()) -> Cluster:
-    """Fit the hardware to the calls, then the framework to the runs. ``held`` keys, as typed, stay."""
-    preset = cluster.hardware
+    """Fit the hardware to the calls, then the framework to the runs. ``held`` keys, as typed, stay.
+
+    The fits minimise a robust loss, which can raise the mean error. A fit that does so is dropped.
+    """
+    calls = [sample for sample in cluster.samples if not sample.is_run]
+    fit = _fit_calls(cluster, held)
+    if _is_worse(
+        replace(fit, samples=[s for s in fit.samples if not s.is_run]), replace(cluster, samples=calls)
+    ):
+        warnings.warn("no fit to the kernels and collectives beats the start, which is kept", stacklevel=1)
+        fit = cluster
+    if not cluster.runs:
+        return fit
+    fit = _with_evidence(_fit_step_times(fit, held))
+    memory = [Parameter("framework", key, LOOSE) for key in PEAK_CORRECTIONS]
+    fit = fit.fit(peak_observations(fit.runs), _without(memory, held))
+    if _is_worse(fit, cluster):
+        warnings.warn("no fit to the runs beats the start, which is kept", stacklevel=1)
+        return cluster
+    return fit
+
+
+def _is_worse(fit: Cluster, start: Cluster) -> bool:
+    """Compare the errors that ``calibrate`` reports, in which each kind of measurement counts alike."""
+    after, before = (sum(map(error_percent, each.observations().values())) for each in (fit, start))
+    return after > before
+
+
+def _fit_calls(cluster: Cluster, held: Collection[str]) -> Cluster:
+    preset, cluster = cluster.hardware, _with_supernode(cluster, held)
     for rate in RATES:
         cluster = _with_rate(cluster, rate, held)
     calls = call_observations(sample for sample in cluster.samples if not sample.is_run)
-    cluster = cluster.fit(calls, _without(_call_parameters(cluster, preset), held))
-    cluster = _with_evidence(_fit_step_times(cluster, held))
-    memory = [Parameter("framework", key, LOOSE) for key in PEAK_CORRECTIONS]
-    return cluster.fit(peak_observations(cluster.runs), _without(memory, held))
+    return cluster.fit(calls, _without(_call_parameters(cluster, preset), held))
+
+
+def _with_supernode(cluster: Cluster, held: Collection[str]) -> Cluster:
+    """Join nodes into a supernode, as NVLink does across a rack, if no NIC could carry their collectives."""
+    if "hardware.nodes_per_supernode" in held:
+        return cluster
+    by_nodes: dict[int, list[Sample]] = defaultdict(list)
+    for sample in filter(NIC_RATE.bounds, cluster.samples):
+        if isinstance(sample.work, CollectiveCall):
+            by_nodes[sample.work.nodes].append(sample)
+    most_gbit = EFFICIENCY_RANGE * max(FASTEST_NIC_GBIT, cluster.hardware.inter_node_gbit_per_device)
+    for nodes in sorted(by_nodes, reverse=True):
+        scanned = _with_rate(replace(cluster, samples=by_nodes[nodes]), NIC_RATE, ())
+        if (gbit := scanned.hardware.inter_node_gbit_per_device) > most_gbit:
+            warnings.warn(
+                f"collectives on {nodes} nodes would need a NIC of {gbit:,.0f} Gbit/s for each device, so "
+                "they are taken to share the devices' own links; hardware.nodes_per_supernode= sets that",
+                stacklevel=1,
+            )
+            samples = [
+                replace(s, hardware=replace(s.hardware, nodes_per_supernode=nodes)) for s in cluster.samples
+            ]
+            return Cluster(replace(cluster.hardware, nodes_per_supernode=nodes), cluster.framework, samples)
+    return cluster
 
 
 def _with_evidence(cluster: Cluster) -> Cluster:
@@ -129,16 +195,21 @@ def _with_rate(cluster: Cluster, rate: Rate, held: Collection[str]) -> Cluster:
     """Find how far a rate is off, and move its efficiencies or else the rate itself.
 
     This is a scan, since a tier that does not bound the prediction has no slope for a fit to follow.
+    Each kind of collective counts alike, so one that is slow for reasons of its own cannot outvote another.
     """
-    bound = sorted((s for s in cluster.samples if s.time_us and rate.bounds(s)), key=lambda s: s.time_us or 0)
-    observations = time_observations(bound[-SCANNED_ROWS:])
-    if not observations:
+    by_kind: dict[str, list[Sample]] = defaultdict(list)
+    for s in sorted(
+        (s for s in cluster.samples if s.time_us and rate.bounds(s)), key=lambda s: s.time_us or 0
+    ):
+        by_kind[s.work.collective.kind if isinstance(s.work, CollectiveCall) else "kernel"].append(s)
+    if not by_kind:
         return cluster
+    longest = [time_observations(samples[-SCANNED_ROWS:]) for samples in by_kind.values()]
     on_rate = Parameter("hardware", rate.key, BROAD)
 
     def cost(factor: float) -> float:
-        errors = np.abs(residuals_of(observations, {on_rate: factor}))
-        return float(errors.mean()) + TIGHT * abs(log(factor))
+        errors = [np.abs(residuals_of(each, {on_rate: factor})).mean() for each in longest]
+        return float(np.mean(errors)) + TIGHT * abs(log(factor))
 
     factor = float(min(SCANNED_FACTORS, key=cost))
     headroom = 1 / constant(cluster.hardware, rate.efficiencies[0])

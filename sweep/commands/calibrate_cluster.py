@@ -4,20 +4,19 @@ import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import fields, replace
-from math import log
+from math import exp, log
 from pathlib import Path
 from statistics import median
 
+from simlib.formats.measured.kernels import CollectiveCall
 from simlib.spec.errors import InputError
 from simlib.spec.framework import Framework
 from simlib.spec.hardware import Hardware
 from sweep.accuracy.base_jobs import Presets
-from sweep.accuracy.calls import kernel_of
 from sweep.accuracy.cluster import FEWEST_RUNS, Cluster, calibrate, error_percent
-from sweep.accuracy.fit import Observation, Spec, residuals_of
+from sweep.accuracy.fit import Spec, residuals_of
 from sweep.accuracy.measurements import Sample, time_observations
 from sweep.accuracy.preset_text import HEADER, moved, own_preset
-from sweep.accuracy.run_observations import peak_observations
 from sweep.commands.calibrate_samples import read_files, time_device
 from sweep.commands.output import run_folder
 from sweep.config.arguments import Arguments
@@ -28,12 +27,13 @@ from sweep.config.presets import compose
 from sweep.files import write_files
 from sweep.report.calibration import CalibrationReport, Change, Move
 
-LIKELY_SLOWDOWN, LIKELY_MISS = 10, 2
+LIKELY_SLOWDOWN, LIKELY_MISS = 10, 1.5
+NAMED_ROWS = 10
 
 
 def calibrate_cluster(keys: Keys, arguments: Arguments) -> CalibrationReport:
     _check_output(keys)
-    samples, origins = read_files(keys, arguments)
+    samples, origins, files = read_files(keys, arguments)
     folder = None
     tables: list[Path] = []
     held: set[str] = set()
@@ -41,11 +41,12 @@ def calibrate_cluster(keys: Keys, arguments: Arguments) -> CalibrationReport:
         folder = run_folder(keys)
         timed, tables, device, held = time_device(keys, arguments, samples, folder)
         samples, origins = timed, [*origins, f"kernels timed on {device}"]
+        files += [sample.source for sample in samples[len(files) :]]
     starts = _starts(samples, keys, arguments)
     runs = [sample for sample in samples if sample.is_run]
     hardware = _agreed(starts[0], [sample.hardware for sample in runs or samples])
     before = Cluster(hardware, _agreed(starts[1], [sample.framework for sample in runs or samples]), samples)
-    if not (observed := _observations(before)):
+    if not (observed := before.observations()):
         raise InputError(f"{keys.table} holds no measurement: fill step_time_s or time_us")
     if 0 < len(observed.get("step time", ())) < FEWEST_RUNS:
         warnings.warn(f"fewer than {FEWEST_RUNS} runs say little about other models", stacklevel=1)
@@ -54,9 +55,10 @@ def calibrate_cluster(keys: Keys, arguments: Arguments) -> CalibrationReport:
         stated.add("hardware.inter_node_gbit_per_device")
     after = calibrate(before, stated)
     _doubt(keys, before, after)
+    _name_unexplained(after.samples, files)
     changes = [
         Change(what, len(observations), error_percent(observed[what]), error_percent(observations))
-        for what, observations in _observations(after).items()
+        for what, observations in after.observations().items()
     ]
 
     specs: dict[str, tuple[Hardware | Framework, Hardware | Framework]] = {}
@@ -86,12 +88,33 @@ def _doubt(keys: Keys, before: Cluster, after: Cluster) -> None:
     if runs and abs(median(residuals_of(time_observations(before.runs)))) > log(LIKELY_SLOWDOWN):
         text = f"the runs are off by over {LIKELY_SLOWDOWN} times: is step_time_s in seconds?"
         warnings.warn(f"{keys.table}: {text}", stacklevel=1)
-    misses = zip(runs, residuals_of(time_observations(runs)), strict=True)
-    if lines := [str(run.line) for run, residual in misses if abs(residual) > log(LIKELY_MISS)]:
-        text = f"still off by over {LIKELY_MISS} times after the fit; check it"
-        warnings.warn(f"{keys.table}, line {', '.join(lines[:10])}: {text}", stacklevel=1)
     if any(run.peak_memory_gib and not run.memory_kind for run in after.runs):
         warnings.warn("peak_memory_gib is fitted only in rows whose memory_kind is allocated", stacklevel=1)
+
+
+def _name_unexplained(samples: Sequence[Sample], files: Sequence[str]) -> None:
+    """Warn of the rows that the fit still misses by far. ``files`` has the file of each sample."""
+    timed = [(sample, file) for sample, file in zip(samples, files, strict=True) if sample.measured_time]
+    missed: dict[str, list[tuple[Sample, float]]] = defaultdict(list)
+    for (sample, file), residual in zip(timed, residuals_of(time_observations(samples)), strict=True):
+        if abs(residual) > log(LIKELY_MISS):
+            missed[file].append((sample, exp(-residual)))
+    for file, rows in missed.items():
+        names = ", ".join(_row_name(sample) for sample, _ in rows[:NAMED_ROWS])
+        more = f" and {len(rows) - NAMED_ROWS} more" * (len(rows) > NAMED_ROWS)
+        ratios = " to ".join(dict.fromkeys(f"{end(ratio for _, ratio in rows):.2f}" for end in (min, max)))
+        warnings.warn(
+            f"{file}: the fit cannot explain {names}{more}, measured at {ratios} times the prediction; "
+            "check these rows, or leave them out",
+            stacklevel=1,
+        )
+
+
+def _row_name(sample: Sample) -> str:
+    """A training log's sample is the median of many lines, so it is named by its call."""
+    if isinstance(sample.work, CollectiveCall) and not sample.line:
+        return f"{sample.work.collective.kind} of {sample.work.collective.size_bytes:.0f} bytes"
+    return f"line {sample.line}"
 
 
 def _keep_previous(folder: Path, texts: dict[str, str]) -> None:
@@ -132,13 +155,3 @@ def _agreed(preset: Spec, specs: Sequence[Spec]) -> Spec:
 
 def _sets_keys(arguments: Arguments, group: str) -> bool:
     return any(key.startswith(f"{group}.") for key in arguments.values)
-
-
-def _observations(cluster: Cluster) -> dict[str, list[Observation]]:
-    found: dict[str, list[Observation]] = defaultdict(list)
-    for sample in cluster.samples:
-        kernel = kernel_of(sample)
-        what = "step time" if sample.is_run else type(kernel).__name__.lower() if kernel else "collective"
-        found[what] += time_observations([sample])
-        found["allocated memory"] += peak_observations([sample])
-    return {what: observations for what, observations in found.items() if observations}

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from simlib.formats.measured.nccl import read_log
+from simlib.formats.traces import nccl_debug
 from simlib.formats.traces.registry import format_of
 from simlib.formats.traces.trace import Target
 from simlib.graph.log import CommLog
@@ -25,9 +26,9 @@ ANY_DEVICE = "a100"
 """Where a device that no preset describes starts from."""
 
 
-def read_files(keys: Keys, arguments: Arguments) -> tuple[list[Sample], list[str]]:
-    """Return the samples of the table and the logs, and a few words on each file."""
-    presets, samples, origins = Presets(arguments), [], []
+def read_files(keys: Keys, arguments: Arguments) -> tuple[list[Sample], list[str], list[str]]:
+    """Return the samples of the table and the logs, a few words on each file, and each sample's file."""
+    presets, samples, origins, files = Presets(arguments), [], [], []
     if keys.table:
         table = read_measurements(keys.table, presets)
         for row in table.bad_rows:
@@ -36,6 +37,7 @@ def read_files(keys: Keys, arguments: Arguments) -> tuple[list[Sample], list[str
             lacks = f"an empty one of {', '.join(COMPLETE)} is guessed, and a wrong guess bends the fit"
             warnings.warn(f"{keys.table}, line {', '.join(guessed[:10])}: {lacks}", stacklevel=1)
         samples += table.samples
+        files += [str(keys.table)] * len(table.samples)
         origins.append(f"{len(table.samples)} rows of {table.kind} in {keys.table.name}")
     for path in keys.logs:
         run_log = _run_log(path, keys)
@@ -51,19 +53,20 @@ def read_files(keys: Keys, arguments: Arguments) -> tuple[list[Sample], list[str
         else:
             found = log_samples(path, curves, base, keys.op, keys.world_size, keys.nodes)
         samples += found
+        files += [str(path)] * len(found)
         origins.append(f"{len(found)} collectives in {path.name}")
-    return samples, origins
+    return samples, origins, files
 
 
 def _run_log(path: Path, keys: Keys) -> CommLog | None:
     """Return a training run's log, or None for any other file, which is then a benchmark's output."""
     try:
-        read = format_of(path).read_log
+        found = format_of(path)
     except InputError:
         return None
-    return (
-        read(path, Target(world_size=keys.world_size, running_totals=keys.running_totals)) if read else None
-    )
+    if not found.read_log or found is nccl_debug.FORMAT:  # a benchmark prints NCCL's debug lines too
+        return None
+    return found.read_log(path, Target(world_size=keys.world_size, running_totals=keys.running_totals))
 
 
 def time_device(
@@ -96,7 +99,7 @@ def time_device(
 def preset_for(device: str) -> str | None:
     """Return the shipped preset that a device's own name points to.
 
-    >>> preset_for("NVIDIA A100-SXM4-40GB"), preset_for("Ascend910B3"), preset_for("NVIDIA GH200")
+    >>> preset_for("NVIDIA A100-SXM4-40GB"), preset_for("Ascend910B3"), preset_for("NVIDIA GB300")
     ('a100_40gb', 'ascend_910b3', None)
     """
     matches = [

@@ -26,12 +26,20 @@ _KINDS: dict[str, CollectiveKind] = {
 }
 _TIME_UNITS_US = {"us": 1.0, "ms": 1e3, "s": 1e6}
 _ELEMENT_BYTES = {"float": 4, "half": 2, "bfloat16": 2, "double": 8, "int8": 1, "int32": 4, "int64": 8}
-# Open MPI's tags, which fall wherever a rank flushed; Slurm's and MPICH's labels; colours.
-_TAG = re.compile(r"\[[\w.,:-]{1,80}\]<std(?:out|err)>:|^ {0,8}\d{1,6}: |^\[\d{1,6}\] |\x1b\[[\d;]{0,20}m")
+# Colours, and the labels of Open MPI, MPICH and Slurm, which fall wherever a rank flushed.
+_TAG = re.compile(
+    r"\[[\w.,:-]{1,80}\]<std(?:out|err)>:|\[\d{1,6}\](?! NCCL )|(?<!\S)\d{1,6}: |\x1b\[[\d;]{0,20}m"
+)
+# What a paste or a log collector puts before each line: a quote mark, a pod, a time stamp or a host.
+_PREFIX = re.compile(
+    r"^(?:\s*+(?:[>\\]|\[[^\]]{1,80}\]:?|\d{4}-\d\d-\d\d[T ][\d:.,+-]{8,30}Z?|[\w.-]{1,63}\d: )){1,4}"
+)
 _DEBUG = re.compile(r"[A-Za-z][\w.-]{0,63}:\d{1,9}:\d{1,9} \[\d{1,4}\] NCCL ")
 _PROGRAM = re.compile(r"\b([a-z_]{1,20}?)_(?:perf(?:_mpi)?|test)\b")
 _OTHER_PROGRAMS = ("broadcast", "reduce", "gather", "scatter", "hypercube", "alltoallv", "allgatherv")
-_RANK = re.compile(r"#\s*rank\s+(\d{1,7})\s+(?:group\s+(\d{1,7})\s+)?pid\s+\d+\s+on\s+(\S+)(?:[^\]]*\](.*))?")
+_RANK = re.compile(
+    r"#?\s*rank\s+(\d{1,7})\s+(?:group\s+(\d{1,7})\s+)?pid\s+\d+\s+on\s+(\S+)(?:[^\]]*\](.*))?"
+)
 
 
 class Timing(NamedTuple):
@@ -85,7 +93,7 @@ def read_log(path: Path) -> list[Curve]:
             test.program = program
         elif rank:
             test.hosts[int(rank[1])] = rank[2], rank[3]
-            test.device = (rank[4] or "").strip()
+            test.device = " ".join((rank[4] or "").split())
         elif is_header:
             test.line, test.columns = number, [re.sub(r"^ave?g_|\(.*|:$", "", word) for word in words]
             del test.columns[_MOST_COLUMNS:]
@@ -116,7 +124,7 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
     first = 0
     parts: list[str] = []
     for number, tagged in counted_lines(path, read_blocks(path, MAX_BYTES), MAX_LINES):
-        plain = _TAG.sub(" ", tagged)
+        plain = _PREFIX.sub("", _TAG.sub(" ", tagged))
         text, *debug = _DEBUG.split(plain, maxsplit=1) if "] NCCL " in plain else [plain]
         if not (text := text.strip().lower()):
             continue

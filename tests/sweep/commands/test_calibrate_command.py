@@ -184,5 +184,45 @@ def test_doubtful_measurements_are_pointed_out_and_an_earlier_fit_is_kept(run_cl
     first = Path("conf/framework/calibrated.yaml").read_text()
     Path("ms.csv").write_text(runs.read_text().replace(",10.9,", ",10900,").replace(",8.6,", ",8600,"))
     warned = run_cli("calibrate", "table=ms.csv", "output_dir=conf").stderr
-    assert "in seconds?" in warned and "line 4: still off" in warned
+    assert "in seconds?" in warned and "ms.csv: the fit cannot explain line 2, line 3," in warned
     assert Path("conf/framework/calibrated.yaml.previous").read_text() == first
+
+
+def write_benchmarks(device, nodes, per_node, **bus_gb_per_s):
+    """Write an nccl-tests log in which each named program reaches one bus bandwidth."""
+    ranks, lines = nodes * per_node, []
+    for program, gb_per_s in bus_gb_per_s.items():
+        lines.append(f"# Collective test starting: {program}_perf")
+        lines += [f"# Rank {r} Pid 1 on n{r // per_node} device 0 [0x1b] {device}" for r in range(ranks)]
+        lines.append("# size time algbw")
+        passes = 2 * (ranks - 1) / ranks if program == "all_reduce" else 1
+        lines += [f"{2**power} {passes * 2**power / gb_per_s / 1e3} 1" for power in range(31, 34)]
+    lines.append("n0:1:1 [0] NCCL INFO AllReduce: opCount 0 sendbuff 0x1 recvbuff 0x1 count 8 datatype 7 ")
+    Path("bench.log").write_text("\n".join(lines) + "op 0 root 0 comm 0x2 [nranks=2] stream 0x3\n")
+    return "logs=bench.log"
+
+
+def test_a_collective_that_is_slow_on_its_own_is_named_and_leaves_the_network_alone(run_cli):
+    done = run_cli("calibrate", write_benchmarks("NVIDIA H100", 4, 8, all_reduce=360, sendrecv=15))
+    assert done.result["error_after_percent"] <= done.result["error_before_percent"]
+    assert hardware_of(*done.result["overrides"]).inter_node_gbit_per_device == 400
+    assert "bench.log: the fit cannot explain line 72, line 73, line 74, measured at 3." in done.stderr
+
+
+def test_a_fit_that_is_worse_than_its_start_is_not_written(run_cli):
+    """Three of five repeats are slow. The robust loss sides with them, which raises the mean error."""
+    preset = hardware_of("hardware=h100")
+    write_csv(Path("gemms.csv"), [gemm_rows(preset, slower)[0] for slower in (1, 1, 4, 4, 4)])
+    done = run_cli("calibrate", "table=gemms.csv")
+    assert done.result["error_after_percent"] == done.result["error_before_percent"]
+    assert not done.result["moved"]
+    assert "which is kept" in done.stderr
+    assert "line 4, line 5, line 6, measured at 4.00 times" in done.stderr
+
+
+@pytest.mark.parametrize("words", [(), ("hardware=b200", "hardware.devices_per_node=4")])
+def test_nvlink_across_a_rack_is_no_nic(run_cli, words):
+    result = run_cli("calibrate", write_benchmarks("NVIDIA GB200", 18, 4, all_reduce=830), *words).result
+    fitted = hardware_of(*result["overrides"])
+    assert (fitted.nodes_per_supernode, fitted.inter_node_gbit_per_device) == (18, 400)
+    assert result["error_after_percent"] < 5

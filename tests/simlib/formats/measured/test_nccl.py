@@ -96,3 +96,21 @@ def test_a_bad_row_is_reported_and_the_others_stay(read):
 def test_refusals_name_the_file(read, lines, message):
     with pytest.raises(InputError, match=message):
         read(*lines)
+
+
+@pytest.mark.parametrize(
+    "paste",
+    [
+        lambda line: "[0] " + line.replace(" -1", " -1[0]").replace(" 0 99", " 0[0] 99"),
+        lambda line: " 0: " + line.replace(" 31.5", "  0: 31.5"),
+        lambda line: f"> {line}",
+        lambda line: line.lstrip("# "),
+        lambda line: line.replace("#", "\\#", 1).replace(" ", "\xa0"),
+        lambda line: f"gpu-node01: {line}",
+        lambda line: f"[pod/launcher-x7/mpi] 2025-03-01T10:00:00.123456789Z {line}",
+        lambda line: f"[2025-03-01 10:00:00] [default0]:{line}",
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_a_pasted_or_labelled_log_reads_as_the_plain_one(read, paste):
+    assert read(*map(paste, (*RANKS, NEW, ROW))) == read(*RANKS, NEW, ROW)
