@@ -1,7 +1,8 @@
-"""The rows that each line looks up, in Bagpipe's JSON Lines and in Criteo's delimited forms."""
+"""The rows that each line looks up, in Bagpipe's JSON Lines and in delimited forms such as Criteo's."""
 
 import csv
 import re
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from operator import add, lt
@@ -18,6 +19,9 @@ Line = tuple[int, str]
 CRITEO_COLUMNS = ["label", *(f"i{n}" for n in range(1, 14)), *(f"c{n}" for n in range(1, 27))]
 _CATEGORY = re.compile(r"c_?(\d{1,9})")
 _NUMERIC = re.compile(r"label|i_?\d+")
+_NO_FEATURE = re.compile(r"|id|click|hour|index|unnamed_\d+")
+_AVAZU_CATEGORY = re.compile(r"banner_pos|(site|app|device)_\w+")
+_MISSING = ("", "-1", "-1.0")
 _HASH = re.compile(r"\d*[a-f][\da-f]*", re.IGNORECASE)
 _WHOLE = re.compile(r"\d{1,18}([.,]0{1,2})?")
 
@@ -98,16 +102,31 @@ def delimited_examples(
         names, start = _header(top)
         number = sample[max(start - 1, 0)][0]
         columns = _columns(names)
-        values = [cells[at] for cells in top[start:] for at in columns.categories if at < len(cells)]
-        values = list(filter(None, values))
-        # All but 2% of 8-digit hashes have a letter, so neither they nor a mistyped index sway the vote.
-        is_hashed = 2 * sum(bool(_HASH.fullmatch(value)) for value in values) > len(values)
+        _warn_of_unread(path, columns)
+        is_hashed = any(_holds_hashes(top[start:], at) for at in columns.categories)
         if top[start:]:
             tables.expect(len(columns.categories), is_hashed)
         for number, text in chain(sample[start:], rest):  # noqa: B007
             yield _delimited_rows(_cells(text, separator), columns, is_hashed, tables)
     except _LineError as error:
         raise InputError(f"{path}, line {number}: {error}") from None
+
+
+def _holds_hashes(rows: list[list[str]], column: int) -> bool:
+    """All but 2% of 8-digit hashes have a letter, so neither they nor a mistyped index sway the vote."""
+    values = [cells[column] for cells in rows if column < len(cells) and cells[column] not in _MISSING]
+    return 2 * sum(bool(_HASH.fullmatch(value)) for value in values) > len(values)
+
+
+def _warn_of_unread(path: Path, columns: _Columns) -> None:
+    read = {*columns.categories, *columns.numbers}
+    names = [name.lower() for at, name in enumerate(columns.names) if at not in read]
+    if unread := [name for name in names if not _NO_FEATURE.fullmatch(name)]:
+        warnings.warn(
+            f"{path}: these columns are left out: {', '.join(unread):.300}; "
+            "to count one as a table, name it like C1, C2, ...",
+            stacklevel=1,
+        )
 
 
 def _cells(text: str, separator: str) -> list[str]:
@@ -146,7 +165,12 @@ def _columns(names: list[str]) -> _Columns:
         if (match := _CATEGORY.fullmatch(name)) and places.setdefault(int(match[1]), at) != at:
             raise _LineError(f"two columns are called {name.upper()}; rename one")
     numbers = [at for at, name in enumerate(names) if _NUMERIC.fullmatch(name)]
-    return _Columns([name.capitalize() for name in names], [places[n] for n in sorted(places)], numbers)
+    categories = [places[n] for n in sorted(places)]
+    if {"click", "hour", "banner_pos"} <= set(names):  # Avazu, which names most of its categories
+        categories = sorted(
+            categories + [at for at, name in enumerate(names) if _AVAZU_CATEGORY.fullmatch(name)]
+        )
+    return _Columns([name.capitalize() for name in names], categories, numbers)
 
 
 def _delimited_rows(cells: list[str], columns: _Columns, is_hashed: bool, tables: Tables) -> list[int]:
@@ -165,7 +189,7 @@ def _delimited_rows(cells: list[str], columns: _Columns, is_hashed: bool, tables
             return list(map(add, tables.firsts, indices))
     rows = []
     for table, (at, text) in enumerate(zip(columns.categories, texts, strict=True)):
-        if not text:
+        if text in _MISSING:
             rows.append(tables.firsts[table] + EMPTY_INDEX)
         elif not is_hashed:
             index = int(re.split("[.,]", text)[0]) if _WHOLE.fullmatch(text) else text

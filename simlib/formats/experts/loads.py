@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from simlib.formats.experts import loads_table, megatron_counts
+from simlib.formats.experts import loads_table, megatron_counts, routes
 from simlib.formats.experts.counts import (
     MAX_JSON_BYTES,
     Counts,
@@ -28,6 +28,7 @@ READERS: dict[tuple[str, ...], Callable[[Path, Hints], Counts]] = {
     (".json",): lambda path, hints: counts_of(read_json(path, MAX_JSON_BYTES), path, hints),
     (".npy",): lambda path, hints: from_array(read_npy(path), str(path), hints),
     TORCH_SUFFIXES: lambda path, hints: counts_of(read_torch(path), path, hints),
+    (".jsonl",): lambda path, _: routes.read_counts(path),
 }
 """By a file's suffix. Megatron's logs are not among them, since no one of their files makes sense alone."""
 MAX_FILES = 2**15
@@ -47,8 +48,10 @@ def read_windows(paths: Sequence[Path], hints: Hints) -> list[Window]:
     """Return a window for each file, except that ranks' files add up to one: in each folder, and outside."""
     windows = []
     for files in [[path for path in paths if not path.is_dir()], *map(_files_in, filter(Path.is_dir, paths))]:
-        logs = [path for path in files if _suffix(path) == megatron_counts.SUFFIX]
-        others = [path for path in files if _suffix(path) != megatron_counts.SUFFIX]
+        is_log = {
+            path: _suffix(path) == megatron_counts.SUFFIX and not routes.recognises(path) for path in files
+        }
+        logs, others = [path for path in files if is_log[path]], [path for path in files if not is_log[path]]
         read = read_each(others, lambda path: _read_file(path, hints)).items()
         recordings = [(str(path), counts) for path, counts in read if counts.rank is None]
         if parts := [(path, counts) for path, counts in read if counts.rank is not None]:
@@ -64,7 +67,7 @@ def _suffix(path: Path) -> str:
 
 
 def _suffixes() -> list[str]:
-    return [*(suffix for suffixes in READERS for suffix in suffixes), megatron_counts.SUFFIX]
+    return [suffix for suffixes in READERS for suffix in suffixes]
 
 
 def _files_in(folder: Path) -> list[Path]:

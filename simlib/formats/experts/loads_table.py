@@ -18,6 +18,7 @@ from simlib.spec.errors import InputError
 LAYER_COLUMNS = ("layer", "layer_id", "layer_idx", "layer_index")
 EXPERT_COLUMNS = ("expert", "expert_id", "expert_idx", "expert_index")
 COUNT_COLUMNS = ("count", "counts", "tokens", "load")
+TOKEN_COLUMNS = ("token", "token_id", "token_idx", "token_index")
 _RANK = re.compile(r"rank_?(\d{1,9})", re.IGNORECASE)
 _SUMMARY = re.compile(r"(grand )?totals?|sum|average|avg|mean", re.IGNORECASE)
 _numbered = lru_cache(maxsize=2**13)(numbered)
@@ -131,6 +132,12 @@ def _by_column(table: Table, records: list[Record], experts: dict[str, int], nam
     in_order, layer_column = sorted(experts, key=experts.__getitem__), _first_of(LAYER_COLUMNS, names)
     if "step" in names and not layer_column:
         raise InputError(f"{table.path} has a column step but no column layer: add one")
+    if tokens := _first_of(TOKEN_COLUMNS, names):
+        warnings.warn(
+            f"{table.path} has a column {tokens}, yet its cells are read as counts; if they are the ids of "
+            'chosen experts, save each row as {"layer": 0, "topk_ids": [3, 7]} in a .jsonl file',
+            stacklevel=1,
+        )
     layers = [
         _index(table, record, layer_column, "layer") if layer_column else row
         for row, record in enumerate(records)

@@ -94,3 +94,17 @@ def test_table_sizes_are_one_to_a_line(tmp_path):
     for bad in ("0", "2.5", "1,460", "x"):
         with pytest.raises(InputError, match="line 2"):
             read_table_sizes(saved(tmp_path, f"7\n{bad}\n"))
+
+
+@pytest.mark.filterwarnings("error")
+def test_avazu_has_named_categories_and_minus_one_for_a_missing_value(tmp_path):
+    text = "id,click,hour,C1,banner_pos,site_id,device_ip,C20\n"
+    text += "7,0,14102100,1005,0,1fbe01fe,ddd2926e,-1\n8,1,14102100,1005,1,1fbe01fe,96809ac8,100084\n"
+    first, second = examples(saved(tmp_path, text))
+    assert first[2:] == [(2, 0x1FBE01FE), (3, 0xDDD2926E), (4, EMPTY_INDEX)]
+    assert [a == b for a, b in zip(first, second, strict=True)] == [True, False, True, False, False]
+
+
+def test_columns_that_are_left_out_are_named(tmp_path):
+    with pytest.warns(UserWarning, match="left out: user_id, city;"):
+        assert examples(saved(tmp_path, "id,label,user_id,C1,City\n1,0,77,-1,Oslo\n")) == [[(0, EMPTY_INDEX)]]

@@ -246,3 +246,32 @@ def test_the_ranks_matrices_add_up(tmp_path):
     for rank, text in enumerate(("5,1\n4,2\n", "1,5\n3,3\n")):
         (tmp_path / f"rank{rank}.csv").write_text(text)
     assert read_loads(tmp_path).tolist() == [[6, 6], [7, 5]]
+
+
+def test_routes_that_are_logged_token_by_token_are_counted(save):
+    lines = [{"type": "meta", "top_k": 2}]
+    lines += [{"type": "route", "layer": 0, "topk_ids": [0, other]} for other in (1, 1, 2, 1, 3)]
+    lines += [{"layer_idx": 1, "topk_ids": [[3, 2]] * 4 + [[0, 1], [-1, -1]]}]
+    path = save("routes.jsonl", "\n".join(map(json.dumps, lines)))
+    assert read_loads(path, Hints(experts=5)).tolist() == [[5, 3, 1, 1, 0], [1, 1, 4, 4, 0]]
+    with pytest.warns(UserWarning, match="4 are assumed"):
+        read_loads(path)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ('{"topk_ids": [1]}', "line 2: layer is missing"),
+        ('{"layer": 0}', "line 2 has no list of topk_ids"),
+        ('{"layer": 0, "topk_ids": [0.4]}', "line 2: an id in topk_ids is 0.4"),
+        ('{"layer": 0, "topk_ids": [4096]}', "from 0 to 4095"),
+    ],
+)
+def test_a_bad_route_names_its_line(save, line, message):
+    with pytest.raises(InputError, match=message):
+        read_loads(save("routes.jsonl", '{"layer": 0, "topk_ids": [0]}\n' + line))
+
+
+def test_a_table_with_a_row_for_each_token_may_hold_ids_and_is_pointed_out(save):
+    with pytest.warns(UserWarning, match="ids of chosen experts"):
+        read_loads(save("a.csv", "token_idx,layer,expert_0,expert_1\n0,0,5,1\n"))
