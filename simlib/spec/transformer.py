@@ -6,7 +6,7 @@ from typing import Annotated, Literal, NamedTuple
 from annotated_types import Ge, Le, MaxLen
 
 from simlib.spec.errors import InputError
-from simlib.spec.fields import Count, CountOrZero, HashOnce
+from simlib.spec.fields import Count, CountOrZero, HashOnce, NonNegative, Positive, Share
 from simlib.spec.job import Job
 from simlib.spec.mixers import Mixer, mixer_named
 from simlib.spec.model import MAX_EXPERTS, MAX_LAYERS, MAX_MTP_LAYERS, Fault, Model
@@ -15,6 +15,12 @@ from simlib.spec.slots import placement_domains
 
 MAX_SLOTS = 2**18
 """Experts and their copies, over all layers."""
+
+NUMERICS = (
+    *("norm_eps", "rope_base", "rope_share", "router_score", "router_normalized", "router_scale"),
+    *("router_loss_coeff", "router_loss_by_sequence"),
+)
+"""The fields of ``Transformer`` that change no prediction, and that only exports use."""
 
 FeedForward = Literal["dense", "experts", "none"]
 
@@ -127,6 +133,22 @@ class Transformer(Model):
     """What makes its router spread the tokens: an auxiliary loss, or a bias on each expert's score."""
     mtp_layers: Annotated[int, Ge(0), Le(MAX_MTP_LAYERS)] = 0
     """Multi-token-prediction layers, which sit with the head."""
+
+    norm_eps: Positive | None = None
+    """The epsilon of every norm. For this and the other ``NUMERICS``, None leaves the trainer's default."""
+    rope_base: Positive | None = None
+    """The base of the rotary frequencies, which Hugging Face calls ``rope_theta``."""
+    rope_share: Share | None = None
+    """The share of each head's width that is rotated. Latent attention has ``latent_rope_dim`` instead."""
+    router_score: Literal["softmax", "sigmoid"] | None = None
+    router_normalized: bool | None = None
+    """Whether the weights of a token's chosen experts are made to add up to 1."""
+    router_scale: Positive | None = None
+    """The factor by which those weights are then multiplied."""
+    router_loss_coeff: NonNegative | None = None
+    """The weight of the auxiliary loss."""
+    router_loss_by_sequence: bool | None = None
+    """Whether that loss balances each sequence, and not the micro-batch as a whole."""
 
     knobs = (*Model.knobs, "split", "kp1", "kp2", "cp_algo", "ulysses_degree", "sequence_parallel")
     __hash__ = HashOnce.__hash__

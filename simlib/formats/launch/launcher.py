@@ -10,7 +10,7 @@ from simlib.spec.errors import InputError
 from simlib.spec.framework import Module
 from simlib.spec.job import Job
 from simlib.spec.switches import install_note, switches_in_effect
-from simlib.spec.transformer import Transformer
+from simlib.spec.transformer import NUMERICS, Transformer
 
 SCRIPT = "launch.sh"
 CLASSIC_SETTINGS = (
@@ -55,7 +55,7 @@ def transformer_of(job: Job, expressible: Collection[str]) -> Transformer:
         raise InputError(f"model={model.kind}: only a transformer has launch flags")
     if model.attention_bias == model.linear_bias:  # a Hugging Face config spells out what None means
         model = replace(model, attention_bias=None)
-    _check_defaults("model", model, ("name", "balancing", *expressible), {})  # that one changes no weight
+    _check_defaults("model", model, ("name", "balancing", *NUMERICS, *expressible), {})  # no weight changes
     return model
 
 

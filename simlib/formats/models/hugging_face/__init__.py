@@ -11,6 +11,7 @@ from simlib.formats.models.hugging_face.families import (
     NESTED_DEFAULTS,
     WRAPPERS,
 )
+from simlib.formats.models.hugging_face.numerics import read_numerics
 from simlib.formats.models.hugging_face.unknown import foreign_keys, nearest_family
 from simlib.formats.text import fields_of, read_json
 from simlib.spec.errors import InputError
@@ -48,7 +49,8 @@ def _model_type(fields: Shape) -> str:
 def _read(config: Config, family: str, name: str) -> tuple[Transformer, Config]:
     """Return the model, and the config with its defaults, which knows what was read of it."""
     config = config.with_defaults(FAMILIES[family].defaults)
-    model = Transformer(name=name, **FAMILIES[family].shape(config))
+    shape = FAMILIES[family].shape(config)
+    model = Transformer(name=name, **shape, **read_numerics(config, family, bool(shape.get("experts"))))
     if family in NEEDS_QUERY_GROUPS:
         config.count("num_key_value_heads")
     for field in ("num_local_experts", "num_experts", "n_routed_experts"):

@@ -7,7 +7,7 @@ from pathlib import Path
 from simlib.formats.models.hugging_face.config import Config, Shape
 from simlib.formats.models.hugging_face.families import FAMILIES
 from simlib.spec.errors import InputError
-from simlib.spec.transformer import Transformer
+from simlib.spec.transformer import NUMERICS, Transformer
 
 
 def config_of(model: Transformer, seq_len: int) -> Shape:
@@ -28,6 +28,7 @@ def _architecture(model: Transformer) -> Shape:
     """Return a model's fields with the defaults filled in, so that two spellings of it are equal."""
     pattern = model.pattern()
     return asdict(model) | {
+        **dict.fromkeys(NUMERICS),
         "name": None,
         "balancing": None,
         "kv_heads": model.query_groups,
