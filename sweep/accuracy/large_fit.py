@@ -1,6 +1,6 @@
 """A fit to so many runs that measuring their slopes is most of the work.
 
-Between measurements, every observation is taken to be linear in the logarithms of the factors.
+Between measurements, each prediction is taken to be a sum of costs, each in proportion to one constant.
 """
 
 from collections.abc import Iterable, Sequence
@@ -12,6 +12,9 @@ from sweep.accuracy.fit import Factors, Floats, Observation, Parameter, Problem,
 
 LARGEST_STEP = 1.0
 """In a logarithm. Beyond that, the slopes say little."""
+HELD_OUT_STEP = 6.0
+"""Enough for any constant to go back to its first estimate."""
+LEAST_RATIO = 0.05
 NO_SLOPE = 2e-4
 
 
@@ -35,7 +38,7 @@ class LargeProblem(Problem):
 
     def improve(self) -> Factors:
         """Take the step that the slopes recommend, or as large a part of it as really helps."""
-        step = self._linear_fit(np.ones(len(self._weights), bool), LARGEST_STEP) - self._logs
+        step = self._fit_on_slopes(np.ones(len(self._weights), bool), LARGEST_STEP) - self._logs
         cost = self._cost(self._logs, self._residuals, self._weights)[0]
         for logs in (self._logs + share * step for share in (1, 0.5, 0.25)):
             if self._cost(logs, residuals := self._residuals_at(logs), self._weights)[0] < cost:
@@ -56,7 +59,7 @@ class LargeProblem(Problem):
 
     def without(self, held_out: NDArray[np.bool_]) -> Factors:
         """Return the fit without some observations. What only they depend on goes back to its preset."""
-        logs = self._linear_fit(~held_out, np.inf)
+        logs = self._fit_on_slopes(~held_out, HELD_OUT_STEP)
         return self._factors(np.where(self._slopes[~held_out].any(axis=0), logs, 0.0))
 
     def _cost(self, logs: Floats, residuals: Floats, weights: Floats) -> tuple[float, Floats]:
@@ -64,7 +67,7 @@ class LargeProblem(Problem):
         costs, slopes, _ = loss_of(residuals**2, weights)
         return float(costs.sum() + ((logs / self._spreads) ** 2).sum()), 2 * slopes * residuals
 
-    def _linear_fit(self, rows: NDArray[np.bool_], largest_step: float) -> Floats:
+    def _fit_on_slopes(self, rows: NDArray[np.bool_], largest_step: float) -> Floats:
         """Return the best logarithms for some rows. The unknowns are the moves of the bounded products."""
         from scipy.optimize import minimize  # only a fit should pay for this slow import
 
@@ -82,8 +85,11 @@ class LargeProblem(Problem):
         def cost_and_gradient(unknowns: Floats) -> tuple[float, Floats]:
             moves = unknowns * scale
             logs = self._logs + to_logs @ moves
-            cost, by_residual = self._cost(logs, residuals + slopes @ moves, weights)
-            return cost, scale * (by_residual @ slopes + (2 * logs / self._spreads**2) @ to_logs)
+            ratios = 1 + slopes @ np.expm1(moves)
+            kept = ratios.clip(LEAST_RATIO)
+            cost, by_residual = self._cost(logs, residuals + np.log(kept), weights)
+            by_move = (by_residual * (ratios == kept) / kept) @ slopes * np.exp(moves)
+            return cost, scale * (by_move + (2 * logs / self._spreads**2) @ to_logs)
 
         bounds = ((self._bounds - now).clip(-largest_step, largest_step) / scale).T
         found = minimize(cost_and_gradient, np.zeros(len(now)), jac=True, method="L-BFGS-B", bounds=bounds)

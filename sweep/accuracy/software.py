@@ -46,6 +46,8 @@ class Refit:
     constants: Constants
     """For each (group, preset), its new values by dotted key."""
     errors: list[dict[str, object]]
+    held_out: list[Sample]
+    """The complete runs, each under the constants of a fit that did not see its source."""
 
 
 def refit(samples: Sequence[Sample], on_step: Callable[[int, int], None] | None = None) -> Refit:
@@ -89,7 +91,7 @@ def refit(samples: Sequence[Sample], on_step: Callable[[int, int], None] | None 
     for name in {sample.framework.name for sample in samples}:
         own_error = own_memory_error(runs["models held out"], name, errors.get("memory_error", inf))
         constants["framework", name]["accuracy.memory_error"] = own_error
-    return Refit(constants, _error_rows(runs))
+    return Refit(constants, _error_rows(runs), by_source)
 
 
 def _solved(
