@@ -28,35 +28,35 @@ vocab_multiple: 128 # Megatron's --make-vocab-size-divisible-by
 # `time`, here and in each framework's file, is fitted to the published training runs that
 # docs/accuracy.md lists, starting from priors.yaml.
 time:
-  gemm_slowdown: 1.015
-  attention_slowdown: 1.051
-  pointwise_slowdown: 1.089
-  compiled_pointwise_share: 0.8763
-  unfused_norm_bytes: 56.92
-  score_bytes: 7.906
-  logit_bytes: 42.56
-  shuffle_bytes: 20.59
-  accumulate_bytes: 3.541
-  optimizer_bytes: 43.26
-  host_kernel_us: 103.1
-  host_collective_us: 104.7
-  layer_comm_overhead: 0.1133
-  layer_network_overhead: 0.05806
-  data_comm_overhead: 0.2087
-  collective_wait_us: 7.275
-  network_wait_us: 12.99
-  overlap_exposed_share: 0.1727
-  pipelined_exposed_share: 0.2863
-  expert_overlap_exposed_share: 0.6237
+  gemm_slowdown: 1.016
+  attention_slowdown: 1.05
+  pointwise_slowdown: 1.1
+  compiled_pointwise_share: 0.8714
+  unfused_norm_bytes: 55.68
+  score_bytes: 7.881
+  logit_bytes: 43.63
+  shuffle_bytes: 35.02
+  accumulate_bytes: 3.762
+  optimizer_bytes: 43.35
+  host_kernel_us: 89.55
+  host_collective_us: 107.1
+  layer_comm_overhead: 0.1061
+  layer_network_overhead: 0.05994
+  data_comm_overhead: 0.1812
+  collective_wait_us: 7.164
+  network_wait_us: 12.06
+  overlap_exposed_share: 0.178
+  pipelined_exposed_share: 0.2841
+  expert_overlap_exposed_share: 0.6154
   stall_us: 0.0
-  handoff_us: 116.4
-  step_ms: 7.244
-  ring_step_us: 0.8503
+  handoff_us: 118.4
+  step_ms: 7.333
+  ring_step_us: 1.006
   straggler_share: 0.03
-  router_launches: 11.98
-  expert_launches: 1.166
-  host_copy_slowdown: 1.677
-  host_update_slowdown: 1.089
+  router_launches: 11.76
+  expert_launches: 1.338
+  host_copy_slowdown: 1.575
+  host_update_slowdown: 1.014
 # Counted from each stack's source; these are the values of most stacks. Only fragmentation and the runtime are fitted.
 memory:
   keeps: [gate_activation] # silu(gate) * up, as two operators
@@ -72,7 +72,7 @@ memory:
   activation_correction: 1.0
   workspace_correction: 1.0
   fragmentation_share: 0.03
-  routed_fragmentation_share: 0.007904
+  routed_fragmentation_share: 0.0117
   runtime_gib: 1.2
   host_reserve_share: 0.1 # a margin, not fitted
 
@@ -121,12 +121,12 @@ launch:
 # Measured by the same fit, on runs that it held out.
 accuracy:
   chips: []
-  dense_error: 0.1997
-  experts_error: 0.3664
-  unvalidated_error: 0.417
-  traffic_error: 0.6882
-  scale_error: 0.1998
-  calibrated_error: 0.2008
+  dense_error: 0.1958
+  experts_error: 0.424
+  unvalidated_error: 0.5021
+  traffic_error: 0.7408
+  scale_error: 0.09991
+  calibrated_error: 0.1961
   most_devices: 1
-  ranking_error: 0.05039
+  ranking_error: 0.05017
   memory_error: 0.1138

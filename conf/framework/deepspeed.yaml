@@ -25,8 +25,8 @@ launch:
   cp_needs_flash: true
   offloads: [optimizer, weights, activations, optimizer+weights, optimizer+activations, weights+activations, optimizer+weights+activations] # all but optimizer_state
 time:
-  pointwise_slowdown: 2.855
-  expert_launches: 2.509
+  pointwise_slowdown: 2.991
+  expert_launches: 3.375
   host_update_slowdown: 10.0
 memory:
   loss_peak_bytes: 14 # PyTorch's 12, and the 16-bit logits that the model returns beside its loss

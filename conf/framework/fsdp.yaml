@@ -21,14 +21,14 @@ launch:
   offloads: [optimizer+weights] # CPUOffload
   hybrid_sharding: true # HYBRID_SHARD
 time:
-  gemm_slowdown: 1.01
-  attention_slowdown: 1.665
-  pointwise_slowdown: 1.065
-  logit_bytes: 23.61
-  data_comm_overhead: 0.2573
-  overlap_exposed_share: 0.3624
+  gemm_slowdown: 1.008
+  attention_slowdown: 1.74
+  pointwise_slowdown: 1.035
+  logit_bytes: 24.01
+  data_comm_overhead: 0.2615
+  overlap_exposed_share: 0.356
   host_update_slowdown: 1.0
-  optimizer_bytes: 56.37
+  optimizer_bytes: 57.56
 memory:
   loss_saved_bytes: 2 # the logits come in 16 bits, and nothing casts them
   loss_peak_bytes: 6

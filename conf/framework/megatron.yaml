@@ -19,21 +19,21 @@ launch:
   offloads: [optimizer, activations, optimizer+activations]
   hybrid_sharding: true # --num-distributed-optimizer-instances
 time:
-  gemm_slowdown: 1.033
-  attention_slowdown: 1.098
-  pointwise_slowdown: 1.309
-  logit_bytes: 41.2
-  shuffle_bytes: 16.18
-  accumulate_bytes: 4.027
-  host_kernel_us: 106.9
-  host_collective_us: 161.7
-  layer_comm_overhead: 0.09313
-  layer_network_overhead: 0.05442
-  data_comm_overhead: 0.1483
-  overlap_exposed_share: 0.1292
+  gemm_slowdown: 1.04
+  attention_slowdown: 1.111
+  pointwise_slowdown: 1.136
+  logit_bytes: 40.8
+  shuffle_bytes: 18.96
+  accumulate_bytes: 4.098
+  host_kernel_us: 108.2
+  host_collective_us: 164.4
+  layer_comm_overhead: 0.07766
+  layer_network_overhead: 0.05438
+  data_comm_overhead: 0.0998
+  overlap_exposed_share: 0.1372
   step_ms: 40.0
-  router_launches: 10.43
-  expert_launches: 0.4527
+  router_launches: 10.62
+  expert_launches: 0.4274
   optimizer_bytes: 60.0
 memory:
   keeps: [ring_steps] # Transformer Engine's kernels are fused; its ring has p2p_comm_buffers and out_per_step

@@ -19,14 +19,13 @@ launch:
   expert_copies: false
   offloads: [optimizer, optimizer+weights] # DeepSpeed's offload_optimizer and offload_param
 time:
-  gemm_slowdown: 0.996
-  attention_slowdown: 1.222
+  gemm_slowdown: 0.9995
+  attention_slowdown: 1.22
   pointwise_slowdown: 0.9
-  host_kernel_us: 57.76
-  host_collective_us: 72.21
-  layer_comm_overhead: 0.2474
-  step_ms: 3.747
-  data_comm_overhead: 0.1344
+  host_kernel_us: 57.52
+  host_collective_us: 73.01
+  layer_comm_overhead: 0.2357
+  step_ms: 3.934
 memory:
   keeps: [gate_activation, unrotated_qkv, attention_output] # ParallelAttention and ParallelMLP
   loss_peak_bytes: 6 # vocab_parallel_cross_entropy works in place on an fp32 copy of the 16-bit logits

@@ -21,10 +21,10 @@ launch:
   expert_copies: false
   expert_parallel: false
 time:
-  gemm_slowdown: 0.9616
-  pointwise_slowdown: 0.929
-  layer_comm_overhead: 0.1363
-  data_comm_overhead: 0.5296
+  gemm_slowdown: 0.9588
+  pointwise_slowdown: 0.9508
+  layer_comm_overhead: 0.1282
+  data_comm_overhead: 0.5759
 memory:
   keeps: [gate_activation, unrotated_qkv, attention_output] # ParallelAttention and ParallelMLP
   loss_peak_bytes: 6 # vocab_parallel_cross_entropy works in place on an fp32 copy of the 16-bit logits

@@ -23,17 +23,17 @@ launch:
   offloads: [optimizer_state] # --swap-optimizer. Its other swaps move only some of a layer's activations
   hybrid_sharding: true # --num-distributed-optimizer-instances
 time:
-  gemm_slowdown: 1.043
-  attention_slowdown: 1.139
-  pointwise_slowdown: 1.271
-  logit_bytes: 42.98
-  shuffle_bytes: 79.48
-  accumulate_bytes: 3.547
-  host_kernel_us: 142.3
-  layer_comm_overhead: 0.1484
-  router_launches: 19.99
-  expert_launches: 6.987
-  host_copy_slowdown: 1.926
+  gemm_slowdown: 1.038
+  attention_slowdown: 1.133
+  pointwise_slowdown: 1.207
+  logit_bytes: 46.02
+  shuffle_bytes: 94.63
+  accumulate_bytes: 3.785
+  host_kernel_us: 139.7
+  layer_comm_overhead: 0.1522
+  router_launches: 18.45
+  expert_launches: 6.977
+  host_copy_slowdown: 1.864
 memory:
   keeps: [] # --use-fused-swiglu and --use-fused-rotary-pos-emb
   expert_output_bytes: 0 # the router's weights go into the activation, as permuted_probs

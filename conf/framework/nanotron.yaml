@@ -19,17 +19,18 @@ launch:
   folded_experts: true
   expert_copies: false
 time:
-  stall_us: 53.2
-  attention_slowdown: 1.171
-  pointwise_slowdown: 1.606
-  logit_bytes: 60.63
-  host_kernel_us: 75.98
-  data_comm_overhead: 0.1682
-  layer_comm_overhead: 0.09789
+  stall_us: 52.18
+  attention_slowdown: 1.16
+  pointwise_slowdown: 1.507
+  logit_bytes: 58.29
+  host_kernel_us: 72.58
+  data_comm_overhead: 0.1421
+  layer_comm_overhead: 0.08848
+  overlap_exposed_share: 0.2424
 memory:
   keeps: [gate_activation, unrotated_qkv, attention_output] # GLUActivation and CausalSelfAttention
   loss_peak_bytes: 10 # the 16-bit logits, their fp32 cast, and that less its maximum
-  fragmentation_share: 0.1106 # fitted to the runs that ran out of memory; its reserved peaks agree
+  fragmentation_share: 0.1121 # fitted to the runs that ran out of memory; its reserved peaks agree
 accuracy:
   chips: [h100]
   most_devices: 512

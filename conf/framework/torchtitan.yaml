@@ -27,12 +27,11 @@ launch:
   offloads: [optimizer+weights] # enable_cpu_offload
   hybrid_sharding: true # data_parallel_replicate_degree
 time:
-  gemm_slowdown: 1.08
-  attention_slowdown: 1.108
-  host_kernel_us: 99.4
-  expert_launches: 0.8408
-  shuffle_bytes: 9.44
-  overlap_exposed_share: 0.1915
+  gemm_slowdown: 1.085
+  attention_slowdown: 1.11
+  host_kernel_us: 89.95
+  expert_launches: 0.9946
+  shuffle_bytes: 11.41
 memory:
   keeps: [gate_activation, gathered_input, alternate_products] # FeedForward, ColwiseParallel and SelectiveAC
   expert_output_bytes: 4 # the token dispatcher weighs them in fp32

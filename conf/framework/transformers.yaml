@@ -26,11 +26,12 @@ launch:
   offloads: [optimizer+weights, activations, optimizer+weights+activations] # FSDP moves all of a shard or none
   hybrid_sharding: true
 time:
-  gemm_slowdown: 1.075
-  attention_slowdown: 1.251
-  pointwise_slowdown: 1.138
-  shuffle_bytes: 61.73
-  host_kernel_us: 51.17
+  gemm_slowdown: 1.102
+  attention_slowdown: 1.124
+  pointwise_slowdown: 1.074
+  shuffle_bytes: 49.6
+  host_kernel_us: 86.85
+  expert_launches: 0.9014
 memory:
   loss_peak_bytes: 14 # PyTorch's 12, and the 16-bit logits that the model returns beside its loss
   fp32_gradients: true # under DDP, autocast's 16-bit copies make that 18 bytes a parameter

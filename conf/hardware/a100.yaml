@@ -13,7 +13,7 @@ host_memory_gib: 2048.0  # a DGX A100 640GB; unchecked
 host_memory_gb_per_s: 410.0  # its two sockets with eight channels of DDR4-3200; unchecked
 nic_port_gbit: 200.0  # HDR InfiniBand
 training:  # fitted to published training runs
-  gemm_slowdown: 0.9724
-  attention_slowdown: 0.894
-  pointwise_slowdown: 1.012
+  gemm_slowdown: 0.9714
+  attention_slowdown: 0.8937
+  pointwise_slowdown: 0.9939
   fp8_slowdown: 1.0

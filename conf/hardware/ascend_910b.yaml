@@ -43,7 +43,7 @@ links:  # bus bandwidths of gameofdimension/limulidae on 2, 4 and 8 devices, ove
   pair_penalty: 0.001  # a pair fills its one link
   nic_efficiency: 0.9  # HIXL's copies over RDMA, 22.5 GB/s
 training:  # fitted to published training runs
-  gemm_slowdown: 1.074
-  attention_slowdown: 1.04
+  gemm_slowdown: 1.07
+  attention_slowdown: 1.043
   pointwise_slowdown: 1.0
   fp8_slowdown: 1.0

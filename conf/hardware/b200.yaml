@@ -44,8 +44,8 @@ links:  # fitted to aiconfigurator's NCCL tables
   pair_penalty: 0.4146
   in_switch_efficiency: 0.557
 training:  # fitted to published training runs
-  legacy_attention_slowdown: 3.311
-  gemm_slowdown: 1.103
-  attention_slowdown: 1.21
+  legacy_attention_slowdown: 3.302
+  gemm_slowdown: 1.115
+  attention_slowdown: 1.197
   pointwise_slowdown: 1.0
   fp8_slowdown: 1.0

@@ -17,7 +17,7 @@ devices_per_host_link: 2  # two share a Grace; NVIDIA's dgxc-benchmarking
 host_memory_gib: 960.0  # 480 on each of two Graces; unchecked
 host_memory_gb_per_s: 1024.0  # 512 on each Grace; unchecked
 training:
-  gemm_slowdown: 0.9037
+  gemm_slowdown: 0.8982
   attention_slowdown: 1.0
   pointwise_slowdown: 1.0
-  fp8_slowdown: 0.814
+  fp8_slowdown: 0.8309

@@ -19,7 +19,7 @@ host_memory_gb_per_s: 2048.0  # 512 on each Grace; unchecked
 links:
   pair_penalty: 0.001  # not measured: on a mesh a pair fills its one link, as on the Ascend 910B
 training:
-  gemm_slowdown: 1.358
+  gemm_slowdown: 1.374
   attention_slowdown: 1.0
   pointwise_slowdown: 1.0
-  fp8_slowdown: 0.9119
+  fp8_slowdown: 0.9256

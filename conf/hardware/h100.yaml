@@ -45,8 +45,8 @@ links:  # fitted to aiconfigurator's NCCL tables for the H100 and H200, and to S
   pair_penalty: 0.3159
   in_switch_efficiency: 0.6663
 training:  # fitted to published training runs
-  legacy_attention_slowdown: 2.071 # FlashAttention-2, over version 3
-  gemm_slowdown: 0.8646
-  attention_slowdown: 0.9605
-  pointwise_slowdown: 1.014
+  legacy_attention_slowdown: 1.996 # FlashAttention-2, over version 3
+  gemm_slowdown: 0.8664
+  attention_slowdown: 0.946
+  pointwise_slowdown: 1.103
   fp8_slowdown: 0.814

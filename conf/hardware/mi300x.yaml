@@ -32,7 +32,7 @@ links:
   all_to_all_efficiency: 0.604  # not measured: likewise
   pair_penalty: 0.001  # not measured: on a mesh a pair fills its one link, as on the Ascend 910B
 training:  # no run was fitted, and the H100's factors belong to its own kernels
-  gemm_slowdown: 1.371
+  gemm_slowdown: 1.367
   attention_slowdown: 1.0
   legacy_attention_slowdown: 1.0
   pointwise_slowdown: 1.0
