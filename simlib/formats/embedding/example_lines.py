@@ -194,8 +194,8 @@ def _delimited_rows(cells: list[str], columns: _Columns, is_hashed: bool, tables
         elif not is_hashed:
             index = int(re.split("[.,]", text)[0]) if _WHOLE.fullmatch(text) else text
             rows.append(tables.row(table, index, columns.names[at]))
-        elif len(text) <= 8 and not text.strip("0123456789abcdefABCDEF"):
-            rows.append(tables.firsts[table] + int(text, 16))
+        elif 0 < len(digits := text.removesuffix(".0")) <= 8 and not digits.strip("0123456789abcdefABCDEF"):
+            rows.append(tables.firsts[table] + int(digits, 16))
         else:
             raise _LineError(
                 f"{columns.names[at]} is {text!r:.40}; give a hash of up to 8 hexadecimal digits"

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simlib.formats.lines import read_lines
+from simlib.formats.traces.deepspeed import without_colours
 from simlib.formats.traces.trace import Target, TraceFormat
 from simlib.graph.boundaries import JUDGED_CALLS, Batch, Stepper
 from simlib.graph.log import CallKind, CommLog, LoggedCall, LoggedGroup
@@ -18,7 +19,7 @@ from simlib.spec.errors import InputError
 from simlib.spec.job import MAX_DEVICES
 
 MAX_BYTES = 2**30
-_MARK = re.compile(r"NCCL INFO \w{1,40}: opCount ")
+_MARK = re.compile(r"NCCL\sINFO\s\w{1,40}:\sopCount\s")
 _CALL = re.compile(
     r"(?<![\w.-])([\w.-]{1,255}+:\d{1,9}):\d{1,9} \[(\d{1,4})\] NCCL INFO (\w{1,40}): opCount \w+ "
     r"sendbuff \S+ recvbuff \S+ (?:acc \S+ )?count (\d{1,15}) datatype (\d{1,3}) op \d+ root (-?\d{1,9}) "
@@ -74,9 +75,10 @@ def read_log(path: Path, target: Target) -> CommLog:
 
 def _calls(path: Path) -> Iterator[tuple[int, _Call | None]]:
     """Yield each call with its line, or None for one that is garbled. Ranks' lines may run together."""
-    for number, line in read_lines(path, MAX_BYTES):
-        if ": opCount " not in line:
+    for number, printed in read_lines(path, MAX_BYTES):
+        if "opCount" not in printed:
             continue
+        line = " ".join(without_colours(printed).split())
         found = _CALL.findall(line)
         for process, device, op, count, datatype, peer, communicator, ranks in found:
             if int(datatype) >= len(_ELEMENT_BYTES) or not 1 <= int(ranks) <= MAX_DEVICES:
@@ -143,7 +145,7 @@ def _logged(call: _Call, world_size: int) -> LoggedCall:
 
 FORMAT = TraceFormat(
     "NCCL's debug log",
-    lambda head: bool(_MARK.search(head.decode(errors="replace"))),
+    lambda head: bool(_MARK.search(without_colours(head.decode(errors="replace")))),
     read_log=read_log,
     keys=("startup_calls", "step_calls"),
     amid_output=True,

@@ -99,7 +99,7 @@ def test_table_sizes_are_one_to_a_line(tmp_path):
 @pytest.mark.filterwarnings("error")
 def test_avazu_has_named_categories_and_minus_one_for_a_missing_value(tmp_path):
     text = "id,click,hour,C1,banner_pos,site_id,device_ip,C20\n"
-    text += "7,0,14102100,1005,0,1fbe01fe,ddd2926e,-1\n8,1,14102100,1005,1,1fbe01fe,96809ac8,100084\n"
+    text += "7,0,14102100,1005,0,1fbe01fe,ddd2926e,-1\n8,1,14102100,1005.0,1,1fbe01fe,96809ac8,100084\n"
     first, second = examples(saved(tmp_path, text))
     assert first[2:] == [(2, 0x1FBE01FE), (3, 0xDDD2926E), (4, EMPTY_INDEX)]
     assert [a == b for a, b in zip(first, second, strict=True)] == [True, False, True, False, False]

@@ -49,6 +49,11 @@ def test_sends_to_every_rank_are_an_all_to_all_and_a_pipelines_are_not(tmp_path)
     assert calls(log) == [("all_to_all", 92, 2), ("send", 100, 2), ("recv", 100, 2)]
 
 
+def test_colours_and_pasted_spaces_change_nothing(tmp_path):
+    pasted = line("AllReduce", 8).replace("INFO", "\x1b[32mINFO\x1b[0m").replace(" ", "\xa0")
+    assert calls(read(tmp_path, pasted)) == [("all_reduce", 16, 1)]
+
+
 def test_faults_name_their_line(tmp_path, monkeypatch):
     whole, cut = line("AllReduce", 8), line("AllReduce", 8)[:80]
     with pytest.warns(UserWarning, match="line 3: a call is cut off"):
