@@ -9,6 +9,7 @@ launch:
   cp_needs_flash: true
   overlap_with_etp: false
   overlap_with_sync: false # --moe-fb-overlap excludes --overlap-grad-reduce
+  overlap_with_recompute: true
   padded_sequence: false
   least_cr_degree: 2
   shared_query_groups: false

@@ -18,4 +18,9 @@ dense_layers: 3
 expert_groups: 8
 groups_per_token: 4
 balancing: bias
+norm_eps: 1.0e-6
+rope_base: 10000
+router_score: sigmoid
+router_normalized: true
+router_scale: 2.5
 context_len: 4096

@@ -14,4 +14,7 @@ full_attention_every: 2
 vocab: 201088
 experts: 128
 top_k: 4
+norm_eps: 1.0e-5
+rope_base: 150000
+router_loss_coeff: 0.9
 context_len: 4096

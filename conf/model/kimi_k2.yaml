@@ -16,4 +16,9 @@ expert_ffn_hidden: 2048
 shared_experts: 1
 dense_layers: 1
 balancing: bias
+norm_eps: 1.0e-6
+rope_base: 50000
+router_score: sigmoid
+router_normalized: true
+router_scale: 2.827
 context_len: 4096

@@ -8,4 +8,7 @@ kv_heads: 8
 vocab: 32000
 experts: 8
 top_k: 2
+norm_eps: 1.0e-5
+rope_base: 1000000
+router_loss_coeff: 0.02
 context_len: 4096

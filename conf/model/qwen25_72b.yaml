@@ -7,4 +7,6 @@ heads: 64
 kv_heads: 8
 vocab: 152064
 qkv_bias: true
+norm_eps: 1.0e-5
+rope_base: 1000000
 context_len: 4096

@@ -11,4 +11,8 @@ vocab: 151936
 experts: 128
 top_k: 8
 expert_ffn_hidden: 1536
+norm_eps: 1.0e-6
+rope_base: 1000000
+router_normalized: true
+router_loss_coeff: 0.001
 context_len: 4096

@@ -19,4 +19,9 @@ top_k: 10
 expert_ffn_hidden: 512
 shared_experts: 1
 shared_expert_gate: true
+norm_eps: 1.0e-6
+rope_base: 10000000
+rope_share: 0.25
+router_normalized: true
+router_loss_coeff: 0.001
 context_len: 4096

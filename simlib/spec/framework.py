@@ -178,7 +178,7 @@ class LaunchRules:
     schedules: tuple[str, ...] | None
     """None for all."""
     bare_schedules: tuple[str, ...]
-    """Those that exclude kp1, tied embeddings, uneven stages and ``dp_overlap``."""
+    """Those that exclude kp1, tied embeddings and ``dp_overlap``."""
     uneven_stages: bool
     tied_pipeline: bool
     """Whether a model with tied embeddings may have a pipeline."""
@@ -199,6 +199,8 @@ class LaunchRules:
     """Whether it takes a ``shard_group``."""
     overlap_with_sync: bool = True
     """Whether ``dp_overlap`` still works under ``ep_overlap``."""
+    overlap_with_recompute: bool = False
+    """Whether ``ep_overlap`` allows the experts to be recomputed, where they are ``folded_experts``."""
 
 
 @dataclass(frozen=True, kw_only=True)

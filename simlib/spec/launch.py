@@ -92,10 +92,8 @@ def pipeline_obstacle(job: Job) -> str | None:
         return f"it has no schedule={layout.schedule}"
     if rules.whole_rounds and layout.schedule == "interleaved" and job.microbatches % layout.pp:
         return f"interleaving needs pp={layout.pp} to divide the {job.microbatches} micro-batches"
-    if layout.schedule in rules.bare_schedules and (
-        layout.kp1 > 1 or job.model.tied_embeddings or not has_even_stages(job)
-    ):
-        return f"its schedule={layout.schedule} needs kp1=1, untied embeddings and equal virtual stages"
+    if layout.schedule in rules.bare_schedules and (layout.kp1 > 1 or job.model.tied_embeddings):
+        return f"its schedule={layout.schedule} needs kp1=1 and untied embeddings"
     if (
         rules.whole_rounds
         and layout.vpp > 1
@@ -136,10 +134,11 @@ def state_obstacle(job: Job) -> str | None:
     if layout.zero not in (stages := rules.zero_with_pipeline if layout.pp > 1 else rules.zero):
         pipeline, allowed = "with" if layout.pp > 1 else "without", " or ".join(map(str, stages))
         return f"it has no zero={layout.zero} {pipeline} a pipeline, only {allowed}"
-    if layout.recompute == "full" and _overlaps_experts(job):
-        return "framework.ep_overlap excludes recompute=full"
-    if layout.recompute == "selective" and "experts" in job.framework.selective and _overlaps_experts(job):
-        return "framework.ep_overlap excludes experts in framework.selective"
+    if _overlaps_experts(job) and not rules.overlap_with_recompute:
+        if layout.recompute == "full":
+            return "framework.ep_overlap excludes recompute=full"
+        if layout.recompute == "selective" and "experts" in job.framework.selective:
+            return "framework.ep_overlap excludes experts in framework.selective"
     if layout.recompute not in rules.recompute:
         return f"it has no recompute={layout.recompute}"
     if layout.recompute_layers is not None and layout.recompute not in rules.partial_recompute:

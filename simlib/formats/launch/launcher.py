@@ -9,6 +9,8 @@ from typing import Any
 from simlib.spec.errors import InputError
 from simlib.spec.framework import Module
 from simlib.spec.job import Job
+from simlib.spec.offload import parts_of
+from simlib.spec.racks import racks_of
 from simlib.spec.switches import install_note, switches_in_effect
 from simlib.spec.transformer import NUMERICS, Transformer
 
@@ -137,8 +139,28 @@ def script(
         f"# Run it on each node{place} with PET_NODE_RANK and PET_MASTER_ADDR set.",
         f"# Its arguments go to the trainer: add {rest}.",
         *[f"# {install}"] * bool(install),
+        *_segment_note(job, job.devices // per_node),
         *['here=$(dirname "$0")'] * bool(beside),
+        *_host_threads(job, per_node),
         *setup,
         " \\\n  ".join([torchrun, *map(quoted, trainer), '"$@"']),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _segment_note(job: Job, nodes: int) -> list[str]:
+    """Return the comment that says which nodes the scheduler must keep in one rack."""
+    segment = racks.segment_nodes if (racks := racks_of(job)) else nodes
+    if job.hardware.nodes_per_supernode == 1 or segment == 1:
+        return []
+    return [f"# The prediction has each run of {segment} nodes in one rack: give Slurm --segment={segment}."]
+
+
+def _host_threads(job: Job, per_node: int) -> list[str]:
+    """Return the lines that give each rank its share of the cores, if the optimizer runs on them."""
+    if "optimizer" not in parts_of(job.parallelism.offload):
+        return []
+    return [
+        "# The optimizer runs on the host, where torchrun would leave each rank one thread.",
+        f"export OMP_NUM_THREADS=${{OMP_NUM_THREADS:-$((($(nproc) + {per_node - 1}) / {per_node}))}}",
+    ]

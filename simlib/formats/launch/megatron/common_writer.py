@@ -35,16 +35,37 @@ SWITCHES = (
     *("flash_attention", "tp_overlap", "dp_overlap", "gather_overlap", "p2p_overlap", "ep_overlap"),
     *("selective", "gradient_bytes", "reduce_bytes", "bucket_params", "vocab_multiple", "optimizer_bytes"),
 )
+TRIAL = "--mock-data --tokenizer-type NullTokenizer --lr 1e-5 --train-iters 20 --eval-iters 0"
+"""What a run needs besides the job, so that a layout can be timed before it has data."""
 
 
-def as_export(job: Job, version: str, program: str, flags: Iterable[Flag], one_queue: bool) -> Export:
-    """``one_queue`` makes kernels start in the order of their launch, which overlap relies on."""
+def as_export(
+    job: Job,
+    version: str,
+    program: str,
+    flags: Iterable[Flag],
+    one_queue: bool,
+    notes: Iterable[str] = (),
+    trial: str = "",
+) -> Export:
+    """Return a script that runs a few steps on mock data, unless its arguments name a data set.
+
+    ``one_queue`` makes kernels start in the order of their launch, which overlap relies on. ``notes`` are
+    comments for the user, and ``trial`` has further flags for the run on mock data.
+    """
     lines = [tuple(map(str, flag)) for flag in flags]
-    setup = ["export CUDA_DEVICE_MAX_CONNECTIONS=1" if one_queue else "unset CUDA_DEVICE_MAX_CONNECTIONS"]
-    rest = "the data, the tokenizer, the learning rate and the run's length"
+    setup = [
+        *(f"# {note}" for note in notes),
+        "export CUDA_DEVICE_MAX_CONNECTIONS=1" if one_queue else "unset CUDA_DEVICE_MAX_CONNECTIONS",
+        "# Unless the arguments name a data set, time a few steps on mock data. Later flags win.",
+        'if [[ "$*" != *data-path* && "$*" != *data-args-path* ]]; then',
+        f'  set -- {f"{TRIAL} {trial}".strip()} "$@"',
+        "fi",
+    ]
+    rest = "the data, tokenizer, learning rate, length and any rope scaling"
     if job.train.lora_rank:
         rest = f"the checkpoint, {rest}"
-    text = script(job, version, setup, [(program,), *lines], rest)
+    text = script(job, version, setup, [(program,), *lines], f"{rest} for a real run")
     return Export({SCRIPT: text}, tuple(word for line in lines for word in line))
 
 
@@ -58,6 +79,8 @@ def common_flags(job: Job, model: Transformer) -> Iterator[Flag]:
     yield from _precision(job)
     yield from _optimizer(job)
     yield from _state(job)
+    yield "--log-interval", 1
+    yield ("--log-throughput",)
 
 
 def count_flags(job: Job, flags: Mapping[str, str]) -> Iterator[Flag]:
@@ -72,7 +95,13 @@ def _block(job: Job, model: Transformer) -> Iterator[Flag]:
     if 0 < model.learned_positions < job.train.seq_len:
         raise InputError(f"train.seq_len exceeds model.learned_positions={model.learned_positions}")
     yield "--normalization", table.NORMS[model.norm]
+    if model.norm_eps:
+        yield "--norm-epsilon", model.norm_eps
     yield "--position-embedding-type", "learned_absolute" if model.learned_positions else "rope"
+    if model.rope_base and not model.learned_positions:
+        yield "--rotary-base", round(model.rope_base)  # it takes only whole numbers
+    if model.rope_share not in (None, 1) and not (model.learned_positions or model.latent_kv_rank):
+        yield "--rotary-percent", model.rope_share
     yield "--max-position-embeddings", model.learned_positions or job.train.seq_len
     yield "--attention-dropout", table.DROPOUT * model.dropout
     yield "--hidden-dropout", table.DROPOUT * model.dropout
@@ -106,8 +135,6 @@ def _latent_attention(job: Job, model: Transformer) -> Iterator[Flag]:
 def _experts(job: Job, model: Transformer) -> Iterator[Flag]:
     yield from count_flags(job, table.EXPERT_COUNTS)
     yield ("--moe-grouped-gemm",)
-    if model.top_k == 1:
-        yield ("--moe-router-pre-softmax",)  # a softmax over one score has no gradient
     if model.shared_experts:
         yield "--moe-shared-expert-intermediate-size", model.shared_ffn_hidden
     if model.expert_groups > 1:

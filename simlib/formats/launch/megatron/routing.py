@@ -27,9 +27,19 @@ def read_routing(flags: Flags) -> dict[str, Any]:
 
 def routing_flags(job: Job, model: Transformer, trainer: str) -> Iterator[tuple[Any, ...]]:
     routing = job.routing
-    if routing.balancing == "bias" or (routing.balancing != "aux_loss" and model.balancing == "bias"):
+    has_bias = routing.balancing == "bias" or (routing.balancing != "aux_loss" and model.balancing == "bias")
+    if has_bias:
         yield (BIAS,)
-        yield "--moe-router-score-function", "sigmoid"  # the bias needs it
+    if has_bias or model.router_score == "sigmoid":  # the bias needs it
+        yield "--moe-router-score-function", "sigmoid"
+    elif model.top_k == 1 or model.router_normalized is False:  # a softmax over one score has no gradient
+        yield ("--moe-router-pre-softmax",)
+    if model.router_scale not in (None, 1):
+        yield "--moe-router-topk-scaling-factor", model.router_scale
+    if model.router_loss_coeff:
+        yield "--moe-aux-loss-coeff", model.router_loss_coeff
+        if model.router_loss_by_sequence:
+            yield "--moe-router-load-balancing-type", "seq_aux_loss"
     if routing.balancing == "forced":
         yield (FORCED[trainer],)
     if routing.capacity_factor:

@@ -24,6 +24,7 @@ from simlib.spec.transformer import Transformer
 
 VERSION = "Megatron-LM, core 0.20.0 (commit d98e8a6)"
 _DTYPES = {2: "bf16", 4: "fp32"}
+_NOTES = ("It needs Transformer Engine, and Apex or else the slower --no-gradient-accumulation-fusion.",)
 _MENDS = {
     "lora_rank": "Megatron-LM has no LoRA, so give this layout to NeMo or Megatron-Bridge, "
     "or plan under framework=torchtitan, transformers or deepspeed"
@@ -44,14 +45,17 @@ def _write(job: Job) -> Export:
         *_selective(job, model),
         *_optimizer(job),
         *_activation_offload(job),
+        ("--cross-entropy-loss-fusion",),
+        ("--eval-interval", 1000),  # it has no default, and is needed even without evaluation
     ]
     needs_queues = job.parallelism.zero > 1 or (job.framework.ep_overlap and model.experts > 0)
     program = "pretrain_hybrid.py" if is_hybrid else "pretrain_gpt.py"
-    return as_export(job, VERSION, program, flags, one_queue=not needs_queues)
+    return as_export(job, VERSION, program, flags, not needs_queues, _NOTES, trial="--log-memory-interval 1")
 
 
 def _attention(job: Job, model: Transformer) -> Iterator[Flag]:
     yield "--attention-backend", "auto" if job.framework.flash_attention else "unfused"
+    yield ("--no-create-attention-mask-in-dataloader",)  # the kernels need none, and it takes seq_len² floats
     if model.sliding_window:
         yield "--window-size", f"{model.sliding_window - 1},0"  # the tokens before and after a query
         if model.full_attention_every:
@@ -79,6 +83,7 @@ def _layout(job: Job) -> Iterator[Flag]:
         yield ("--tp-comm-overlap",)
     if layout.zero > 1:
         yield ("--use-megatron-fsdp",)
+        yield ("--init-model-with-meta-device",)  # or each device would first build the whole model
         yield "--data-parallel-sharding-strategy", table.SHARDING[layout.zero]
         yield "--megatron-fsdp-main-grads-dtype", _DTYPES[framework.gradient_bytes]
         yield "--megatron-fsdp-grad-comm-dtype", _DTYPES[framework.pass_reduce_bytes]
@@ -89,6 +94,7 @@ def _experts(job: Job, model: Transformer) -> Iterator[Flag]:
     if not model.experts:
         return
     yield from routing_flags(job, model, "megatron")
+    yield from (("--moe-router-fusion",), ("--moe-permute-fusion",))
     if model.feed_forwards and not is_hybrid_stack(model):
         yield "--moe-layer-freq", marks_text([kind.feed_forward == "experts" for kind in model.pattern()])
     elif model.dense_layers and not is_hybrid_stack(model):
@@ -106,11 +112,7 @@ def _experts(job: Job, model: Transformer) -> Iterator[Flag]:
 
 
 def _selective(job: Job, model: Transformer) -> Iterator[Flag]:
-    modules = recomputed_modules(job, model)
-    for module in modules:
-        if module not in table.MODULES:
-            raise InputError(f"framework.selective has {module}; it can redo {', '.join(table.MODULES)}")
-    if modules:
+    if modules := recomputed_modules(job, model):
         yield "--recompute-granularity", "selective"
         yield "--recompute-modules", *(table.MODULES[module] for module in modules)
 
@@ -133,8 +135,6 @@ def _optimizer(job: Job) -> Iterator[Flag]:
 
 def _activation_offload(job: Job) -> Iterator[Flag]:
     if "activations" in parts_of(job.parallelism.offload):
-        if not job.framework.offload_overlap:
-            raise InputError("it always overlaps offload=activations; set framework.offload_overlap=true")
         yield "--cpu-offloading-num-layers", job.model.layers - 1  # the last layer's are needed at once
 
 

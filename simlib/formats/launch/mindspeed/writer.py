@@ -24,6 +24,7 @@ from simlib.formats.launch.megatron.launch_rules import has_narrow_moments
 from simlib.formats.launch.megatron.mixer_writer import mindspeed_mixer_flags
 from simlib.formats.launch.megatron.patterns import is_hybrid_stack
 from simlib.formats.launch.megatron.routing import routing_flags
+from simlib.formats.launch.mindspeed.padding import Padding, leading_dense_layers, needs_padding
 from simlib.spec.context_parallel import ulysses_degree
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job
@@ -37,13 +38,15 @@ _MENDS = {"base_dtype": "it keeps frozen weights in 16 bits, so plan under frame
 def _write(job: Job) -> Export:
     model = transformer_of(job, MODEL_FIELDS)
     check_settings(job, (*SETTINGS, "lora_rank", "lora_targets"), _MENDS)
+    padding = Padding(virtual_stage_layers(job)) if needs_padding(job, model) else None
+    layers = ("--num-layers", padding.layers if padding else model.layers)
     flags = [
-        *common_flags(job, model),
+        *(layers if flag[0] == layers[0] else flag for flag in common_flags(job, model)),
         *mindspeed_mixer_flags(job, model),
-        *_layers(job, model),
+        *_layers(job, model, padding),
         *_kernels(job, model),
         *_layout(job, model),
-        *_stages(job, model),
+        *(_padded_stages(job, padding) if padding else _stages(job, model)),
         *_selective(job, model),
         *_techniques(job, model),
     ]
@@ -51,7 +54,7 @@ def _write(job: Job) -> Export:
     return as_export(job, VERSION, program, flags, one_queue=True)
 
 
-def _layers(job: Job, model: Transformer) -> Iterator[Flag]:
+def _layers(job: Job, model: Transformer, padding: Padding | None) -> Iterator[Flag]:
     yield ("--use-mcore-models",)
     yield "--transformer-impl", "transformer_engine" if job.train.dtype == "fp8" else "local"
     if is_hybrid_stack(model):
@@ -71,8 +74,8 @@ def _layers(job: Job, model: Transformer) -> Iterator[Flag]:
         yield "--moe-layer-freq", 1
         if model.moe_positions[0] + model.moe_layers != model.layers:
             raise InputError("model.feed_forwards must have all its dense layers before those with experts")
-        if model.moe_positions[0]:
-            yield "--first-k-dense-replace", model.moe_positions[0]
+        if dense := leading_dense_layers(model):
+            yield "--first-k-dense-replace", padding.span(dense) if padding else dense
         if model.shared_expert_gate:
             yield ("--shared-expert-gate",)
         if job.framework.ep_overlap:
@@ -85,6 +88,10 @@ def _kernels(job: Job, model: Transformer) -> Iterator[Flag]:
         yield ("--use-flash-attn",)
     if model.gated_mlp:
         yield ("--use-fused-swiglu",)
+    if not model.learned_positions:
+        yield ("--use-fused-rotary-pos-emb",)
+    if model.experts and (job.routing.padded or not job.routing.capacity_factor):  # it cannot drop tokens
+        yield ("--moe-permute-fusion",)
     if model.norm == "layer" and not framework.fused_norm:
         raise InputError("its LayerNorm is always fused; set framework.fused_norm=true")
     if model.norm == "rms" and framework.fused_norm and job.parallelism.split == "RC":
@@ -117,25 +124,28 @@ def _layout(job: Job, model: Transformer) -> Iterator[Flag]:
 
 def _stages(job: Job, model: Transformer) -> Iterator[Flag]:
     layer_counts = virtual_stage_layers(job)
-    if job.parallelism.schedule == "dualpipe_v":
-        yield "--schedules-method", "dualpipev"
-    elif job.parallelism.vpp == 1 and len(set(layer_counts)) > 1 and 0 not in layer_counts:
+    if job.parallelism.vpp == 1 and len(set(layer_counts)) > 1 and 0 not in layer_counts:
         yield "--num-layer-list", ",".join(map(str, layer_counts))
     else:
         yield from stage_flags(job, model)
 
 
+def _padded_stages(job: Job, padding: Padding) -> Iterator[Flag]:
+    if job.parallelism.schedule == "dualpipe_v":
+        yield "--schedules-method", "dualpipev"
+    elif job.parallelism.vpp > 1:
+        yield "--num-layers-per-virtual-pipeline-stage", padding.width
+    if padding.empty:
+        yield "--noop-layers", ",".join(map(str, padding.empty))
+
+
 def _selective(job: Job, model: Transformer) -> Iterator[Flag]:
     modules = set(recomputed_modules(job, model))
-    if others := modules - {"attention", "norm", "activation", "expert_activation"}:
-        raise InputError(f"it cannot redo {' or '.join(sorted(others))}, which framework.selective has")
     if "attention" in modules:
         yield "--recompute-granularity", "selective"
     if "norm" in modules:
         yield ("--recompute-norm",)
     if modules & {"activation", "expert_activation"}:
-        if model.experts and not {"activation", "expert_activation"} <= set(job.framework.selective):
-            raise InputError("framework.selective needs both activation and expert_activation, or neither")
         yield ("--recompute-activation-function",)
 
 

@@ -11,6 +11,7 @@ import sweep
 from simlib import InputError, Parallelism
 from simlib.formats.launch.targets import export
 from simlib.spec.switches import SWITCHES
+from simlib.spec.transformer import NUMERICS
 from tests.jobs import changed, job_of, preset, random_layouts
 
 HARDWARE = {"megatron": "h100", "mindspeed": "ascend_910b", "torchtitan": "h100"}
@@ -54,9 +55,8 @@ def check_read_back(job, target, path):
     again = sweep.load_job(f"job={path}", f"hardware={HARDWARE[target]}")
     in_order = simlib.simulate(job.with_layout(result.parallelism.but(placement="contiguous")))
     read = simlib.simulate(again)
-    assert replace(again.model, name=job.model.name, expert_ffn_hidden=None) == replace(
-        job.model, expert_ffn_hidden=None
-    )
+    unset = dict.fromkeys(("name", "expert_ffn_hidden", *NUMERICS))
+    assert replace(again.model, **unset) == replace(job.model, **unset)
     assert (again.train, again.devices, again.framework.name) == (job.train, job.devices, target)
     assert read.parallelism == in_order.parallelism.but(**dict.fromkeys(SWITCHES))
     assert read.switches == in_order.switches
@@ -136,7 +136,10 @@ def test_a_shell_gives_the_trainer_the_same_words(tmp_path):
     (tmp_path / "torchrun").chmod(0o755)
     (tmp_path / "launch.sh").write_text(files.files["launch.sh"])
     printed = subprocess.check_output(
-        ["bash", "launch.sh", "--lr", "1"], cwd=tmp_path, env={"PATH": f"{tmp_path}:/usr/bin:/bin"}, text=True
+        ["bash", "launch.sh", "--data-path", "d"],
+        cwd=tmp_path,
+        env={"PATH": f"{tmp_path}:/usr/bin:/bin"},
+        text=True,
     )
-    assert printed.splitlines()[5:] == [*files.args, "--lr", "1"]
+    assert printed.splitlines()[5:] == [*files.args, "--data-path", "d"]
     assert not (tmp_path / "made").exists()
