@@ -9,7 +9,7 @@ from simlib.formats.launch.megatron.args import Flags, holds_flags, parse_flags
 from simlib.formats.launch.megatron.mixers import mixer_keys, mixer_warnings
 from simlib.formats.launch.megatron.patterns import hybrid_pattern, marked_layers
 from simlib.formats.launch.megatron.routing import read_routing
-from simlib.formats.launch.megatron.stages import stage_keys
+from simlib.formats.launch.megatron.stages import empty_layers, stage_keys
 from simlib.formats.launch.megatron.techniques import technique_keys
 from simlib.formats.launch.trainer import Reader, Reading
 from simlib.spec.errors import InputError
@@ -207,6 +207,7 @@ def _expert_layers(flags: Flags, layers: int) -> Keys:
     text = flags.text(name) or "1"
     every = 0 if "[" in text else 1 if text == "-1" else flags.count(name, 1)
     dense = flags.count(first) if every and flags.text(first) != "-1" else 0
+    dense -= sum(index < dense for index in empty_layers(flags))
     if every == 1:
         return {"model.dense_layers": dense}
     marks = (

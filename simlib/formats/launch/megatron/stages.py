@@ -23,7 +23,7 @@ def stage_keys(flags: Flags, layers: int, pp: int) -> dict[str, Any]:
             f"virtual stages, for --num-layers {layers} on {pp} stages; mend one of them"
         )
     owners = [owner for owner, count in enumerate(layer_counts) for _ in range(count)]
-    for index in set(_numbers(flags, "--noop-layers")):
+    for index in empty_layers(flags):
         if index >= layers:
             raise flags.error("--noop-layers", f"there are only {layers} layers, counted from 0")
         layer_counts[owners[index]] -= 1
@@ -34,6 +34,11 @@ def stage_keys(flags: Flags, layers: int, pp: int) -> dict[str, Any]:
         "parallelism.vpp": vpp,
         "parallelism.stages": layer_counts if len(set(layer_counts)) > 1 else "even",
     }
+
+
+def empty_layers(flags: Flags) -> set[int]:
+    """Return the numbers of MindSpeed's empty layers, which its other flags also count."""
+    return set(_numbers(flags, "--noop-layers"))
 
 
 def _numbers(flags: Flags, name: str) -> list[int]:
