@@ -4,6 +4,7 @@ from simlib.spec.errors import InputError, nearest_name
 
 TRAINERS = {
     "megatron": "simlib.formats.launch.megatron",
+    "megatron_deepspeed": "simlib.formats.launch.megatron.deepspeed",
     "mindspeed": "simlib.formats.launch.mindspeed",
     "torchtitan": "simlib.formats.launch.torchtitan",
     "transformers": "simlib.formats.launch.hugging_face.transformers",

@@ -3,7 +3,7 @@
 import hashlib
 import re
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any
 
 import yaml
 
+from simlib.formats.launch.shell.launch import with_values
 from simlib.formats.launch.trainer import MAX_LOG_BYTES, reader_under, readers, trainer_of
 from simlib.formats.text import MAX_BYTES, read_text
 from simlib.spec.errors import InputError
@@ -91,7 +92,7 @@ class TrainerFile:
         return sections
 
 
-def trainer_file(path: Path) -> TrainerFile | None:
+def trainer_file(path: Path, script_values: Mapping[str, object]) -> TrainerFile | None:
     """Return the file with the trainer that recognises it, or None if it is to be read as a job.yaml.
 
     Trainers have YAML files too, so ours is told by its ``format_version``. YAML that no trainer recognises
@@ -105,6 +106,7 @@ def trainer_file(path: Path) -> TrainerFile | None:
     text = read_text(path, MAX_BYTES if is_yaml else MAX_LOG_BYTES)
     if _VERSION_LINE.search(text) if is_yaml else _VERSION_LINE.match(text):
         return None
+    text = with_values(path, text, script_values)
     if trainer := trainer_of(path, text):
         return TrainerFile(path, text, trainer)
     if is_yaml:

@@ -196,14 +196,20 @@ def _with_default_framework(
 
 def _job_file(arguments: Arguments, is_search: bool) -> _JobFile:
     """Open what ``job=`` names. That comes before composing, since the file may choose presets."""
+    script_values = flatten({"script": arguments.values.get("script") or {}}) | arguments.values
+    script_values = {
+        key.removeprefix("script."): each for key, each in script_values.items() if key.startswith("script.")
+    }
     if arguments.values.get("job") is None:
+        if script_values:
+            raise InputError("script. keys give values to a launch script: name one with job=")
         return _JobFile()
     if "experiment" in arguments.values:
         raise InputError("job= and experiment= each set the whole job: give one of them")
     path = Path(arguments.values["job"]).expanduser()
     if not is_search and (path / "best").is_dir():  # a search's own job has no layout
         path /= "best"
-    if file := trainer_file(path):
+    if file := trainer_file(path, script_values):
         if not any(key.partition(".")[0] == "hardware" for key in arguments.values):
             warnings.warn(f"{path} names no hardware, so the default is taken: set hardware=", stacklevel=1)
         return _JobFile(trainer_file=file, presets=file.presets)

@@ -123,6 +123,9 @@ def load_request(schema: type[K], arguments: Arguments) -> Request[K]:
     pinned = {knob: getattr(keys.parallelism, knob) for knob in fixed}
     choices = {knob: _choices(schema, knob, values) for knob, values in lists.items()}
     baseline = _baseline(layered.baseline) if layered.baseline else None
+    layout = baseline if baseline and not pinned else Parallelism.filled(**pinned)
+    if baseline and schema is _PythonKeys and "parallelism" not in arguments.presets:
+        layout = _baseline(layered.baseline | fixed)  # the layout that simulate would run
     job = Job(
         devices=keys.devices,
         train=keys.train,
@@ -131,7 +134,7 @@ def load_request(schema: type[K], arguments: Arguments) -> Request[K]:
         backend=keys.backend.load(),
         model=loaded.model,
         routing=_routing(keys.routing, loaded.model.experts),
-        parallelism=baseline if baseline and not pinned else Parallelism.filled(**pinned),
+        parallelism=layout,
         pinned=frozenset(pinned),
         choices=tuple(({knob: (value,) for knob, value in pinned.items()} | choices).items()),
         free_switches=layered.free_switches,

@@ -154,6 +154,8 @@ class JobKeys(CommandKeys):
     experiment: str | None = None
     job: Path | None = None
     """A run's job.yaml or its folder, or a trainer's file, such as a Megatron or MindSpeed script or log."""
+    script: dict[str, str] | None = None
+    """Values for the script in job=: script.TP=4 fixes a variable, and script.1=7B gives an argument."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,13 +1,13 @@
 """The arguments of a Megatron or MindSpeed run, from its log, its launch script or a list of flags."""
 
 import re
-import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from simlib.formats.launch.shell_script import command_words
+from simlib.formats.launch.shell.launch import Launch, Word, launch_of
+from simlib.formats.launch.shell.variables import Gap
 from simlib.formats.lines import counted_lines
 from simlib.formats.text import MAX_BYTES, parse_json
 from simlib.spec.errors import InputError
@@ -25,20 +25,26 @@ _LOGGED_AS = {
     ("overlap_p2p_comm", "False"): "--no-overlap-p2p-communication",
 }
 _LOG_NAMES = {"fp8": "fp8_format"}
-_LOG_VALUES_THAT_COUNT = re.compile(
-    r"capacity-factor|offload|num-layers|hierarchical|lora-target|rampup|^--optimizer$"
-)
+_LOG_VALUES_THAT_COUNT = re.compile(r"capacity-factor|offload|num-layers|hierarchical|lora-target|^--optimizer$")
 """A log has hundreds of values that are only defaults. These say that a feature is in use."""
+_LOG_FACTS = {
+    "--vocab-size": re.compile(r"padded vocab \(size: ([0-9]{1,9})\)"),
+    "--world-size": re.compile(r"using world size: ([0-9]{1,9})"),
+    "--global-batch-size": re.compile(r"setting global batch size to ([0-9]{1,9})"),
+}
+"""What a log says outside its argument block, where the block leaves it open."""
 _PLACES = re.compile(
     r"(path|dir|file|save|load|addr|port|rank|endpoint|-id|-model|name|project|worker-num|workers"
-    r"|nnodes|per-node|deepspeed|fsdp-config|num-gpus|num-nodes|num-processes|num-machines)$"
+    r"|nnodes|per-node|deepspeed|fsdp-config|num-gpus|num-nodes|num-processes|num-machines|-config|-data)$"
 )
-"""Flags that say where something is, or who loads it. A variable in their value is no reason to refuse."""
+"""Flags that say where something is, or who loads it. An unknown word after them is their value."""
 
 
 class Given(NamedTuple):
     values: list[str]
     line: int
+    gap: Gap | None = None
+    """What leaves its value unknown, or whether it is given at all."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,12 @@ class Flags:
     is_log: bool
     names: frozenset[str]
     """Every flag that the file mentions. A log also mentions those that are off."""
+    program: str = ""
+    """The Python file that a script starts."""
+    written: Mapping[str, str] = field(default_factory=dict)
+    """The files that a script writes, by their path."""
+    left: set[str] = field(default_factory=set)
+    """The flags whose value was read and is not modelled."""
     _read: set[str] = field(default_factory=set)
 
     def accept(self, *names: str) -> None:
@@ -58,13 +70,19 @@ class Flags:
 
     def has(self, *names: str) -> bool:
         self.accept(*names)
+        for name in filter(self.given.__contains__, names):
+            gap = self.given[name].gap
+            if gap and gap.kind != "unset" and (gap.kind == "maybe" or not _PLACES.search(name)):
+                raise gap.error(self.path, name)
         return any(name in self.given for name in names)
 
     def words(self, name: str) -> list[str]:
-        words = self.given[name].values if self.has(name) else []
-        if unexpanded := next(filter(_is_unexpanded, words), None):
-            raise _variable_error(self.path, self.given[name].line, name, unexpanded)
-        return words
+        if not self.has(name):
+            return []
+        values, _, gap = self.given[name]
+        if gap and not (values and gap.kind == "unset"):
+            raise gap.error(self.path, name)
+        return values
 
     def text(self, name: str) -> str | None:
         if self.has(name) and not self.words(name):
@@ -108,15 +126,16 @@ class Flags:
     def leave(self, name: str) -> None:
         """List a flag as not modelled after all."""
         self._read.discard(name)
+        self.left.add(name)
 
     def error(self, name: str, problem: str) -> InputError:
-        values, line = self.given[name]
+        values, line, _ = self.given[name]
         return InputError(f"{self.path}, line {line}: {' '.join([name, *values])[:100]}: {problem}")
 
     def unread(self) -> list[str]:
         return [
             name
-            for name, (values, _) in self.given.items()
+            for name, (values, _, _) in self.given.items()
             if name not in self._read
             and not (self.is_log and values and (values == ["0"] or not _LOG_VALUES_THAT_COUNT.search(name)))
         ]
@@ -138,37 +157,52 @@ def parse_flags(path: Path, text: str) -> Flags:
         return _from_log(path, text)
     if len(text) > MAX_BYTES:
         raise InputError(f"{path} has no argument block, and a script may hold at most {MAX_BYTES} bytes")
+    launch = _launch(path, text)
     given: dict[str, Given] = {}
-    name = ""
-    for word, line in command_words(path, _as_script(path, text), "--num-layers"):
+    name = program = ""
+    launchers: set[str] = set()
+    for word, line, gap in launch.words:
         if _TYPESET_FLAG.match(word):
             raise InputError(f"{path}, line {line}: {word[:60]} starts with a typeset dash; write -- instead")
         if word.startswith("--"):
-            name, equals, word = word.partition("=")
+            name, _, word = word.partition("=")
+            if gap and gap.shown and not word:
+                raise gap.error(path, "a flag's name")
             name = name.lower().replace("_", "-")
-            given[name] = Given([], line)
-            if not equals:
-                continue
-        elif word.endswith(".py"):  # torchrun's own flags end here
+            given[name] = Given([word] if word else [], line, gap)
+        elif word.endswith(".py"):  # the launcher's own flags end here
             name = ""
-        is_place = bool(name and not given[name].values and _PLACES.search(name))
-        if _is_unexpanded(word) and not is_place and not word.endswith(".py"):
-            raise _variable_error(path, line, name or "the command", word)
-        if name:
-            given[name].values.append(word)
+            if not program and "--num-layers" not in given:
+                program, launchers = word.rpartition("/")[2], set(given)
+        elif gap and word == gap.shown != "" and _is_astray(given.get(name), name, program):
+            raise gap.error(path, "the list of flags")
+        elif name:
+            values, line, earlier = given[name]
+            values += [word] if word else []
+            given[name] = Given(values, line, earlier if earlier and earlier.kind != "unset" else gap or earlier)
     given = {name: flag for name, flag in given.items() if " ".join(flag.values).lower() != "false"}
     if not given:
         raise InputError(f"{path} is no job.yaml, and has no Megatron or MindSpeed flags or argument block")
-    return Flags(path, given, is_log=False, names=frozenset(given))
+    flags = Flags(path, given, False, frozenset(given), program, launch.written)
+    flags.accept(*launchers)
+    return flags
 
 
-def _as_script(path: Path, text: str) -> str:
+def _is_astray(flag: Given | None, name: str, program: str) -> bool:
+    """Tell whether an unknown word here is no flag's value, and so may hold any of the trainer's flags."""
+    if flag is None:
+        return bool(program)
+    is_maybe = flag.gap is not None and flag.gap.kind == "maybe"
+    return bool(program and flag.values) and not is_maybe and not _PLACES.search(name)
+
+
+def _launch(path: Path, text: str) -> Launch:
     """A JSON list of words, such as the ``args`` of an export, is the command that they make."""
     if path.suffix.lower() != ".json" and not _JSON_LIST.match(text):
-        return text
+        return launch_of(path, text, "--num-layers")
     if not isinstance(words := parse_json(path, text), list):
         raise InputError(f'{path} should hold a list of flags, such as ["--num-layers", "32"]')
-    return shlex.join(map(str, words))
+    return Launch([Word(str(word), 1) for word in words], {})
 
 
 def _from_log(path: Path, text: str) -> Flags:
@@ -190,15 +224,7 @@ def _from_log(path: Path, text: str) -> Flags:
         elif value not in ("True", "False", "None", "[]", ""):
             is_names = re.fullmatch(r"\[\s*'.*'\s*\]", value)
             given[name] = Given(re.findall(r"'([^']*)'", value) if is_names else [value], line)
+    for name, fact in _LOG_FACTS.items():
+        if name not in given and (found := fact.search(text)):
+            given[name] = Given([found[1]], text.count("\n", 0, found.start()) + 1)
     return Flags(path, given, is_log=True, names=frozenset(names))
-
-
-def _is_unexpanded(word: str) -> bool:
-    return "$" in word or "`" in word
-
-
-def _variable_error(path: Path, line: int, where: str, word: str) -> InputError:
-    return InputError(
-        f"{path}, line {line}: {word[:60]} after {where} was never expanded, and a script is not run; "
-        "write the value in its place, or give the run's log"
-    )

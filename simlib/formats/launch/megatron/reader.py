@@ -6,6 +6,7 @@ from typing import Any
 
 from simlib.formats.launch.megatron import flag_names as table
 from simlib.formats.launch.megatron.args import Flags, holds_flags, parse_flags
+from simlib.formats.launch.megatron.flag_kinds import COSTLY, HARMLESS
 from simlib.formats.launch.megatron.mixers import mixer_keys, mixer_warnings
 from simlib.formats.launch.megatron.patterns import hybrid_pattern, marked_layers
 from simlib.formats.launch.megatron.routing import read_routing
@@ -20,6 +21,7 @@ Keys = dict[str, Any]
 
 _REQUIRED = ("model.vocab", "train.seq_len", "train.global_batch")
 """What a launcher can work out, and we cannot. The user may give these as keys."""
+_OTHER_MODELS = re.compile(r"bert|(?<![a-z])(t5|ict|retro|vision)(?![a-z])")
 
 
 def _read(path: Path, text: str) -> Reading:
@@ -45,19 +47,37 @@ def _ulysses_degree(flags: Flags, cp: int) -> int:
 
 
 def as_reading(flags: Flags, keys: Keys, packing: str) -> Reading:
-    """Return the keys, with those that the flags lack and a warning that lists the flags left unread.
+    """Return the keys, with those that the flags lack and warnings of the flags that may matter.
 
     ``packing`` is the trainer's flag that keeps attention within documents, whose length only the data knows.
     """
     wanted = {"train.document_len": f"has {packing}, but not the documents' mean length"}
     is_packed = flags.has(packing)
-    warnings, unread = mixer_warnings(flags, keys), flags.unread()
     return Reading(
         keys=keys,
         missing={key: table.COUNTS[key] for key in _REQUIRED if key not in keys},
         wanted=wanted if is_packed else {},
-        warnings=warnings + ((f"{flags.path}: not modelled: {' '.join(unread)}",) if unread else ()),
+        warnings=mixer_warnings(flags, keys) + _unread_warnings(flags),
     )
+
+
+def _unread_warnings(flags: Flags) -> tuple[str, ...]:
+    """A log lists every default too, so a name there that we do not know is no news."""
+    unread = flags.unread()
+    costly = [name for name in unread if name in flags.left or COSTLY.fullmatch(name)]
+    unknown = [name for name in unread if not (flags.is_log or name in costly or HARMLESS.fullmatch(name))]
+    kinds = {"these change time or memory, but are not modelled": costly, "unknown, and ignored": unknown}
+    return tuple(f"{flags.path}: {kind}: {' '.join(names)}" for kind, names in kinds.items() if names)
+
+
+def _check_decoder(flags: Flags) -> None:
+    """Other programs take the same flags, and build something else from them."""
+    tokenizer = flags.given.get("--tokenizer-type")
+    for sign in (flags.program, *(tokenizer.values if tokenizer else ())):
+        if _OTHER_MODELS.search(sign.lower()):
+            raise InputError(f"{flags.path}: {sign:.60} is not for a GPT-like decoder; give it as model=torch")
+    if flags.has("--model-provider"):
+        raise flags.error("--model-provider", "its code sets the model's shape, so give that with model= keys")
 
 
 def common_keys(flags: Flags) -> Keys:
@@ -66,7 +86,11 @@ def common_keys(flags: Flags) -> Keys:
     That is the context-parallel algorithm and the kernels. A switch that means nothing under this layout
     is left out.
     """
+    _check_decoder(flags)
     keys = flags.counts(table.COUNTS)
+    if flags.has("--language-model-type"):  # --seq-length is then that of the vision encoder
+        keys |= flags.counts({"train.seq_len": "--decoder-seq-length"})
+        flags.leave("--language-model-type")
     if (pattern := hybrid_pattern(flags)) and pattern.letters:
         keys["model.layers"] = len(pattern.letters)
     for key in ("model.layers", "model.hidden", "model.heads"):
@@ -87,10 +111,11 @@ def common_keys(flags: Flags) -> Keys:
 
 
 def _block(flags: Flags, keys: Keys) -> Keys:
-    is_gated = keys["model.gated_mlp"] or flags.has("--geglu", "--quick-geglu")
+    is_gated = keys["model.gated_mlp"] or flags.has("--geglu", "--quick-geglu", "--gelu-tanh")
     wide = 4 * keys["model.hidden"]
     positions = flags.word("--position-embedding-type") or "learned_absolute"
-    is_learned = not flags.has("--use-rotary-position-embeddings") and positions == "learned_absolute"
+    has_none = flags.has("--use-rotary-position-embeddings", "--no-position-embedding")
+    is_learned = not has_none and positions == "learned_absolute"
     most_positions = flags.count("--max-position-embeddings", keys.get("train.seq_len", 0))
     vocab = flags.count("--padded-vocab-size")
     drops = [flags.number(flag, table.DROPOUT) > 0 for flag in ("--attention-dropout", "--hidden-dropout")]
@@ -152,14 +177,19 @@ def _degrees(flags: Flags) -> Keys:
         keys = {"parallelism.split": "CR", "parallelism.kp2": x, "parallelism.kp1": y}
     flags.accept("--context-parallel-algo", "--cp-comm-type", "--use-cp-send-recv-overlap")
     flags.accept("--kv-head-repeat-before-uly-alltoall")
-    launched = _launched(flags, "--nnodes", 1) * _launched(flags, "--nproc-per-node", 0)
+    launched = (
+        _launched(flags, "--nnodes", 1) * _launched(flags, "--nproc-per-node", 0)  # torchrun
+        or _launched(flags, "--worker-num", 0)  # msrun
+        or _launched(flags, "--num-nodes", int("--hostfile" not in flags.given)) * _launched(flags, "--num-gpus", 0)
+    )
     devices = flags.count("--world-size", launched)
     return keys | ({"devices": devices} if devices else {})
 
 
 def _launched(flags: Flags, name: str, default: int) -> int:
-    """Return one of torchrun's counts; 0 if only the launch settles it: ``gpu``, ``1:4``, a variable."""
-    if not flags.has(name):
+    """Return one of a launcher's counts; 0 if only the launch settles it: ``gpu``, ``1:4``, a variable."""
+    flags.accept(name)
+    if name not in flags.given:
         return default
     fixed = re.fullmatch(r"([0-9]{1,9})(?::\1)?", " ".join(flags.given[name].values[:1]))
     return int(fixed[1]) if fixed else 0
@@ -223,6 +253,10 @@ def _expert_layers(flags: Flags, layers: int) -> Keys:
 def _recomputation(flags: Flags) -> Keys:
     modes = {"full": "full", "selective": "selective"}
     default = "selective" if flags.has("--recompute-activations") else "none"
+    if flags.has("--checkpoint-activations"):  # the older name
+        default = "full"
+        if flags.count("--checkpoint-num-layers", 1) > 1:
+            flags.leave("--checkpoint-num-layers")
     mode = flags.choice("--recompute-granularity", modes, default)
     if mode == "full":
         layers = flags.count("--recompute-num-layers", 1)
@@ -247,7 +281,7 @@ def _precision(flags: Flags) -> Keys:
     is_wide = flags.has("--accumulate-allreduce-grads-in-fp32") or (is_bf16 and not flags.is_log)
     size = 4 if is_wide and not flags.has("--grad-reduce-in-bf16") else 2
     flags.accept("--fp8-recipe")
-    is_fp8 = flags.has("--fp8-format")
+    is_fp8 = flags.has("--fp8-format", "--fp8-hybrid", "--fp8-e4m3")
     return ({"framework.memory.fp8_weights": flags.has("--fp8-param-gather")} if is_fp8 else {}) | {
         "train.dtype": "fp8" if is_fp8 else "fp16" if is_fp16 else "bf16",
         "framework.gradient_bytes": size,

@@ -16,6 +16,8 @@ _PER_VIRTUAL_STAGE = "--num-layers-per-virtual-pipeline-stage"
 def stage_keys(flags: Flags, layers: int, pp: int) -> dict[str, Any]:
     """Return the schedule, vpp and stages, and the layers that are left without MindSpeed's empty ones."""
     is_v = flags.choice("--schedules-method", {True: "dualpipev"}, False)
+    if layers % pp and flags.has("--deepspeed"):  # its engine takes stages that differ by a layer
+        return {"parallelism.schedule": "1f1b", "parallelism.vpp": 1, "parallelism.stages": "even"}
     layer_counts = _listed(flags, pp) or _derived(flags, layers, pp, is_v)
     if len(layer_counts) % pp or sum(layer_counts) != layers:
         raise InputError(
