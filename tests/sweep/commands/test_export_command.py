@@ -19,10 +19,10 @@ def test_the_target_chooses_the_framework_and_its_rules(run_cli):
     assert "megatron?" in run_cli("export", "to=megatorn").refusal()
 
 
-def test_the_example_is_read_and_the_rest_listed(run_cli):
+def test_the_example_is_read_and_its_harmless_flags_are_not_listed(run_cli):
     done = run_cli("simulate", f"job={EXAMPLE}")
     assert (done.result["params"], done.result["parallelism"]["dp"]) == (70_553_706_496, 2)
-    assert "not modelled: --lr --train-iters --data-path" in done.stderr
+    assert "--lr" not in done.stderr
 
 
 def test_a_search_improves_on_the_flags_and_writes_new_ones(run_cli):

@@ -25,7 +25,9 @@ _LOGGED_AS = {
     ("overlap_p2p_comm", "False"): "--no-overlap-p2p-communication",
 }
 _LOG_NAMES = {"fp8": "fp8_format"}
-_LOG_VALUES_THAT_COUNT = re.compile(r"capacity-factor|offload|num-layers|hierarchical|lora-target|^--optimizer$")
+_LOG_VALUES_THAT_COUNT = re.compile(
+    r"capacity-factor|offload|num-layers|hierarchical|lora-target|^--optimizer$"
+)
 """A log has hundreds of values that are only defaults. These say that a feature is in use."""
 _LOG_FACTS = {
     "--vocab-size": re.compile(r"padded vocab \(size: ([0-9]{1,9})\)"),
@@ -179,7 +181,9 @@ def parse_flags(path: Path, text: str) -> Flags:
         elif name:
             values, line, earlier = given[name]
             values += [word] if word else []
-            given[name] = Given(values, line, earlier if earlier and earlier.kind != "unset" else gap or earlier)
+            given[name] = Given(
+                values, line, earlier if earlier and earlier.kind != "unset" else gap or earlier
+            )
     given = {name: flag for name, flag in given.items() if " ".join(flag.values).lower() != "false"}
     if not given:
         raise InputError(f"{path} is no job.yaml, and has no Megatron or MindSpeed flags or argument block")

@@ -25,7 +25,9 @@ def _recognise(path: Path, text: str) -> bool:
 def _read(path: Path, text: str) -> Reading:
     flags = parse_flags(path, text)
     experts = _expert_count(flags)
-    flags = replace(flags, given={name: each for name, each in flags.given.items() if name != "--num-experts"})
+    flags = replace(
+        flags, given={name: each for name, each in flags.given.items() if name != "--num-experts"}
+    )
     keys = common_keys(flags)
     keys["framework.flash_attention"] = flags.has(*_FLASH)
     if (kv_heads := flags.count("--num-key-value-heads")) not in (0, keys["model.heads"]):

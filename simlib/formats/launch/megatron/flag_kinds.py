@@ -17,8 +17,8 @@ COSTLY = _any_flag(r"""
     (npu-)?deterministic(-mode)? empty-unused-memory-level mla-fa-without-pad mtp-mem-efficient-logits
     variable-seq-lengths no-pad-to-seq-lengths (neat-)?pack packing-seq-length is-pairwise-dataset
     random-ltd data-efficiency-curriculum-learning step-batch-size-schedule kd mos
-    freeze-.+ vision-(model-type|tower) language-model-type use-checkpoint-args
-    enable-mhc compress-ratios kv-compress o-lora-rank n-hash-layers num-zero-experts
+    freeze-.+ vision-(model-type|tower) language-model-type patch-size disable-vision-class-token use-checkpoint-args
+    enable-mhc compress-ratios kv-compress o-lora-rank n-hash-layers num-zero-experts sliding-window-size
 """)
 """Flags that change a step's time or memory in a way that is not modelled. This table is asked first."""
 
@@ -32,6 +32,7 @@ _DATA_AND_BOOKKEEPING = r"""
     (vocab-extra-ids|extra-vocab-size) max-padding-length pad-to-multiple-of record-memory-history
     distributed-backend (local|node)-rank master-(addr|port) disable-gloo-.+ ddp-impl manual-gc ai-framework
     init-model-with-meta-device use-cpu-initialization te-rng-tracker inference-.+ no-one-logger
+    handler-name workers max-batch-size
 """
 _ARITHMETIC = r"""
     (.+-)?lr(-.+)? adam-.+ muon-(momentum|scale-mode|extra-scale-factor) .*weight-decay.* clip-grad hysteresis
@@ -56,7 +57,8 @@ _DETAILS_OF_ANOTHER_FLAG = r"""
     expert-(model|tensor)-parallel-size moe-(router-topk|grouped-gemm|token-dispatcher-type|layer-freq)
     cp-(window-size|attention-mask-type) ulysses-degree-in-cp data-parallel-sharding-strategy fp8-param-gather
     outer-dp-sharding-strategy cuda-graph-scope ds-sequence-parallel-fpdt-chunk-size .*-teacher kd-.+
-    img-[hw] patch-dim hc-mult o-groups is-hybrid-model use-triton-mhc attention-backend
+    img-[hw] patch-dim hc-mult o-groups is-hybrid-model use-triton-mhc attention-backend mtp-spec
+    recompute-(activation-function|norm) enable-zbh1-exact-semantics fsdp-manual-registration
 """
 HARMLESS = _any_flag(_DATA_AND_BOOKKEEPING + _ARITHMETIC + _SMALL_KERNELS + _DETAILS_OF_ANOTHER_FLAG)
 """Flags that move a step by less than a prediction's error, or only through another flag."""

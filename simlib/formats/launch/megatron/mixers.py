@@ -59,6 +59,10 @@ def _layers(flags: Flags, keys: dict[str, Any]) -> dict[str, Any]:
         raise flags.error(name, "only gdn and dsa are modelled")
     if pattern := hybrid_pattern(flags):
         flags.accept("--spec")
+        if "model.experts" in keys and "E" not in pattern.letters:  # a fork's letters mean other layers
+            raise flags.error(
+                "--num-experts", "the hybrid pattern has no E; write E for each layer of experts"
+            )
         kinds = [LETTERS[letter] for letter in pattern.letters]
         return {
             "model.mixers": [kind.mixer for kind in kinds],

@@ -75,9 +75,13 @@ def _check_decoder(flags: Flags) -> None:
     tokenizer = flags.given.get("--tokenizer-type")
     for sign in (flags.program, *(tokenizer.values if tokenizer else ())):
         if _OTHER_MODELS.search(sign.lower()):
-            raise InputError(f"{flags.path}: {sign:.60} is not for a GPT-like decoder; give it as model=torch")
+            raise InputError(
+                f"{flags.path}: {sign:.60} is not for a GPT-like decoder; give it as model=torch"
+            )
     if flags.has("--model-provider"):
-        raise flags.error("--model-provider", "its code sets the model's shape, so give that with model= keys")
+        raise flags.error(
+            "--model-provider", "its code sets the model's shape, so give that with model= keys"
+        )
 
 
 def common_keys(flags: Flags) -> Keys:
@@ -180,7 +184,8 @@ def _degrees(flags: Flags) -> Keys:
     launched = (
         _launched(flags, "--nnodes", 1) * _launched(flags, "--nproc-per-node", 0)  # torchrun
         or _launched(flags, "--worker-num", 0)  # msrun
-        or _launched(flags, "--num-nodes", int("--hostfile" not in flags.given)) * _launched(flags, "--num-gpus", 0)
+        or _launched(flags, "--num-nodes", int("--hostfile" not in flags.given))
+        * _launched(flags, "--num-gpus", 0)
     )
     devices = flags.count("--world-size", launched)
     return keys | ({"devices": devices} if devices else {})

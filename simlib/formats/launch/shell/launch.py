@@ -47,25 +47,35 @@ def launch_of(path: Path, text: str, marker: str) -> Launch:
     commands = [list(_words(words, line, state)) for line, words in walk.commands]
     written = {_shown(name, state): _shown(body, state) for name, body in walk.written.items()}
     trainers = [words for words in commands if any(word.text.endswith(".py") for word in words)]
-    marked = {
-        _trainers_words(words): words
-        for words in commands
-        if any(word.text.split("=")[0] == marker for word in words)
-    }
-    if len(marked) > 1 and trainers:
-        first, second = (words[0].line for words in list(marked.values())[:2])
-        if first == second:
-            raise InputError(f"{path}, line {first} starts several jobs: choose one with script.NAME=VALUE")
-        raise InputError(f"{path}, lines {first} and {second} each start a job: keep one")
+    marked = [words for words in commands if any(word.text.split("=")[0] == marker for word in words)]
+    if marked and trainers:
+        trainers = [_one_job(path, marked)]
     if trainers and not any(words and words[0].text.startswith("--") for words in commands):
-        return Launch(next(iter(marked.values()), max(trainers, key=len)), written)
+        return Launch(max(trainers, key=len), written)
     return Launch([word for words in commands for word in words], written)
 
 
-def _trainers_words(words: list[Word]) -> tuple[str, ...]:
-    """Two commands that differ only in their launcher, as on the first node and the others, are one job."""
-    start = next((at for at, word in enumerate(words) if word.text.endswith(".py")), 0)
-    return tuple(word.text for word in words[start:])
+def _one_job(path: Path, commands: list[list[Word]]) -> list[Word]:
+    """Commands that differ only in their launcher are one job, whose launcher is not known."""
+    first = commands[0]
+    for other in commands[1:]:
+        if _texts(_from_program(other)) != _texts(_from_program(first)):
+            if (line := commands[0][0].line) == other[0].line:
+                raise InputError(
+                    f"{path}, line {line} starts several jobs: keep one, or fix script.NAME=VALUE"
+                )
+            raise InputError(f"{path}, lines {line} and {other[0].line} each start a job: keep one")
+        if _texts(other) != _texts(first):
+            first = _from_program(first)
+    return first
+
+
+def _from_program(words: list[Word]) -> list[Word]:
+    return words[next((at for at, word in enumerate(words) if word.text.endswith(".py")), 0) :]
+
+
+def _texts(words: list[Word]) -> list[str]:
+    return [word.text for word in words if word.text]
 
 
 def _shown(text: str, state: Variables) -> str:

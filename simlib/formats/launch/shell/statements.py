@@ -158,7 +158,9 @@ class Walk:
             for counter in (parts(each)[0] for each in head if each.type == "variable_assignment"):
                 state.assign(text_of(counter), [doubt])
         else:
-            words = [word for each in head[1:] for word in fields(each, state)] if head[1:] else state.arguments
+            words = (
+                [word for each in head[1:] for word in fields(each, state)] if head[1:] else state.arguments
+            )
             words = list(filter(state.plain, words))
             is_open = state.first_mark(*words) or re.search(r"\b(break|continue)\b", text_of(body))
             if not words or not (is_open or len(words) > MAX_ROUNDS):
@@ -195,8 +197,12 @@ class Walk:
                     state.values[name[1:]] = state.values[name]
 
     def _redirected(self, node: Node) -> Truth:
+        started = len(self.commands)
         truth = self.block([child for child in parts(node) if not child.type.endswith("_redirect")])
         redirects = [each for child in parts(node) for each in (child, *parts(child))]
+        for redirect in redirects if len(self.commands) > started else ():
+            for argument in redirect.children_by_field_name("destination")[1:]:  # as in: a.py > log --bf16
+                self.commands[-1][1].extend(fields(argument, self.state))
         for body in (each for each in redirects if each.type == "heredoc_body"):
             text = value(body, self.state)
             files = [parts(each)[-1] for each in redirects if each.type == "file_redirect" and parts(each)]
@@ -216,7 +222,9 @@ class Walk:
         state, words = self.state, []
         for child in parts(node):
             if child.type == "variable_assignment" and text_of(child).startswith("--"):
-                words.append(text_of(parts(child)[0]) + "=" + "".join(value(c, state) for c in parts(child)[1:]))
+                words.append(
+                    text_of(parts(child)[0]) + "=" + "".join(value(c, state) for c in parts(child)[1:])
+                )
             elif child.type != "variable_assignment" and not child.type.endswith("_redirect"):
                 words += fields(child, state)
         name, *rest = [state.plain(word) for word in words if state.plain(word)] or [":"]
@@ -249,7 +257,9 @@ class Walk:
             has_job = any(word.endswith(".py") for _, words in self.commands[-1:] for word in words)
             self._ended_by = name if name == "return" or self._open_branches or has_job else ""
         elif name == "shift":
-            state.arguments = state.arguments[int(rest[0]) if rest and re.fullmatch("[0-9]", rest[0]) else 1 :]
+            state.arguments = state.arguments[
+                int(rest[0]) if rest and re.fullmatch("[0-9]", rest[0]) else 1 :
+            ]
         elif name == "set" and rest[:1] == ["--"]:
             state.arguments = rest[1:]
         elif name == "let":

@@ -15,7 +15,7 @@ _BASH = Language(tree_sitter_bash.language())
 _COMMENT = re.compile(r"(?<!\S)#.*")
 _SIGN = re.compile(r"""[(){}\[<>|&;`"']""")
 _SPACE_AFTER_BACKSLASH = re.compile(r"\\[ \t]+$", re.MULTILINE)
-_PLACEHOLDER = re.compile(r"(?<=\w=)<[^<>\n'\"]++>[\w./-]*")
+_PLACEHOLDER = re.compile(r"(?<=\w[= ])<[A-Za-z][^<>\n'\"]*+(?<! )(?<! 2)>[\w./-]*")
 _BARE_BRACKETS = re.compile(r"(?<!\S)(--[\w-]++[ =])([^\s'\"$(]*+\([^\s'\"$]*+)(?!\S)")
 
 

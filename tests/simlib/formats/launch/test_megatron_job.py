@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -28,7 +29,7 @@ LOGGED = {
 def read(text):
     path = Path("run.sh")
     reading = readers()[trainer_of(path, text)].read(path, text)
-    return reading.keys, "".join(reading.warnings).removeprefix("run.sh: not modelled: ").split()
+    return reading.keys, re.findall(r"--\S+", " ".join(reading.warnings))
 
 
 def test_absent_flags_have_megatrons_defaults():
@@ -78,10 +79,10 @@ def test_uneven_stages(words, stages):
 @pytest.mark.parametrize(
     ("text", "named"),
     [
-        (f"{BASE}\n--seq-length $SEQ", r"line 2: \$SEQ"),
-        (f"{BASE} $MORE", "MORE"),
-        (f"{BASE} --seq-length $(echo 8)", "never expanded"),
-        (f"S=8\nif true; then S=4; fi\npython a.py {BASE} --seq-length $S", "never expanded"),
+        (f"{BASE}\n--seq-length $SEQ", r"line 2: --seq-length depends on \$SEQ, which is never set"),
+        (f"python a.py {BASE} $(cat more)", "cat more"),
+        (f"{BASE} --seq-length $(echo 8)", "a script is not run"),
+        (f"S=8\nif [ -f x ]; then S=4; fi\npython a.py {BASE} --seq-length $S", "line 2.*script.S="),
         (f"{BASE} --seq-length many", "--seq-length many"),
         (f"{BASE} --num-layer-list 4,4,4,5", "17 layers"),
         (f"{BASE} --num-experts 8 --moe-layer-freq [0,1]*3", "--moe-layer-freq"),
@@ -113,11 +114,6 @@ def test_bad_flags_are_named(text, named):
 )
 def test_a_wrapped_command_is_the_bare_one(text):
     assert read(text) == read(BASE)
-
-
-def test_a_value_set_after_a_test_is_not_known():
-    with pytest.raises(InputError, match=r"line 3: \$TP"):
-        read(f'TP=1\n[ -n "$BIG" ] && TP=8\npython pretrain_gpt.py {BASE} --tensor-model-parallel-size $TP')
 
 
 def test_chunks_that_do_not_divide_the_layers_name_their_flag():
