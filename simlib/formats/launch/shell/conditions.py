@@ -2,14 +2,13 @@
 
 import glob
 import re
-from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from tree_sitter import Node
 
 from simlib.formats.launch.shell.syntax import text_of
 from simlib.formats.launch.shell.variables import Variables
-from simlib.formats.launch.shell.words import OPERATORS, fields, value, whole_number
+from simlib.formats.launch.shell.words import OPERATORS, fields, leaves, value, whole_number
 
 Truth = bool | str
 """Whether something holds, or the mark of the gap that leaves it open."""
@@ -44,10 +43,10 @@ def matches(text: str, wanted: str, state: Variables) -> Truth:
 
 
 def bracket_test(node: Node, state: Variables) -> Truth:
-    """Decide ``[ ... ]`` or ``[[ ... ]]``. The grammar groups their operators loosely, so words are used."""
+    """Decide ``[ ... ]`` or ``[[ ... ]]``."""
     is_double = node.children[0].type == "[["
     words: list[str] = []
-    for leaf in (leaf for child in node.children[1:-1] for leaf in _leaves(child, state)):
+    for leaf in (leaf for child in node.children[1:-1] for leaf in leaves(child, state)):
         if is_double:
             is_pattern = words[-1:] in (["="], ["=="], ["!="])
             words.append(pattern(leaf, state) if is_pattern else state.plain(value(leaf, state)))
@@ -58,15 +57,6 @@ def bracket_test(node: Node, state: Variables) -> Truth:
                 if state.plain(word) or leaf.type in ("string", "raw_string")
             ]
     return holds(words, text_of(node), state, is_double)
-
-
-def _leaves(node: Node, state: Variables) -> Iterator[Node]:
-    if node.type.split("_")[0] not in ("binary", "unary", "parenthesized"):
-        yield node
-        return
-    with state.step():
-        for child in node.children:
-            yield from _leaves(child, state)
 
 
 def holds(words: list[str], source: str, state: Variables, is_double: bool = False) -> Truth:

@@ -25,7 +25,7 @@ class Launch(NamedTuple):
 
 
 def with_values(path: Path, text: str, values: Mapping[str, object]) -> str:
-    """Return a script in which these variables and numbered arguments are fixed. Its lines keep their numbers."""
+    """Return a script with these variables and numbered arguments fixed. Its lines keep their numbers."""
     settings = ""
     for name, given in values.items():
         if not re.fullmatch(r"[A-Za-z_]\w*|[1-9][0-9]?", name) or not re.search(rf"\b{name}\b", text):

@@ -2,7 +2,8 @@
 
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import pairwise
 
 from tree_sitter import Node
 
@@ -37,6 +38,8 @@ OPERATORS: dict[str, Callable[[int, int], int]] = {
     "&&": lambda left, right: bool(left and right),
     "||": lambda left, right: bool(left or right),
 }
+_LEVELS = ("= += -= *= /= %=", "?", "||", "&&", "== !=", "< <= > >=", "<< >>", "+ -", "* / %", "**")
+_BINDING = {sign: level for level, signs in enumerate(_LEVELS) for sign in signs.split()}
 
 
 def fields(node: Node, state: Variables) -> list[str]:
@@ -126,7 +129,7 @@ def _parameter(node: Node, variable: Node, state: Variables) -> str:
     if is_absent == sign.endswith("+"):
         return "" if is_absent else text
     other = ""
-    for before, child in zip(rest, rest[1:], strict=False):
+    for before, child in pairwise(rest):
         other += " " * (child.start_byte > before.end_byte) + value(child, state)
     if sign.endswith("="):
         state.assign(name, [other])
@@ -137,28 +140,54 @@ def whole_number(text: str) -> int | None:
     return int(text) if _NUMBER.fullmatch(text.strip()) else None
 
 
+def leaves(node: Node, state: Variables) -> Iterator[Node]:
+    """Yield an expression's operands and signs in order. The grammar does not group them as bash does."""
+    if node.type.split("_")[0] not in ("binary", "unary", "ternary", "postfix", "parenthesized"):
+        yield node
+        return
+    with state.step():
+        for child in node.children:
+            yield from leaves(child, state)
+
+
 def arithmetic(node: Node, state: Variables) -> str:
     """Return an expression's whole number, or the mark of what leaves it unknown."""
+    left = list(leaves(node, state))[::-1]
+    if {"++", "--"} & {leaf.type for leaf in left}:
+        doubt = state.unknown(text_of(node))
+        for name in filter(str.isidentifier, map(text_of, left)):
+            state.assign(name, [doubt])
+        return doubt
+    result = _expression(left, 0, node, state)
+    return state.unknown(text_of(node)) if left else result
+
+
+def _expression(left: list[Node], level: int, whole: Node, state: Variables) -> str:
+    """Take from the end of ``left`` one operand, and the operations after it that bind at this level."""
+    if not left:
+        return state.unknown(text_of(whole))
     with state.step():
-        inner = parts(node)
-        signs = [text_of(child) for child in node.children if not child.is_named]
-        if node.type == "parenthesized_expression" and len(inner) == 1:
-            return arithmetic(inner[0], state)
-        if node.type == "ternary_expression":
-            chosen = arithmetic(inner[0], state)
-            return state.first_mark(chosen) or arithmetic(inner[1 if int(chosen) else 2], state)
-        if not node.type.endswith("_expression") or not signs:
-            return _operand(node, state)
-        sign, operands = signs[0], [arithmetic(child, state) for child in inner]
-        if sign == "=":
-            result = operands[-1]
-        elif sign in ("++", "--"):
-            result = state.unknown(text_of(node))
-        elif sign.endswith("=") and sign not in OPERATORS:
-            result = _applied(sign[:-1], operands, node, state)
+        first = left.pop()
+        if first.type == "(":
+            result = _expression(left, 0, whole, state)
+            del left[-1:]
+        elif first.type in ("-", "+", "!"):
+            operand = _expression(left, len(_LEVELS), whole, state)
+            result = _applied(first.type.replace("!", "=="), ["0", operand], whole, state)
         else:
-            return _applied("==" if sign == "!" else sign, ["0", *operands][-2:], node, state)
-        state.assign(text_of(inner[0]), [result])
+            result = _operand(first, state)
+        while left and (binding := _BINDING.get(left[-1].type, -1)) >= level:
+            sign = left.pop().type
+            right = _expression(left, binding + (binding > 1 and sign != "**"), whole, state)
+            if sign == "?":
+                del left[-1:]
+                otherwise = _expression(left, binding, whole, state)
+                result = state.first_mark(result) or (right if int(result) else otherwise)
+            elif binding:
+                result = _applied(sign, [result, right], whole, state)
+            else:
+                result = right if sign == "=" else _applied(sign[0], [result, right], whole, state)
+                state.assign(text_of(first), [result])
         return result
 
 
