@@ -8,7 +8,7 @@ vocab_multiple: 1
 reshard_after_backward: true
 launch:
   trainer: torchtitan
-  paired_shards: true
+  paired_shards: false # its own rule counts a sequence, not a micro-batch
   split_mtp: false
   padded_sequence: false
   splits: [RC]
@@ -16,8 +16,8 @@ launch:
   shared_query_groups: false
   schedules: [1f1b, interleaved, gpipe, zb_v, dualpipe_v]
   tied_pipeline: false
-  whole_rounds: true
-  short_pipeline: false
+  whole_rounds: false # its own rules on micro-batches go by the schedule
+  short_pipeline: true
   zero: [2, 3]
   zero_with_pipeline: [1]
   partial_recompute: []

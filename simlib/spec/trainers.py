@@ -9,6 +9,7 @@ TRAINERS = {
     "torchtitan": "simlib.formats.launch.torchtitan",
     "transformers": "simlib.formats.launch.hugging_face.transformers",
     "deepspeed": "simlib.formats.launch.hugging_face.deepspeed",
+    "nemo": "simlib.formats.launch.nemo",
 }
 """The module that holds each one's ``TRAINER``. It is imported on first use, and must not import numba.
 

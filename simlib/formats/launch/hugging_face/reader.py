@@ -4,8 +4,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from simlib.formats.launch.hugging_face.settings import STRATEGIES, Section, Settings, found_file, named_file
+from simlib.formats.launch.hugging_face.settings import STRATEGIES, Settings, found_file, named_file
 from simlib.formats.launch.megatron.args import Flags, holds_flags, parse_flags
+from simlib.formats.launch.section import Section
 from simlib.formats.launch.trainer import Reader, Reading
 from simlib.formats.text import parse_json, read_json, read_text
 

@@ -1,13 +1,14 @@
 """The keys that a ds_config.json, an FSDP config or a config of accelerate sets."""
 
 import os
+import re
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from simlib.formats.text import fields_of, read_json, read_yaml, whole_number
+from simlib.formats.launch.section import Section
+from simlib.formats.text import read_json, read_yaml
 from simlib.spec.errors import InputError
 
-T = TypeVar("T")
 Keys = dict[str, Any]
 
 STRATEGIES = {
@@ -19,45 +20,17 @@ STRATEGIES = {
     **dict.fromkeys(("hybrid_shard_zero2", "5"), (2, True)),
 }
 _ON_HOST = {"none": False, "cpu": True}
-_NOT_MODELLED = ("pipeline", "tensor_parallel", "expert_parallel", "torch_autocast", "compile")
-_ZERO_NOT_MODELLED = ("zero_hpz_partition_size", "mics_shard_size", "zero_quantized_weights")
-
-
-class Section:
-    """One mapping of a file. A value that is "auto" counts as absent, and a wrong one is refused by name."""
-
-    def __init__(self, path: Path, tree: Any, prefix: str = "") -> None:
-        self.path, self._prefix = path, prefix
-        if not isinstance(tree, dict):
-            raise InputError(f"{path}: {prefix[:-1] or 'the file'} should hold keys with their values")
-        self._fields = {
-            name.removeprefix("fsdp_").removeprefix("parallelism_config_"): value
-            for name, value in fields_of(tree).items()
-            if value is not None and not (isinstance(value, str) and value.strip().lower() == "auto")
-        }
-
-    def get(self, name: str) -> Any:
-        return self._fields.get(name.removeprefix("fsdp_"))
-
-    def section(self, name: str) -> "Section":
-        return Section(self.path, self.get(name) or {}, f"{self._prefix}{name}.")
-
-    def count(self, name: str, least: int = 1, most: int = 2**40) -> int | None:
-        value = self.get(name)
-        return (
-            None if value is None else whole_number(value, f"{self.path}: {self._prefix}{name}", least, most)
-        )
-
-    def choice(self, name: str, meanings: dict[str, T], default: T) -> T:
-        if (value := self.get(name)) is None:
-            return default
-        if (word := str(value).strip().lower()) not in meanings:
-            known = ", ".join(meanings)
-            raise InputError(f"{self.path}: {self._prefix}{name} is {value!r:.40}; we model {known}")
-        return meanings[word]
-
-    def switch(self, name: str, default: bool = False) -> bool:
-        return self.choice(name, {"true": True, "false": False}, default)
+_COSTLY = re.compile(
+    r"^(pipeline|tensor_parallel|expert_parallel|torch_autocast|compile|data_types|communication_data_type)"
+    r"|hpz|mics|quantized|zenflow|super_offload|ratio$|partition_activations|cpu_checkpointing"
+)
+_HARMLESS = re.compile(
+    r"^(scheduler|optimizer\.|b?f(p|loat)?16\.|gradient_(clipping|predivide)|steps_per_print|wall_clock|dump_"
+    r"|tensorboard|wandb|csv_monitor|comet|flops_profiler|comms_logger|checkpoint|prescale|zero_(allow|force)"
+    r"|activation_checkpointing|memory_breakdown|aio)"
+    r"|\.(stage3_|allgather_|reduce_scatter|contiguous_gradients|sub_group_size|round_robin|pin_memory"
+    r"|buffer_|fast_init|nvme_path|max_in_cpu|ignore_unused)"
+)
 
 
 class Settings:
@@ -104,8 +77,7 @@ class Settings:
             ),
             weights=zero.section("offload_param").choice("device", _ON_HOST, False),
         )
-        unknown = [name for name in _NOT_MODELLED if config.get(name)]
-        self.leave(path, unknown + [name for name in _ZERO_NOT_MODELLED if zero.get(name)])
+        self.warnings += config.warnings(_COSTLY, _HARMLESS)
 
     def _take_zero(self, stage: int, *, optimizer: bool, weights: bool) -> None:
         """Take DeepSpeed's stage and offloads. It ignores an offload that the stage does not have."""
