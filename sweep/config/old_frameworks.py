@@ -9,10 +9,7 @@ from sweep.config.yaml_file import read_yaml
 _TELLTALE_RULES: dict[str, Tree] = {
     "megatron": {"schedules": ["1f1b", "interleaved"], "ulysses_copies_kv": False},
     "mindspeed": {"schedules": ["1f1b", "interleaved", "dualpipe_v"], "cr_overlap": False},
-    "torchtitan": {
-        "schedules": ["1f1b", "interleaved", "gpipe", "zb_v", "dualpipe_v"],
-        "paired_shards": True,
-    },
+    "torchtitan": {"schedules": ["1f1b", "interleaved", "gpipe", "zb_v", "dualpipe_v"]},
     "megatron_legacy": {"schedules": ["1f1b", "interleaved"], "interleaved_pair": False},
     "megatron_deepspeed": {"schedules": ["1f1b"]},
     "nanotron": {"schedules": ["1f1b", "gpipe"]},

@@ -37,10 +37,28 @@ FLAVORS: dict[str, dict[str, dict[str, Any]]] = {
     "deepseek_v3": {
         "16B": _shape(27, 2048, 10944, 16, 16, **_V2, experts=64, expert_ffn_hidden=1408),
         "236B": _shape(
-            60, 5120, 12288, 128, 128, **_V2, **_GROUPED, experts=160, expert_ffn_hidden=1536, groups_per_token=3
+            60,
+            5120,
+            12288,
+            128,
+            128,
+            **_V2,
+            **_GROUPED,
+            experts=160,
+            expert_ffn_hidden=1536,
+            groups_per_token=3,
         ),
         "671B": _shape(
-            61, 7168, 18432, 128, 128, **_V3, **_GROUPED, experts=256, expert_ffn_hidden=2048, groups_per_token=4
+            61,
+            7168,
+            18432,
+            128,
+            128,
+            **_V3,
+            **_GROUPED,
+            experts=256,
+            expert_ffn_hidden=2048,
+            groups_per_token=4,
         ),
     },
 }

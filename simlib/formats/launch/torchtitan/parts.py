@@ -24,6 +24,9 @@ MATRIX_INIT = {"weight": NORMAL, "bias": nn.init.zeros_}
 NORM_INIT = {"weight": nn.init.ones_}
 EXPERTS_INIT = dict.fromkeys(("w1_EFD", "w2_EDF", "w3_EFD"), NORMAL)
 
+if not hasattr(torch.distributed, "set_timeout"):  # torchtitan calls it, and torch 2.13 keeps it private
+    torch.distributed.set_timeout = torch.distributed.distributed_c10d._set_pg_timeout
+
 
 def norm(width):
     return RMSNorm.Config(normalized_shape=width, param_init=NORM_INIT)

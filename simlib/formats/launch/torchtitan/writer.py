@@ -61,7 +61,6 @@ from torchtitan.components.optimizer import default_adamw
 from torchtitan.components.tokenizer import HuggingFaceTokenizer
 from torchtitan.config import CompileConfig, ParallelismConfig, TrainingConfig
 from torchtitan.distributed.activation_checkpoint import FullAC, SelectiveAC
-from torchtitan.hf_datasets.text_datasets import HuggingFaceTextDataLoader
 from torchtitan.models.deepseek_v3 import MTPLoss
 from torchtitan.trainer import Trainer
 
@@ -73,6 +72,8 @@ def job() -> Trainer.Config:
 
 def on_text() -> Trainer.Config:
     """Train on --dataloader.dataset for --training.steps, with the tokenizer in --hf_assets_path."""
+    from torchtitan.hf_datasets.text_datasets import HuggingFaceTextDataLoader
+
     return replace(
         job(), tokenizer=HuggingFaceTokenizer.Config(), dataloader=HuggingFaceTextDataLoader.Config()
     )
@@ -266,6 +267,7 @@ def _trainer(job: Job, model: Transformer) -> str:
         ),
         parallelism=_call(
             "ParallelismConfig",
+            spmd_backend='"partial_dtensor"',  # its default needs the FSDP of a later torch than 2.13
             data_parallel_replicate_degree=copies,
             data_parallel_shard_degree=job.dp // copies,
             fsdp_reshard_after_forward=f'"{_RESHARD[layout.zero]}"',

@@ -66,3 +66,15 @@ def read_numerics(config: Config, family: str, has_experts: bool) -> Shape:
                 problem = f"is {given[name]!r:.40}, which exports cannot use: set model.{field}"
                 warnings.warn(f"{config.where(name)} {problem}", stacklevel=1)
     return found
+
+
+def numeric_fields(model: Transformer, family: str) -> Shape:
+    """Return the model's ``NUMERICS`` under the names that the family's class in transformers takes."""
+    names = {field: spellings[0] for field, spellings in _SPELLINGS.items()}
+    if family == "gpt2":
+        names = {"norm_eps": "layer_norm_epsilon"}
+    elif family == "gpt_neox":
+        names = {"norm_eps": "layer_norm_eps", "rope_base": "rotary_emb_base", "rope_share": "rotary_pct"}
+    if model.experts:
+        names |= {field: spellings[0] for field, spellings in _ROUTER_SPELLINGS.items()}
+    return {name: value for field, name in names.items() if (value := getattr(model, field)) is not None}

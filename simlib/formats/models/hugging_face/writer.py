@@ -6,6 +6,7 @@ from pathlib import Path
 
 from simlib.formats.models.hugging_face.config import Config, Shape
 from simlib.formats.models.hugging_face.families import FAMILIES
+from simlib.formats.models.hugging_face.numerics import numeric_fields
 from simlib.spec.errors import InputError
 from simlib.spec.transformer import NUMERICS, Transformer
 
@@ -17,7 +18,7 @@ def config_of(model: Transformer, seq_len: int) -> Shape:
         config = Config(Path("config.json"), FAMILIES[family].defaults | fields)
         read = _architecture(Transformer(**FAMILIES[family].shape(config)))
         if read == wanted:
-            return {"model_type": family} | fields
+            return {"model_type": family} | fields | numeric_fields(model, family)
         misses.append((family, [name for name in wanted if read[name] != wanted[name]]))
     family, names = min(misses, key=lambda miss: len(miss[1]))
     keys = ", ".join(f"model.{name}" for name in names)

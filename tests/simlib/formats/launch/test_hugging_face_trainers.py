@@ -258,6 +258,15 @@ def test_transformers_builds_the_model_and_the_adapters_that_were_priced(tmp_pat
         assert 0.75 <= share < 1 if is_fused else share == 1
 
 
+def test_the_config_carries_the_rotary_base_the_epsilon_and_the_router():
+    from transformers import AutoConfig
+
+    numerics = {"model__rope_base": 123.0, "model__norm_eps": 0.25, "model__router_normalized": True}
+    config = AutoConfig.for_model(**config_of(tiny("qwen3_30b_a3b", **GROUPED | numerics).model, 16))
+    assert (config.rope_parameters["rope_theta"], config.rms_norm_eps) == (123.0, 0.25)
+    assert config.norm_topk_prob
+
+
 def test_an_exported_lora_job_trains(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(os, "environ", dict(os.environ))
     monkeypatch.chdir(tmp_path)

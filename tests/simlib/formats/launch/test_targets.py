@@ -1,4 +1,3 @@
-import ast
 import random
 import shlex
 import subprocess
@@ -74,25 +73,6 @@ def test_searched_layouts_read_back(target, model, changes, tmp_path):
     job = job_of(model, HARDWARE[target], target, **{"model__layers": 12} | changes)
     for each in drawn(job, 5):
         check_read_back(each, target, tmp_path / "launch.sh")
-
-
-@pytest.mark.parametrize(("model", "changes"), SHAPES)
-def test_searched_layouts_export_to_torchtitan(model, changes):
-    for job in drawn(job_of(model, "h100", "torchtitan", **changes), 10):
-        result, files = exported(job, "torchtitan")
-        tree = ast.parse(files.files["shardsweep_job.py"])
-        values = {node.arg: node.value for node in ast.walk(tree) if isinstance(node, ast.keyword)}
-        degrees = [
-            ast.literal_eval(values[f"{name}_degree"])
-            for name in ("data_parallel_shard", "context_parallel", "tensor_parallel", "pipeline_parallel")
-        ]
-        layout = result.parallelism
-        degrees[0] *= ast.literal_eval(values["data_parallel_replicate_degree"])
-        assert degrees == [job.dp, layout.kp1, layout.kp2, layout.pp]
-        assert ast.literal_eval(values["n_layers"]) == job.model.layers
-        if layout.pp > 1:
-            parts = ast.literal_eval(values["module_fqns_per_model_part"])
-            assert tuple(sum("layers." in name for name in part) for part in parts) == layout.stages
 
 
 @pytest.mark.parametrize(

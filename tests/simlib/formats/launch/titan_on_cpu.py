@@ -3,15 +3,14 @@
 A launch.sh loads this file with ``--module titan_on_cpu --config job``.
 """
 
+import sys
 from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import torch
-from torchtitan import trainer
-from torchtitan.components import metrics
-from torchtitan.distributed import parallel_dims
-from torchtitan.distributed import utils as distributed
-from torchtitan.models.common import attention, decoder
-from torchtitan.tools import utils
+
+# Only a dispatcher that no export uses calls these kernels, and importing them needs Triton.
+sys.modules["torchtitan.distributed.minimal_async_ep.kernels"] = MagicMock()
 
 HOST = SimpleNamespace(
     **dict.fromkeys(("set_device", "reset_peak_memory_stats", "empty_cache", "synchronize"), lambda *_: None),
@@ -33,6 +32,13 @@ def plain_attention(q, k, v, *, block_mask, scale, enable_gqa, **_):
 
 
 def job():
+    from torchtitan import trainer
+    from torchtitan.components import metrics
+    from torchtitan.distributed import parallel_dims
+    from torchtitan.distributed import utils as distributed
+    from torchtitan.models.common import attention, decoder
+    from torchtitan.tools import utils
+
     for module in (utils, metrics, parallel_dims, distributed, trainer):
         module.device_type, module.device_module = "cpu", HOST
     utils.get_local_device = lambda: torch.device("cpu")
