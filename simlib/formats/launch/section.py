@@ -10,6 +10,8 @@ from simlib.spec.errors import InputError
 
 T = TypeVar("T")
 
+MAX_LEVELS = 16
+
 
 class Section:
     """One mapping of a file. A value that is "auto" counts as absent, and a wrong one is refused by name."""
@@ -18,6 +20,8 @@ class Section:
         self.path, self._prefix = path, prefix
         if not isinstance(tree, dict):
             raise InputError(f"{path}: {prefix[:-1] or 'the file'} should hold keys with their values")
+        if _is_too_deep(tree):
+            raise InputError(f"{path}: a trainer's config may have at most {MAX_LEVELS} levels")
         self._fields = {
             name.removeprefix("fsdp_").removeprefix("parallelism_config_"): value
             for name, value in fields_of(tree).items()
@@ -68,3 +72,11 @@ class Section:
             "unknown keys": [name for name in unread if not (costly.search(name) or harmless.search(name))],
         }
         return [f"{self.path}: {kind}: {', '.join(names)}" for kind, names in kinds.items() if names]
+
+
+def _is_too_deep(tree: dict[Any, Any]) -> bool:
+    level: list[Any] = [tree]
+    for _ in range(MAX_LEVELS):
+        children = (each for node in level for each in (node.values() if isinstance(node, dict) else node))
+        level = [each for each in children if isinstance(each, dict | list)]
+    return bool(level)

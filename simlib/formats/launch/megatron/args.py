@@ -181,9 +181,8 @@ def parse_flags(path: Path, text: str) -> Flags:
         elif name:
             values, line, earlier = given[name]
             values += [word] if word else []
-            given[name] = Given(
-                values, line, earlier if earlier and earlier.kind != "unset" else gap or earlier
-            )
+            gaps = sorted(filter(None, (earlier, gap)), key=lambda each: each.kind == "unset")
+            given[name] = Given(values, line, next(iter(gaps), None))
     given = {name: flag for name, flag in given.items() if " ".join(flag.values).lower() != "false"}
     if not given:
         raise InputError(f"{path} is no job.yaml, and has no Megatron or MindSpeed flags or argument block")

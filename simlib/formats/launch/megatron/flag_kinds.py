@@ -18,7 +18,7 @@ COSTLY = _any_flag(r"""
     variable-seq-lengths no-pad-to-seq-lengths (neat-)?pack packing-seq-length is-pairwise-dataset
     random-ltd data-efficiency-curriculum-learning step-batch-size-schedule kd mos
     freeze-.+ vision-(model-type|tower) language-model-type patch-size disable-vision-class-token
-    use-checkpoint-args
+    use-checkpoint-args use-(tiling|thumbnail|tile-tags) max-num-tiles pixel-shuffle intermediate-size
     enable-mhc compress-ratios kv-compress o-lora-rank n-hash-layers num-zero-experts sliding-window-size
 """)
 """Flags that change a step's time or memory in a way that is not modelled. This table is asked first."""
@@ -33,7 +33,7 @@ _DATA_AND_BOOKKEEPING = r"""
     (vocab-extra-ids|extra-vocab-size) max-padding-length pad-to-multiple-of record-memory-history
     distributed-backend (local|node)-rank master-(addr|port) disable-gloo-.+ ddp-impl manual-gc ai-framework
     init-model-with-meta-device use-cpu-initialization te-rng-tracker inference-.+ no-one-logger
-    handler-name workers max-batch-size
+    handler-name workers max-batch-size image-tag-type allow-missing-vision-projection-checkpoint
 """
 _ARITHMETIC = r"""
     (.+-)?lr(-.+)? adam-.+ muon-(momentum|scale-mode|extra-scale-factor) .*weight-decay.* clip-grad hysteresis
@@ -50,16 +50,16 @@ _ARITHMETIC = r"""
 """
 _SMALL_KERNELS = r"""
     .*-fusion(-impl)? use-fused-.+ coc-fused-kernel no-persist-layer-norm shape-order use-te
-    no-async-tensor-model-parallel-allreduce moe-permutation-async-comm
+    no-async-tensor-model-parallel-allreduce moe-permutation-async-comm fc-type
 """
 _DETAILS_OF_ANOTHER_FLAG = r"""
     num-query-groups kv-channels qk-.+-dim v-head-dim (q|kv)-lora-rank mla-mm-split lora-(r|alpha)
-    recompute-(method|num-layers|modules) checkpoint-num-layers swap-optimizer-times loss-chunk-size
+    recompute-(method|num-layers|modules) (activations-)?checkpoint-num-layers swap-optimizer-times
     expert-(model|tensor)-parallel-size moe-(router-topk|grouped-gemm|token-dispatcher-type|layer-freq)
     cp-(window-size|attention-mask-type) ulysses-degree-in-cp data-parallel-sharding-strategy fp8-param-gather
     outer-dp-sharding-strategy cuda-graph-scope ds-sequence-parallel-fpdt-chunk-size .*-teacher kd-.+
     img-[hw] patch-dim hc-mult o-groups is-hybrid-model use-triton-mhc attention-backend mtp-spec
-    recompute-(activation-function|norm) enable-zbh1-exact-semantics fsdp-manual-registration
+    recompute-(activation-function|norm) enable-zbh1-exact-semantics fsdp-manual-registration loss-chunk-size
 """
 HARMLESS = _any_flag(_DATA_AND_BOOKKEEPING + _ARITHMETIC + _SMALL_KERNELS + _DETAILS_OF_ANOTHER_FLAG)
 """Flags that move a step by less than a prediction's error, or only through another flag."""

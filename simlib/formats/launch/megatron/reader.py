@@ -117,6 +117,8 @@ def common_keys(flags: Flags) -> Keys:
 def _block(flags: Flags, keys: Keys) -> Keys:
     is_gated = keys["model.gated_mlp"] or flags.has("--geglu", "--quick-geglu", "--gelu-tanh")
     wide = 4 * keys["model.hidden"]
+    usual = wide * 2 // 3 // 64 * 64 if is_gated else wide
+    width = keys.get("model.ffn_hidden") or flags.count("--intermediate-size") or usual
     positions = flags.word("--position-embedding-type") or "learned_absolute"
     has_none = flags.has("--use-rotary-position-embeddings", "--no-position-embedding")
     is_learned = not has_none and positions == "learned_absolute"
@@ -125,7 +127,7 @@ def _block(flags: Flags, keys: Keys) -> Keys:
     drops = [flags.number(flag, table.DROPOUT) > 0 for flag in ("--attention-dropout", "--hidden-dropout")]
     return ({"model.vocab": vocab} if vocab and "model.vocab" not in keys else {}) | {
         "model.name": re.sub(r"[^\w.-]", "_", flags.path.stem),
-        "model.ffn_hidden": keys.get("model.ffn_hidden", wide * 2 // 3 // 64 * 64 if is_gated else wide),
+        "model.ffn_hidden": width,
         "model.gated_mlp": is_gated,
         "model.norm": flags.choice("--normalization", table.NORMS, "layer"),
         "model.qkv_bias": flags.has("--add-qkv-bias") or keys["model.linear_bias"],
@@ -151,9 +153,11 @@ def _attention(flags: Flags) -> Keys:
         keys["model.attention_gate"] = True
     if is_weightless := flags.has("--qk-l2-norm"):
         keys["model.qk_norm_kind"] = "weightless"
-    is_grouped = flags.has("--group-query-attention")
+    kv_heads = flags.count("--num-query-groups", 1) if flags.has("--group-query-attention") else None
+    if flags.word("--attention-head-type") == "multiquery":  # in BigCode's and Alibaba's forks
+        kv_heads = flags.count("--n-head-kv", 1)
     return keys | {
-        "model.kv_heads": flags.count("--num-query-groups", 1) if is_grouped else None,
+        "model.kv_heads": kv_heads,
         "model.head_dim": flags.count("--kv-channels") or None,
         "model.qk_norm": has_norms or is_weightless,
     }
@@ -258,17 +262,21 @@ def _expert_layers(flags: Flags, layers: int) -> Keys:
 def _recomputation(flags: Flags) -> Keys:
     modes = {"full": "full", "selective": "selective"}
     default = "selective" if flags.has("--recompute-activations") else "none"
-    if flags.has("--checkpoint-activations"):  # the older name
+    method, count = "--recompute-method", "--recompute-num-layers"
+    if flags.has("--activations-checkpoint-method"):  # Megatron 2's names
+        method, count = "--activations-checkpoint-method", "--activations-checkpoint-num-layers"
+        default = "full"
+    if flags.has("--checkpoint-activations"):  # the oldest name
         default = "full"
         if flags.count("--checkpoint-num-layers", 1) > 1:
             flags.leave("--checkpoint-num-layers")
     mode = flags.choice("--recompute-granularity", modes, default)
     if mode == "full":
-        layers = flags.count("--recompute-num-layers", 1)
-        if flags.choice("--recompute-method", {False: "uniform", True: "block"}, False):
+        layers = flags.count(count, 1)
+        if flags.choice(method, {False: "uniform", True: "block"}, False):
             return {"parallelism.recompute": mode, "parallelism.recompute_layers": layers} if layers else {}
         if layers > 1:
-            flags.leave("--recompute-num-layers")
+            flags.leave(count)
         return {"parallelism.recompute": mode}
     named = (flags.words("--recompute-modules") or ["core_attn"]) if mode == "selective" else []
     modules = [module for module, word in table.MODULES.items() if word in named]

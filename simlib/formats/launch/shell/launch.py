@@ -56,7 +56,7 @@ def launch_of(path: Path, text: str, marker: str) -> Launch:
 
 
 def _one_job(path: Path, commands: list[list[Word]]) -> list[Word]:
-    """Commands that differ only in their launcher are one job, whose launcher is not known."""
+    """Commands that differ only in their launcher or folder are one job, whose launcher is not known."""
     first = commands[0]
     for other in commands[1:]:
         if _texts(_from_program(other)) != _texts(_from_program(first)):
@@ -75,7 +75,7 @@ def _from_program(words: list[Word]) -> list[Word]:
 
 
 def _texts(words: list[Word]) -> list[str]:
-    return [word.text for word in words if word.text]
+    return [text.rpartition("/")[2] if text.endswith(".py") else text for text, _, _ in words if text]
 
 
 def _shown(text: str, state: Variables) -> str:

@@ -142,3 +142,24 @@ def test_costly_keys_are_named_before_unknown_ones_and_harmless_ones_never(read,
 def test_a_wrong_value_is_named(read, name, text, cause):
     with pytest.raises(InputError, match=cause):
         read(name, text)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("titan.toml", TITAN + "a" + ".a" * 5000 + " = 1"),
+        ("titan.toml", TITAN + "[a" + ' . "a"' * 5000 + "]"),
+        ("titan.toml", TITAN + "a = " + "{a.a.a.a.a.a.a.a.a.a.a.a = " * 100 + "1" + "}" * 100),
+        ("titan.toml", TITAN + "#" * 2**20),
+        ("ds_config.json", '{"zero_optimization": ' + '{"a": ' * 100 + "1" + "}" * 101),
+    ],
+    ids=["key", "table", "inline", "size", "json"],
+)
+def test_a_config_beyond_the_limits_is_refused(read, name, text):
+    with pytest.raises(InputError, match=r"at most .*16 levels"):
+        read(name, text)
+
+
+def test_a_comment_with_flags_leaves_a_toml_file_one(read):
+    text = "# Run it with (--job.config_file, and it's --num-layers 2\n" + TITAN + 'note = "--a (b"\n'
+    assert read("titan.toml", text)[0].model.layers == 32

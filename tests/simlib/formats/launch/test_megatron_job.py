@@ -143,3 +143,23 @@ def test_what_only_the_launch_settles_leaves_devices_to_the_user(nodes, per_node
 )
 def test_other_spellings_of_a_value(typed, clean):
     assert read(f"{BASE} {typed}") == read(f"{BASE} {clean}")
+
+
+@pytest.mark.parametrize(
+    ("flags", "key", "value"),
+    [
+        ("--activations-checkpoint-method uniform", "parallelism.recompute", "full"),
+        (
+            "--activations-checkpoint-method block --activations-checkpoint-num-layers 3",
+            "parallelism.recompute_layers",
+            3,
+        ),
+        ("--attention-head-type multiquery", "model.kv_heads", 1),
+        ("--attention-head-type multiquery --n-head-kv 2", "model.kv_heads", 2),
+        ("--swiglu --intermediate-size 1376", "model.ffn_hidden", 1376),
+        ("--attention-head-type multihead", "model.kv_heads", None),
+    ],
+)
+def test_the_names_of_older_releases_and_of_forks_are_read(flags, key, value):
+    keys, unread = read(f"{BASE} {flags}")
+    assert (keys[key], unread) == (value, [])

@@ -121,3 +121,15 @@ def test_a_launcher_that_a_condition_chooses_is_not_taken():
 def test_a_script_beyond_the_limits_is_refused(text):
     with pytest.raises(InputError, match=r"a script (may|to)"):
         words(text + LAUNCH)
+
+
+def test_one_program_under_two_paths_is_one_job():
+    text = "if [ -f a ]; then torchrun x/a.py --num-layers 4; else srun $(pwd)/x/a.py --num-layers 4; fi"
+    assert parse_flags(PATH, text).count("--num-layers") == 4
+    with pytest.raises(InputError, match="several jobs"):
+        parse_flags(PATH, text.replace("x/a.py", "x/b.py", 1))
+
+
+def test_of_two_unset_variables_the_error_names_the_flags_own():
+    with pytest.raises(InputError, match=r"script\.N="):
+        parse_flags(PATH, "python a.py --num-layers $N $MORE_FLAGS").count("--num-layers")
