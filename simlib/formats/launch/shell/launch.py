@@ -75,7 +75,9 @@ def _from_program(words: list[Word]) -> list[Word]:
 
 
 def _texts(words: list[Word]) -> list[str]:
-    return [text.rpartition("/")[2] if text.endswith(".py") else text for text, _, _ in words if text]
+    """A command that is quoted for another shell is split at its spaces once more."""
+    texts = (text for word in words for text in word.text.split())
+    return [text.rpartition("/")[2] if text.endswith(".py") else text for text in texts]
 
 
 def _shown(text: str, state: Variables) -> str:

@@ -16,6 +16,8 @@ _COMMENT = re.compile(r"(?<!\S)#.*")
 _SIGN = re.compile(r"""[(){}\[<>|&;`"']""")
 _SPACE_AFTER_BACKSLASH = re.compile(r"\\[ \t]+$", re.MULTILINE)
 _PLACEHOLDER = re.compile(r"(?<=\w[= ])<[A-Za-z][^<>\n'\"]*+(?<! )(?<! 2)>[\w./-]*")
+_DEFAULT_SUM = re.compile(r"""(\$\{\w++:?[-=+])(\$\(\((?:[^{}"\n]|\{\w++\})*+)(?<=\)\))\}""")
+"""The grammar takes arithmetic as a variable's default only in quotes, which change nothing."""
 _BARE_BRACKETS = re.compile(r"(?<!\S)(--[\w-]++[ =])([^\s'\"$(]*+\([^\s'\"$]*+)(?!\S)")
 
 
@@ -40,6 +42,7 @@ def parse(path: Path, text: str, line: int = 0) -> Node:
         raise InputError(f"{path}, line {line or 1}: a script may have {limits}; keep one launch")
     text = _SPACE_AFTER_BACKSLASH.sub(r"\\", text.replace("\r\n", "\n")).rstrip("\\\n") + "\n"
     text = _PLACEHOLDER.sub(r"'\g<0>'", text)
+    text = _DEFAULT_SUM.sub(r'\1"\2"}', text)
     root = Parser(_BASH).parse(text.encode(errors="replace")).root_node
     if root.has_error:
         root = Parser(_BASH).parse(_BARE_BRACKETS.sub(r"\1'\2'", text).encode(errors="replace")).root_node

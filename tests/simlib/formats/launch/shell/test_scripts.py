@@ -36,6 +36,7 @@ def words_in_bash(text):
         'for n in 1 2 3; do X="$X $n"; done; while [[ $# -gt 0 ]]; do X=0; shift; done',
         'add() { X="$X $2"; return; X=0; }; add a b; add c d; (X=0); unset Y',
         'if [ -z "$1" ]; then X=1; else X=$1; fi',
+        'A=4; B=${B:-$(((A + 7) / 2))}; X="$B ${C:-$((${A} * B))} ${A:-$((1 + 1))}"',
         "readonly X=1\ntrue || X=2",
     ],
 )
@@ -64,6 +65,7 @@ def test_random_arithmetic_is_that_of_bash():
         "DATA=<your path>\npython a.py --num-layers \\ \n 4",
         'if [ -z "$KEY" ]; then exit 1; fi\npython a.py > log --num-layers 4',
         "N=4\nif [ ! -d data ]; then N=8; exit 1; fi\npython a.py --num-layers $N",
+        "export T=${T:-$((($(nproc) + 7) / 8))}\npython a.py --num-layers 4",
         'main() { python a.py --num-layers 4 "$@"; }\nmain "$@"',
     ],
 )
@@ -124,7 +126,7 @@ def test_a_script_beyond_the_limits_is_refused(text):
 
 
 def test_one_program_under_two_paths_is_one_job():
-    text = "if [ -f a ]; then torchrun x/a.py --num-layers 4; else srun $(pwd)/x/a.py --num-layers 4; fi"
+    text = 'F="--num-layers 4 --save <my dir>"; [ -f a ] && torchrun x/a.py $F || sh -c "$(pwd)/x/a.py $F"'
     assert parse_flags(PATH, text).count("--num-layers") == 4
     with pytest.raises(InputError, match="several jobs"):
         parse_flags(PATH, text.replace("x/a.py", "x/b.py", 1))
