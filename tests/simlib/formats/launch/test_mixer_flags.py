@@ -2,6 +2,7 @@
 
 import random
 import shlex
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +10,8 @@ import simlib
 import sweep
 from simlib import InputError, Parallelism
 from simlib.formats.launch.megatron.patterns import marks_text
+from simlib.formats.launch.megatron.reader import READER
+from simlib.spec.switches import SWITCHES
 from tests.jobs import job_of, run
 from tests.simlib.formats.launch.test_megatron_job import BASE, LOGGED, read
 from tests.simlib.formats.launch.test_targets import HARDWARE, drawn, exported
@@ -50,11 +53,8 @@ def test_searched_layouts_read_back(target, model, sizes, tmp_path):
         wanted = simlib.simulate(job.with_layout(result.parallelism.but(placement="contiguous")))
         found = simlib.simulate(again)
         assert again.model.pattern() == job.model.pattern()
-        assert (found.parallelism, found.params, found.unlaunchable) == (
-            wanted.parallelism,
-            wanted.params,
-            None,
-        )
+        assert found.parallelism == wanted.parallelism.but(**dict.fromkeys(SWITCHES))
+        assert (found.switches, found.params, found.unlaunchable) == (wanted.switches, wanted.params, None)
         assert found.step_time_s == pytest.approx(wanted.step_time_s, rel=1e-9), files.args
         assert found.peak_memory_gib == pytest.approx(wanted.peak_memory_gib, rel=1e-9), files.args
 
@@ -115,7 +115,8 @@ def test_a_pattern_gives_the_layers_and_a_mamba_spec_needs_none():
 
 def test_what_is_priced_otherwise_is_said():
     assert "--dsa-kernel-backend" in read(DSA)[1]
-    assert "prediction" in read(f"{BASE} --hybrid-layer-pattern 'M-M*/*-'")[1]
+    reading = READER.read(Path("run.sh"), f"{BASE} --hybrid-layer-pattern 'M-M*/*-'")
+    assert "each prediction layer is priced as" in reading.warnings[0]
 
 
 def test_experts_in_every_other_layer():
