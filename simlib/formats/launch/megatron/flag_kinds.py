@@ -18,8 +18,9 @@ COSTLY = _any_flag(r"""
     variable-seq-lengths no-pad-to-seq-lengths (neat-)?pack packing-seq-length is-pairwise-dataset
     random-ltd data-efficiency-curriculum-learning step-batch-size-schedule kd mos
     freeze-.+ vision-(model-type|tower) language-model-type patch-size disable-vision-class-token
-    use-checkpoint-args use-(tiling|thumbnail|tile-tags) (max-num-tiles|num-frames) pixel-shuffle intermediate-size
-    enable-mhc compress-ratios kv-compress o-lora-rank n-hash-layers num-zero-experts sliding-window-size
+    use-checkpoint-args intermediate-size use-(tiling|thumbnail|tile-tags) max-num-tiles num-frames
+    pixel-shuffle enable-mhc compress-ratios kv-compress o-lora-rank n-hash-layers num-zero-experts
+    sliding-window-size
 """)
 """Flags that change a step's time or memory in a way that is not modelled. This table is asked first."""
 
