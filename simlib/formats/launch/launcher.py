@@ -58,6 +58,8 @@ def transformer_of(job: Job, expressible: Collection[str]) -> Transformer:
     if model.attention_bias == model.linear_bias:  # a Hugging Face config spells out what None means
         model = replace(model, attention_bias=None)
     _check_defaults("model", model, ("name", "balancing", *NUMERICS, *expressible), {})  # no weight changes
+    if 0 < model.learned_positions < job.train.seq_len:
+        raise InputError(f"train.seq_len exceeds model.learned_positions={model.learned_positions}")
     return model
 
 

@@ -92,8 +92,6 @@ def _block(job: Job, model: Transformer) -> Iterator[Flag]:
         raise InputError("model.linear_bias=true also gives a bias to QKV; set model.qkv_bias=true")
     if model.learned_positions and model.mtp_layers:
         raise InputError("model.mtp_layers excludes model.learned_positions")
-    if 0 < model.learned_positions < job.train.seq_len:
-        raise InputError(f"train.seq_len exceeds model.learned_positions={model.learned_positions}")
     yield "--normalization", table.NORMS[model.norm]
     if model.norm_eps:
         yield "--norm-epsilon", model.norm_eps
@@ -136,6 +134,8 @@ def _experts(job: Job, model: Transformer) -> Iterator[Flag]:
     yield from count_flags(job, table.EXPERT_COUNTS)
     yield ("--moe-grouped-gemm",)
     if model.shared_experts:
+        if model.linear_bias:
+            raise InputError("its shared experts have no bias; set model.linear_bias=false")
         yield "--moe-shared-expert-intermediate-size", model.shared_ffn_hidden
     if model.expert_groups > 1:
         yield "--moe-router-num-groups", model.expert_groups

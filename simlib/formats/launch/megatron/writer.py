@@ -95,6 +95,8 @@ def _experts(job: Job, model: Transformer) -> Iterator[Flag]:
         return
     yield from routing_flags(job, model, "megatron")
     yield from (("--moe-router-fusion",), ("--moe-permute-fusion",))
+    if model.linear_bias:
+        yield ("--no-bias-dropout-fusion",)  # grouped experts add their own bias, and refuse that fusion
     if model.feed_forwards and not is_hybrid_stack(model):
         yield "--moe-layer-freq", marks_text([kind.feed_forward == "experts" for kind in model.pattern()])
     elif model.dense_layers and not is_hybrid_stack(model):

@@ -69,6 +69,8 @@ def _layers(job: Job, model: Transformer, padding: Padding | None) -> Iterator[F
         flag = "--interleave-sliding-window" if model.full_attention_every else "--sliding-window"
         yield flag, model.sliding_window
     if model.experts:
+        if model.linear_bias:
+            raise InputError("its experts have no bias; set model.linear_bias=false")
         yield from routing_flags(job, model, "mindspeed")
         yield "--moe-token-dispatcher-type", "alltoall_seq" if job.train.lora_rank else "alltoall"
         yield "--moe-layer-freq", 1

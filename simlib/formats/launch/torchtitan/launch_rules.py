@@ -6,6 +6,7 @@ from operator import attrgetter
 from simlib.formats.launch.megatron.flag_names import HALF_MOMENTS_BYTES
 from simlib.spec.job import Job
 from simlib.spec.launch import LaunchRule
+from simlib.spec.transformer import Transformer
 
 _MASK_BLOCK_TOKENS = 128
 """FlexAttention's mask is made of square blocks of this side, and a rank holds whole rows of them."""
@@ -50,6 +51,25 @@ def _state_obstacle(job: Job) -> str | None:
         return (
             f"offload={layout.offload} excludes 16-bit moments beside fp32 weights, which need a CUDA kernel"
         )
+    return _expert_shards_obstacle(job)
+
+
+def _expert_shards_obstacle(job: Job) -> str | None:
+    """With more ranks than experts it shards each matrix by its rows, and FSDP does not pad those."""
+    layout, model = job.parallelism, job.model
+    if not isinstance(model, Transformer) or not model.experts:
+        return None
+    replicas = job.dp * layout.kp1
+    group = layout.shard_group or replicas
+    if layout.ep > 1:
+        ranks, shards, width = group * layout.kp2, group * layout.kp2 // layout.ep, model.expert_width
+    else:
+        ranks, shards, width = replicas, group, model.expert_width // layout.kp2
+    if ranks > model.experts and (width % shards or model.hidden % shards):
+        return (
+            f"it shards each expert over {shards} ranks, which must divide both sides of its "
+            f"{width} x {model.hidden} matrices; change ep or shard_group"
+        )
     return None
 
 
@@ -60,5 +80,5 @@ LAUNCH_RULES: dict[str, LaunchRule] = {
     "state": _state_obstacle,
 }
 RULES_READ: dict[str, Callable[[Job], Hashable]] = {
-    "state": attrgetter("parallelism.kp1", "parallelism.kp2", "parallelism.ep")
+    "state": attrgetter("parallelism.kp1", "parallelism.kp2", "parallelism.ep", "dp")
 }

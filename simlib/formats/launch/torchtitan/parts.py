@@ -8,9 +8,11 @@ import time
 from copy import deepcopy
 from dataclasses import dataclass, fields, replace
 from functools import partial
+from unittest.mock import patch
 
 import torch
 from torch import nn
+from torchtitan.components import lora
 from torchtitan.components.dataloader import BaseDataLoader
 from torchtitan.components.metrics import MetricsProcessor
 from torchtitan.components.tokenizer import BaseTokenizer
@@ -26,6 +28,15 @@ EXPERTS_INIT = dict.fromkeys(("w1_EFD", "w2_EDF", "w3_EFD"), NORMAL)
 
 if not hasattr(torch.distributed, "set_timeout"):  # torchtitan calls it, and torch 2.13 keeps it private
     torch.distributed.set_timeout = torch.distributed.distributed_c10d._set_pg_timeout
+
+
+def adapter_sharding(base, split_sharding=lora._lora_adapter_sharding):
+    """Keep the adapters of an unsplit matrix whole. torchtitan refuses those, as in latent attention."""
+    is_whole = base and base.state_shardings.get("weight") == lora.dense_param_placement(tp=lora.spmd.R)
+    return (base, base) if is_whole else split_sharding(base)
+
+
+lora._lora_adapter_sharding = adapter_sharding
 
 
 def norm(width):
@@ -131,9 +142,19 @@ def mtp_layer(layer, dim):
     )
 
 
-def pipeline(model, **options):
+def parallelize_stage(parallelize, stage, **options):
+    """Parallelize one virtual stage. torchtitan's context parallelism fails on one that has no layers."""
+    if stage.layers:
+        return parallelize(stage, **options)
+    with patch.object(inspect.getmodule(parallelize), "apply_cp_to_forward"):
+        return parallelize(stage, **options)
+
+
+def pipeline(model, *, parallelize_fn, **options):
     """Return torchtitan's pipeline, with a schedule that takes ready micro-batches even under torch 2.13."""
-    schedule, *rest = pipeline_llm(model, **options)
+    schedule, *rest = pipeline_llm(
+        model, parallelize_fn=partial(parallelize_stage, parallelize_fn), **options
+    )
     whole_batch_step = schedule.step
 
     def step(*, arg_mbs, kwarg_mbs, target_mbs, **others):

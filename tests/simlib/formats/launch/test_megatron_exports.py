@@ -9,7 +9,7 @@ from dataclasses import fields
 import pytest
 
 import sweep
-from simlib import Parallelism
+from simlib import InputError, Parallelism
 from simlib.spec.launch import launch_obstacle
 from tests.jobs import job_of, random_layouts
 from tests.simlib.formats.launch.test_targets import HARDWARE, check_read_back, exported
@@ -46,6 +46,22 @@ def test_a_script_runs_on_mock_data_until_it_is_given_a_data_set(trainer, tmp_pa
 def test_an_optimizer_on_the_host_gets_each_ranks_share_of_the_cores(tmp_path):
     threads = started(laid_out("megatron", zero=1, offload="optimizer"), tmp_path).split()[0]
     assert int(threads) == -(-len(os.sched_getaffinity(0)) // 8)
+
+
+def test_experts_have_a_bias_only_where_the_trainer_can_build_it():
+    bias = {"model__linear_bias": True, "model__qkv_bias": True}
+    words = exported(laid_out("megatron", "mixtral_8x7b", bias), "megatron")[1].args
+    assert "--no-bias-dropout-fusion" in words
+    for trainer, shared in (("megatron", 1), ("mindspeed", 0)):
+        with pytest.raises(InputError, match="experts have no bias"):
+            exported(laid_out(trainer, "mixtral_8x7b", bias | {"model__shared_experts": shared}), trainer)
+
+
+@pytest.mark.parametrize("trainer", ["megatron", "transformers", "deepspeed"])
+def test_a_sequence_longer_than_the_table_of_positions_is_refused(trainer):
+    job = job_of("gpt3_175b", "h100", trainer, model__layers=2, train__seq_len=4096)
+    with pytest.raises(InputError, match="learned_positions=2048"):
+        exported(job, trainer)
 
 
 def test_a_script_names_the_nodes_that_must_share_a_rack():

@@ -59,6 +59,44 @@ def test_it_builds_the_model_and_the_layout_that_were_priced(tmp_path, monkeypat
         assert sum(weights.numel() for weights in shape.build().parameters()) == result.params
 
 
+def test_it_adapts_latent_attention_and_takes_an_empty_stage_under_context_parallelism(tmp_path, monkeypatch):
+    import torch
+    from torch.testing._internal.distributed.fake_pg import FakeStore
+    from torchtitan.distributed import ParallelDims, parallel_dims
+
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(parallel_dims, "device_type", "cpu")
+    lora = {"train__lora_rank": 8, "train__lora_targets": "attention", "train__base_dtype": "fp32"}
+    job = job_of("deepseek_v3", "h100", "torchtitan", model__layers=4, model__experts=16, **lora)
+    write(tmp_path, job.with_layout(Parallelism.filled(kp1=2, pp=2, stages=(0, 4), zero=1)))
+    names = {}
+    exec((tmp_path / "shardsweep_job.py").read_text(), names)
+    config = names["job"]()
+    spec = config.model_spec
+    spec.model.update_from_config(config=config)
+    with torch.device("meta"):
+        model = spec.model.build()
+    assert model.layers["0"].attention.wkv_a.lora_b.weight.requires_grad
+    torch.distributed.init_process_group("fake", store=FakeStore(), rank=0, world_size=job.devices)
+    try:
+        _, (stage,), *_ = spec.pipelining_fn(
+            model,
+            parallel_dims=ParallelDims.from_config(config.parallelism, job.devices),
+            training=config.training,
+            parallelism=config.parallelism,
+            compile_config=config.compile,
+            ac_config=None,
+            dump_folder=str(tmp_path),
+            device=torch.device("cpu"),
+            model_config=spec.model,
+            parallelize_fn=spec.parallelize_fn,
+            loss_fn=config.loss.build(compile_config=config.compile),
+        )
+    finally:
+        torch.distributed.destroy_process_group()
+    assert stage.tok_embeddings is not None and not stage.layers
+
+
 @pytest.mark.parametrize(("name", "flavor"), [(name, each) for name in FLAVORS for each in FLAVORS[name]])
 def test_a_flavor_has_the_sizes_that_torchtitan_gives_it(name, flavor):
     from torchtitan.models import deepseek_v3, llama3, qwen3
@@ -80,6 +118,9 @@ def test_a_flavor_has_the_sizes_that_torchtitan_gives_it(name, flavor):
     [
         ({"train__seq_len": 384}, {"kp1": 2, "zero": 3}, "FlexAttention needs"),
         ({}, {"ep": 8, "shard_group": 4, "zero": 3}, "ep=8 must divide"),
+        ({"model__ffn_hidden": 1032}, {"zero": 3}, "each expert over 16 ranks"),
+        ({"model__ffn_hidden": 1032}, {"zero": 3, "ep": 2}, None),
+        ({"model__experts": 16, "model__ffn_hidden": 1032}, {"zero": 3}, None),
         ({"train__global_batch": 8}, {"pp": 4}, "as many micro-batches"),
         ({"train__global_batch": 8}, {"pp": 4, "schedule": "gpipe"}, None),
         ({"train__global_batch": 36}, {"pp": 4, "schedule": "interleaved", "vpp": 2}, "2 equal rounds"),
@@ -100,7 +141,10 @@ def test_an_exported_pipeline_trains_two_steps_on_two_gloo_ranks(tmp_path):
     command = f'"{sys.executable}" -m torch.distributed.run --standalone --local-addr 127.0.0.1'
     (torchrun := tmp_path / "torchrun").write_text(f'#!/bin/sh\nexec {command} "$@"')
     torchrun.chmod(0o755)
-    paths = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "PYTHONPATH": str(Path(titan_on_cpu.__file__).parent)}
+    paths = {
+        "PATH": f"{tmp_path}:{os.environ['PATH']}",
+        "PYTHONPATH": str(Path(titan_on_cpu.__file__).parent),
+    }
     done = subprocess.run(
         ["bash", "launch.sh", "--module", "titan_on_cpu", "--training.steps", "2"],
         cwd=tmp_path,
