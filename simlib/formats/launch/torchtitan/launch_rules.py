@@ -21,6 +21,8 @@ def _shape_obstacle(job: Job) -> str | None:
 
 def _batch_obstacle(job: Job) -> str | None:
     layout = job.parallelism
+    if job.deepep and layout.ep > 1 and job.train.dtype == "fp8":
+        return "train.dtype=fp8 pads each expert's tokens, which its framework.deepep cannot do"
     if not layout.sequence_parallel:
         return None
     if job.tp_overlap and not job.framework.compiled:
@@ -80,5 +82,6 @@ LAUNCH_RULES: dict[str, LaunchRule] = {
     "state": _state_obstacle,
 }
 RULES_READ: dict[str, Callable[[Job], Hashable]] = {
-    "state": attrgetter("parallelism.kp1", "parallelism.kp2", "parallelism.ep", "dp")
+    "batch": lambda job: job.parallelism.ep > 1,
+    "state": attrgetter("parallelism.kp1", "parallelism.kp2", "parallelism.ep", "dp"),
 }

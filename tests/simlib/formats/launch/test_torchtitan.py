@@ -118,6 +118,7 @@ def test_a_flavor_has_the_sizes_that_torchtitan_gives_it(name, flavor):
     [
         ({"train__seq_len": 384}, {"kp1": 2, "zero": 3}, "FlexAttention needs"),
         ({}, {"ep": 8, "shard_group": 4, "zero": 3}, "ep=8 must divide"),
+        ({"train__dtype": "fp8"}, {"zero": 3, "ep": 8, "deepep": True}, "pads each expert's tokens"),
         ({"model__ffn_hidden": 1032}, {"zero": 3}, "each expert over 16 ranks"),
         ({"model__ffn_hidden": 1032}, {"zero": 3, "ep": 2}, None),
         ({"model__experts": 16, "model__ffn_hidden": 1032}, {"zero": 3}, None),
@@ -141,6 +142,7 @@ def test_an_exported_pipeline_trains_two_steps_on_two_gloo_ranks(tmp_path):
     command = f'"{sys.executable}" -m torch.distributed.run --standalone --local-addr 127.0.0.1'
     (torchrun := tmp_path / "torchrun").write_text(f'#!/bin/sh\nexec {command} "$@"')
     torchrun.chmod(0o755)
+    (tmp_path / "sitecustomize.py").write_text("import titan_on_cpu")  # before torchtitan asks for Triton
     paths = {
         "PATH": f"{tmp_path}:{os.environ['PATH']}",
         "PYTHONPATH": str(Path(titan_on_cpu.__file__).parent),
