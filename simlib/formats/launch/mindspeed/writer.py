@@ -115,12 +115,14 @@ def _layout(job: Job, model: Transformer) -> Iterator[Flag]:
         yield "--context-parallel-size", layout.kp1
         if job.framework.tp_overlap and layout.sequence_parallel:
             yield ("--use-ascend-mc2" if job.train.lora_rank else "--use-ascend-coc",)  # CoC excludes LoRA
-    yield "--context-parallel-algo", table.MINDSPEED_CP_TYPES[layout.cp_algo]
-    if layout.ulysses_degree:
-        yield "--ulysses-degree-in-cp", layout.ulysses_degree
-    if layout.kp1 > 1 and layout.cp_algo != "ulysses":
+    by_heads = ulysses_degree(job)
+    algorithm = "ulysses" if 1 < by_heads == layout.kp1 else layout.cp_algo  # its hybrid needs two groups
+    yield "--context-parallel-algo", table.MINDSPEED_CP_TYPES[algorithm]
+    if algorithm == "hybrid":
+        yield "--ulysses-degree-in-cp", by_heads
+    if layout.kp1 > 1 and algorithm != "ulysses":
         yield ("--use-cp-send-recv-overlap",)
-    if (by_heads := ulysses_degree(job)) > 1 and model.query_groups % (by_heads * layout.kp2):
+    if by_heads > 1 and model.query_groups % (by_heads * layout.kp2):
         yield ("--kv-head-repeat-before-uly-alltoall",)
 
 

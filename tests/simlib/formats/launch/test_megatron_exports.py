@@ -64,6 +64,11 @@ def test_a_sequence_longer_than_the_table_of_positions_is_refused(trainer):
         exported(job, trainer)
 
 
+def test_mindspeed_gets_a_hybrid_of_one_group_as_ulysses():
+    words = exported(laid_out("mindspeed", kp1=4, cp_algo="hybrid"), "mindspeed")[1].args
+    assert "ulysses_cp_algo" in words and "--ulysses-degree-in-cp" not in words
+
+
 def test_a_script_names_the_nodes_that_must_share_a_rack():
     job = job_of("llama3_8b", "gb200", "megatron", devices=128, batch=128, model__layers=2)
     result, files = exported(job.with_layout(Parallelism.filled(pp=2)), "megatron")
