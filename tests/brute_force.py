@@ -78,7 +78,8 @@ def brute_force(base, **techniques):
 
 def assert_search_equals_brute_force(base, **techniques):
     """Compare them from the tightest memory to the loosest, and return the search's winners."""
-    job = changed(base, framework__memory__fragmentation_share=0.0, framework__memory__runtime_gib=0.0)
+    margins = ("fragmentation_share", "routed_fragmentation_share", "runtime_gib")
+    job = changed(base, **{f"framework__memory__{name}": 0.0 for name in margins})  # so hbm_gib is the limit
     if "offload" not in techniques:  # so the search may not use them either
         job = changed(job, framework__launch__offloads=(), framework__launch__hybrid_sharding=False)
     results = brute_force(changed(job, hardware__hbm_gib=1e6), **techniques)

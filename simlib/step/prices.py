@@ -114,7 +114,7 @@ def _activations(pricer: Pricer, layers: Layers, as_lowered: Layers) -> Floats:
     record[FIXED, COLUMN.workspace_bytes] = max(0.0, dropped_bytes[FIXED]) + scratch_bytes
     record[ROUTED, COLUMN.workspace_bytes] = max(0.0, dropped_bytes[ROUTED])
     for layer in (layer for layer in layers if layer.offloaded):
-        size_bytes = sum(tensor.size_bytes for tensor in layer.offloaded)
+        size_bytes = float(sum(tensor.size_bytes for tensor in layer.offloaded))  # it may pass int64
         copy_s = size_bytes / pricer.copy_bytes_per_s
         record[ROUTED if layer.routed else FIXED] += BlockCost(
             forward_copy_s=copy_s,

@@ -176,13 +176,18 @@ def _with_evidence(cluster: Cluster) -> Cluster:
         return cluster
     accuracy = cluster.framework.accuracy
     misses = np.abs(np.expm1(-residuals_of(time_observations(cluster.runs))))
-    error = max(accuracy.calibrated_error, float(np.quantile(misses, BAND_QUANTILE)))
+    miss = float(np.quantile(misses, BAND_QUANTILE))
+
+    def narrowed(error: float) -> float:
+        return max(miss, min(error, accuracy.calibrated_error))
+
+    has_experts = any(job.model.experts for job in jobs)
     accuracy = replace(
         accuracy,
         chips=(cluster.hardware.chip,),
         most_devices=max(job.devices for job in jobs),
-        dense_error=error,
-        experts_error=error if any(job.model.experts for job in jobs) else max(error, accuracy.experts_error),
+        dense_error=narrowed(accuracy.dense_error),
+        experts_error=narrowed(accuracy.experts_error) if has_experts else max(miss, accuracy.experts_error),
         traffic_error=0.0,
     )
     samples = [

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from simlib.formats.experts import ascend_map, sglang
+from simlib.formats.experts import ascend_map, ascend_placement, sglang
 from simlib.formats.experts.expert_map import MAX_BYTES, read_map
 from simlib.formats.experts.tensors import TORCH_SUFFIXES
 from simlib.formats.text import read_json, whole_number
@@ -57,9 +57,10 @@ def read_permutation(path: Path) -> Permutation:
     keys = tree.keys() if isinstance(tree, dict) else set()
     if MAP_KEY in keys:
         return Permutation(path, _checked(_own_rows(tree, path), path), has_dense_rows=False)
-    if tree is not None and not keys & {ascend_map.MAP_KEY, sglang.MAP_KEY}:
+    is_ascend = bool(keys & {ascend_map.MAP_KEY, ascend_placement.TARGET})
+    if tree is not None and not is_ascend and sglang.MAP_KEY not in keys:
         raise InputError(f"{path} is no map of experts: give expert_map.json, or a map that place wrote")
-    given = read_map(path, None if ascend_map.MAP_KEY in keys else 1)
+    given = read_map(path, None if is_ascend else 1)
     return Permutation(path, _checked(given.rows, path), given.has_dense_rows)
 
 

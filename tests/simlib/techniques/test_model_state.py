@@ -54,15 +54,18 @@ def test_muon_keeps_one_moment_for_the_matrices_and_its_ranks_share_their_orthog
     assert "muon" in run(job, offload="optimizer").reason
 
 
-def test_fp8_saves_inputs_in_8_bits_and_keeps_two_more_copies_of_each_matrix():
-    fp8 = changed(JOB, train__dtype="fp8")
-    wide, narrow, model = run(JOB, zero=1), run(fp8, zero=1), JOB.model
+@pytest.mark.parametrize(("keeps", "hidden_inputs"), [((), 1), (("attention_output",), 3)])
+def test_fp8_saves_inputs_in_8_bits_and_keeps_two_more_copies_of_each_matrix(keeps, hidden_inputs):
+    job = changed(JOB, framework__memory__keeps=keeps)
+    fp8 = changed(job, train__dtype="fp8")
+    wide, narrow, model = run(job, zero=1), run(fp8, zero=1), JOB.model
     matrices = wide.params - 2 * model.vocab * model.hidden
     assert narrow.memory_gib["weights"] - wide.memory_gib["weights"] == pytest.approx(
         2 * matrices / GIB, rel=0.001
     )
-    # Three inputs shrink by a byte an element. The fourth, attention's output, is also kept in 16 bits.
-    saved_bytes = model.layers * 2048 * (model.hidden + model.ffn_hidden)
+    # Three inputs shrink by a byte an element. The fourth, attention's output, is also kept in 16 bits,
+    # so it costs a byte, unless the stack had a copy of it anyway, which then shrinks too.
+    saved_bytes = model.layers * 2048 * (hidden_inputs * model.hidden + model.ffn_hidden)
     assert wide.memory_gib["activations"] - narrow.memory_gib["activations"] == pytest.approx(
         saved_bytes / GIB
     )

@@ -70,7 +70,9 @@ def test_a_scan_is_linear_in_the_sequence_and_splits_evenly(mixer):
         part = layer_of(mixer, 8192 * longer, document_len=rng.choice((None, 512)), **split)
         share = longer * batch / (kp1 * kp2)
         assert flops(part.forward) == pytest.approx(share * flops(whole.forward))
-        assert part.saved_bytes == pytest.approx(share * whole.saved_bytes)
+        # The generic stack also keeps the other ranks' rows of the gathered input.
+        others_bytes = (kp2 - 1) * share * 8192 * job_with(mixer).model.hidden * 2
+        assert part.saved_bytes == pytest.approx(share * whole.saved_bytes + others_bytes)
         assert part.params == pytest.approx(whole.params / kp2, rel=1e-4)
 
 

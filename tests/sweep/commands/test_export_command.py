@@ -13,7 +13,8 @@ EXAMPLE = Path(__file__).parents[3] / "examples/launch/llama3_70b.sh"
 
 def test_the_target_chooses_the_framework_and_its_rules(run_cli):
     files = run_cli("export", "to=torchtitan", *SMALL, "parallelism=fsdp").result["files"]
-    assert all("b5bcd76" in Path(file).read_text() for file in files)
+    naming = {Path(file).name for file in files if "torchtitan 0.3.0" in Path(file).read_text()}
+    assert naming >= {"launch.sh", "shardsweep_job.py"}
     gpipe = ["framework=generic", "parallelism.pp=2", "parallelism.schedule=gpipe"]
     assert "schedule=gpipe" in run_cli("export", "to=megatron", *SMALL, *gpipe).refusal()
     assert "megatron?" in run_cli("export", "to=megatorn").refusal()

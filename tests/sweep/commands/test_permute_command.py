@@ -187,7 +187,7 @@ def test_the_maps_that_export_and_place_write_are_taken(run_cli):
     assert run_cli("place", "loads=loads.csv", "devices=4", "output_dir=place").result
     for at, path in enumerate(["export/expert_map.json", *Path("place").glob("experts.*.json")]):
         assert run_cli("permute", "checkpoint=old", f"map={path}", f"to=new{at}").result["moved_experts"]
-    assert at >= 2
+    assert at >= 3
 
 
 @pytest.mark.parametrize(
