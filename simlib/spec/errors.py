@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+MOST_LISTED_CHARACTERS = 600
+NEAREST_LISTED = 8
+
 
 class InputError(ValueError):
     """Bad input. The message names the key, or the file and line, and the mend."""
@@ -13,7 +16,7 @@ class NothingFitsError(Exception):
 
 
 def nearest_name(name: str, known: Iterable[str]) -> str:
-    """Return the end of an error message: the nearest known name, or else all of them.
+    """Return the end of an error message: the nearest known name, or else all, or the nearest few of many.
 
     >>> nearest_name("lama3_70b", ["llama3_70b", "gpt3_175b"])
     'did you mean llama3_70b?'
@@ -27,4 +30,9 @@ def nearest_name(name: str, known: Iterable[str]) -> str:
         or within
         or get_close_matches(name.lower(), names, 1, 0.5)
     )
-    return f"did you mean {names[close[0]]}?" if close else f"choose from {', '.join(names.values())}"
+    if close:
+        return f"did you mean {names[close[0]]}?"
+    if len(listed := ", ".join(names.values())) <= MOST_LISTED_CHARACTERS:
+        return f"choose from {listed}"
+    nearest = ", ".join(names[each] for each in get_close_matches(name.lower(), names, NEAREST_LISTED, 0))
+    return f"choose from {len(names)} names, of which the nearest are {nearest}"

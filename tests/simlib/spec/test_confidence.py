@@ -69,3 +69,6 @@ def test_three_runs_of_ones_own_narrow_the_band(run_cli):
     )
     (low_s, high_s), (our_low_s, our_high_s) = before["step_time_band_s"], after["step_time_band_s"]
     assert our_high_s / our_low_s < high_s / low_s and after["unvalidated"] is None
+    shipped, ours = (sweep.load_job("hardware=h100", *words).framework.accuracy for words in ([], fitted))
+    assert ours.dense_error <= shipped.dense_error and ours.experts_error == shipped.experts_error
+    assert ours.traffic_error == 0 < shipped.traffic_error

@@ -90,7 +90,9 @@ def test_allocated_peaks_fit_the_memory_constants(run_cli):
     result = run_cli("calibrate", example_runs(run_cli, "framework.memory.activation_correction=1.6")).result
     memory = result["errors"][1]
     assert memory["after_percent"] < 2 < memory["before_percent"]
-    assert all(move["key"].startswith("memory.") for move in result["moved"])
+    # Three timed runs also set the error band, which changes no prediction.
+    moved = {move["key"] for move in result["moved"] if not move["key"].startswith("accuracy.")}
+    assert "memory.activation_correction" in moved and all(key.startswith("memory.") for key in moved)
 
 
 def test_a_few_gemms_move_the_efficiency_and_little_else(run_cli):

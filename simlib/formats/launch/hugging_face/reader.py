@@ -105,8 +105,9 @@ def _file_of(flags: Flags, name: str) -> Path:
 
 def _place(flags: Flags, name: str) -> str:
     """Return a flag's path, in which a variable may stand for the folder."""
-    if not (words := flags.given[name].values):
-        raise flags.error(name, "it needs a value")
+    words, _, gap = flags.given[name]
+    if not words:
+        raise gap.error(flags.path, name) if gap else flags.error(name, "it needs a value")
     flags.accept(name)
     return words[0]
 
@@ -132,7 +133,9 @@ def _read_script(flags: Flags, settings: Settings) -> None:
     elif flags.has("--fsdp"):
         _read_fsdp_flags(flags, settings)
     for name in ("--config-name", "--model-name-or-path"):
-        if flags.has(name) and (model := found_file(flags.path, _place(flags, name))):
+        # A variable often comes from outside the script, and model= then says which model it is.
+        places = flags.given[name].values if flags.has(name) else []
+        if places and (model := found_file(flags.path, places[0])):
             settings.take({"model.kind": "hf", "model.path": str(model)})
     settings.accumulation_steps = (
         flags.count("--gradient-accumulation-steps") or settings.accumulation_steps or 1

@@ -28,7 +28,7 @@ _CLASS_DEFAULTS: list[tuple[str, Any, str]] = [
         1e-6,
         r"deepseek.*|kimi_k2|gemma.*|qwen.*|granite|llama|minimax_m2|mistral|seed_oss|smollm3",
     ),
-    ("norm_eps", 1e-5, r"glm4_moe|gpt.*|llama4_text|mixtral|nemotron_h|olmo.|phi3"),
+    ("norm_eps", 1e-5, r"glm4_moe|gpt.*|internlm3|llama4_text|mixtral|nemotron_h|olmo.|phi3"),
     ("rope_base", 1.5e5, r"gpt_oss"),
     ("rope_base", 5e5, r"llama4_text|olmo3|qwen3_vl_text"),
     ("rope_base", 1e6, r"gemma3_text|mixtral"),

@@ -121,6 +121,8 @@ def test_transformers_builds_the_same_parameters_and_layers(family, read):
             assert [layer.mixer for layer in model.pattern()] == [MIXERS.get(kind, kind) for kind in kinds]
         saved = read(json.loads(config.to_json_string()))
         assert params_of(saved) == params_of(model) and saved.pattern() == model.pattern()
+        if family == "qwen3_vl_text":  # its own class has another rotary base than the one built above
+            saved = read(json.loads(AutoConfig.for_model(family, **SIZES | own).to_json_string()))
         if family not in ("kimi_k2", "nemotron_h"):
             assert (saved.norm_eps, saved.rope_base) == (model.norm_eps, model.rope_base)
 
