@@ -44,7 +44,7 @@ def _switched(job: Job, silent: set[str]) -> Iterator[Job]:
             if name in silent
         ]
         for count in range(1, len(names) + 1):
-            yield replace(job, framework=replace(job.framework, **dict.fromkeys(names[:count], True)))
+            yield replace(job, framework=replace(job.framework, **dict.fromkeys(names[:count], True)))  # type: ignore[arg-type]
 
 
 def _candidates(job: Job, silent: set[str]) -> Iterator[Job]:

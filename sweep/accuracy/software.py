@@ -55,7 +55,8 @@ def refit(samples: Sequence[Sample], on_step: Callable[[int, int], None] | None 
     priors = read_yaml(SHIPPED / "priors.yaml")
     samples = _at_priors(samples, priors)
     parameters = _parameters(samples, priors)
-    problems, factors = [], {}
+    problems = []
+    factors: Factors = {}
     for observe, is_memory in ((step_observations, False), (memory_observations, True)):
         rows, observations = zip(*observe(samples), strict=True)
         own = [each for each in parameters if each.key.startswith("memory.") == is_memory]
@@ -229,7 +230,7 @@ def _error_rows(runs: dict[str, list[Pair]]) -> list[dict[str, object]]:
             {"figure": figure} | {name: each.headlines().get(figure) for name, each in scores.items()}
         )
     by_run = {name: _mean_error_percent(pairs) for name, pairs in runs.items()}
-    return [*rows, {"figure": "step time, each run alike"} | by_run]
+    return [*rows, {"figure": "step time, each run alike", **by_run}]
 
 
 def _mean_error_percent(pairs: list[Pair]) -> float | None:

@@ -142,7 +142,7 @@ def _check_url(url: str) -> None:
 def _description(job: Job, settings: SearchSettings) -> dict[str, str]:
     """Return all that a trial's result depends on, by key."""
     parts = ("model", "train", "hardware", "framework", "backend", "routing")
-    tree = {"devices": job.devices} | {part: asdict(getattr(job, part)) for part in parts}
+    tree: dict[str, object] = {"devices": job.devices, **{part: asdict(getattr(job, part)) for part in parts}}
     tree["parallelism"] = {knob: " or ".join(map(str, values)) for knob, values in job.given.items()}
     tree["search"] = {"headroom_gib": settings.headroom_gib}
     tree["choice of switches"] = " and ".join(chosen_switches(job)) or "none"
