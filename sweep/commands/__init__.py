@@ -5,6 +5,7 @@
 COMMANDS = {
     "simulate": "predict one layout; with -m, rank a grid",
     "search": "find the fastest layout; with -m, for each job of a grid",
+    "tune": "find the fastest layout by a few real runs on your cluster",
     "export": "write a layout as a trainer's launch file",
     "balance": "lay layers on pipeline stages, with recomputation for each",
     "place": "place experts on devices from recorded loads, or check a map",

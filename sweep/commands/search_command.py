@@ -16,8 +16,8 @@ from sweep.config.request import Request, load_request
 from sweep.files import write_json, write_text
 from sweep.report.artifacts import write_entry
 from sweep.report.base import print_json
-from sweep.report.records import job_title, prefixed
-from sweep.report.search import SearchReport, trial_entry
+from sweep.report.records import chosen_entry, job_title, prefixed
+from sweep.report.search import SearchReport
 from sweep.report.terminal import progress
 from sweep.study.driver import search
 from sweep.tracking import Run, open_run
@@ -57,7 +57,7 @@ def _search(request: Request[Keys], folder: Path) -> tuple[SearchReport, Run]:
     with open_run(keys.tracking, f"search {title}", params, study) as tracked:
 
         def keep_trial(number: int, result: Result) -> None:
-            entry, trial_folder = trial_entry(request, result), folder / "trials" / f"{number:03}"
+            entry, trial_folder = chosen_entry(request, result), folder / "trials" / f"{number:03}"
             write_entry(entry, trial_folder, keys.draws)
             tracked.log_child(entry, trial_folder)
 
@@ -65,7 +65,7 @@ def _search(request: Request[Keys], folder: Path) -> tuple[SearchReport, Run]:
             found = search(job, keys.search, on_trial=keep_trial, on_progress=show)
         report = SearchReport(request, found)
         report.write(folder)
-        figures = trial_entry(request, found.best).figures()
+        figures = chosen_entry(request, found.best).figures()
         if job.backend.binary:  # last, so that its failure loses nothing of the search
             timed = {"binary_step_time_s": timed_by_binary(job, found.best, folder).step_time_s}
             report.record.update(timed)

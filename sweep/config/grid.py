@@ -34,6 +34,10 @@ def with_experiment_grid(schema: type[CommandKeys], arguments: Arguments) -> Arg
         return arguments
     grid = compose(schema.primary, arguments.presets, arguments.config_dirs).grid
     swept = with_keys(schema, replace(arguments, multirun=True), grid.items())
+    for key in {*schema.command_line_only} & {*swept.values, *swept.axes}:
+        raise InputError(
+            f"experiment={arguments.values['experiment']} sets {key}: give that on the command line"
+        )
     given = arguments.values | arguments.axes
     axes = {key: values for key, values in swept.axes.items() if key not in given}
     return replace(

@@ -139,6 +139,9 @@ def layer(schema: type[CommandKeys], arguments: Arguments) -> Layered:
             "A number takes a decimal point, and no comma"
         )
     is_search = issubclass(schema, JobKeys) and schema.takes_choices
+    for key in schema.command_line_only:
+        if key not in arguments.values:
+            raise InputError(f"give {key}=FILE on the command line: no file may choose a program to run")
     job = _job_file(arguments, is_search)
     presets = job.presets | arguments.presets
     composed = _with_default_framework(schema, presets, arguments)

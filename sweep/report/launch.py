@@ -1,12 +1,14 @@
 """A simulated layout as a target's files in a run's folder."""
 
 import glob
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from simlib.formats.launch.launcher import SCRIPT, Export
-from simlib.formats.launch.targets import export, target_named
+from simlib.formats.launch.targets import export, target_named, targets
+from simlib.spec.errors import InputError
 from simlib.spec.result import Result
 from sweep.config.request import Request, load_job
 from sweep.files import write_files
@@ -26,6 +28,17 @@ def export_result(request: Request[Any], result: Result, name: str) -> Export:
     first, _, rest = str(exported.files[SCRIPT]).partition("\n")
     advice = [f"# {sentence}" for sentence in placement_advice(request.job, result)]
     return replace(exported, files={**exported.files, SCRIPT: "\n".join([first, *advice, rest])})
+
+
+def write_launch(request: Request[Any], result: Result, folder: Path) -> list[Path]:
+    """Write the files that start a layout under the job's own trainer, or warn of why there are none."""
+    if (trainer := request.job.framework.launch.trainer) not in targets():
+        return []
+    try:
+        return write_export(export_result(request, result, str(trainer)), result, folder)
+    except InputError as error:
+        warnings.warn(f"no launch file: {error}", stacklevel=1)
+        return []
 
 
 def write_export(exported: Export, result: Result, folder: Path) -> list[Path]:

@@ -128,6 +128,12 @@ def entry_of(request: Request[Any], result: Result, varied: dict[str, str] | Non
     return Entry(result, overrides, request.job_yaml(), varied or {}, request.budget, request.job)
 
 
+def chosen_entry(request: Request[Any], result: Result) -> Entry:
+    """Return the entry of a layout that was chosen for a request."""
+    layout = result.parallelism
+    return Entry(result, request.overrides(layout), request.job_yaml(layout), {}, request.budget, request.job)
+
+
 def job_title(job: Job) -> str:
     return f"{job.model.name} on {job.devices} × {job.hardware.name}"
 

@@ -20,18 +20,12 @@ from sweep.report.launch import export_result, write_export
 from sweep.report.layouts import print_command, print_ranking
 from sweep.report.page import write_report
 from sweep.report.pareto import draw_front, print_front
-from sweep.report.records import Entry, is_too_close, job_title, knobs_of, layout_name
+from sweep.report.records import Entry, chosen_entry, is_too_close, job_title, knobs_of, layout_name
 from sweep.report.routing import load_source, note_experts
 from sweep.report.sizing import print_run
 from sweep.report.techniques import switch_note
 from sweep.report.terminal import note
 from sweep.study.outcome import SearchResult
-
-
-def trial_entry(request: Request[Keys], result: Result) -> Entry:
-    """Return the entry of a layout that the search chose."""
-    layout = result.parallelism
-    return Entry(result, request.overrides(layout), request.job_yaml(layout), {}, request.budget, request.job)
 
 
 @dataclass
@@ -118,7 +112,7 @@ class SearchReport:
             note(f"{SCRIPT} starts {layout_name(result.parallelism)}, at {result.step_time_s:.4g} s a step.")
 
     def _entry(self, result: Result) -> Entry:
-        return trial_entry(self.request, result)
+        return chosen_entry(self.request, result)
 
     @property
     def _has_front(self) -> bool:

@@ -5,6 +5,7 @@ any techniques. Each knob's level and choices come from its own field, and each 
 """
 
 from collections.abc import Hashable, Iterator, Sequence
+from copy import copy
 from functools import cache, cached_property
 from math import ceil
 from typing import Any, NamedTuple
@@ -93,6 +94,12 @@ class Space:
                 f"{f' with {held}' if held else ''}: for one, {self._refusal}"
             )
         return shapes
+
+    def on_cluster_of(self, job: Job) -> "Space":
+        """Return the same layouts, for a job that differs only in its rates, its constants and its memory."""
+        space = copy(self)
+        space.shapes, space.job = self.shapes, job
+        return space
 
     def variants(self, shape: Parallelism) -> Settings:
         """Return the settings of the other knobs that a layer reads, smallest micro-batch first."""

@@ -50,6 +50,8 @@ class CommandKeys:
     primary: ClassVar[str]
     """The command's file in conf/."""
     has_grid: ClassVar[bool] = False
+    command_line_only: ClassVar[tuple[str, ...]] = ()
+    """Keys that name a program to run, which no file may therefore set."""
     writes: ClassVar[tuple[str, ...]] = ()
     """Patterns for all that the command may write in ``output_dir``, or in the folder of a grid's point."""
 
