@@ -76,7 +76,7 @@ class Chooser:
         return self._times.outlook(list(runs), _step_times_s(runs)).slowdowns
 
     def believed(self, measured: Mapping[Parallelism, Measured]) -> Job:
-        """Return the job on the cluster as it is now believed to be. Its memory is less only if a run says so."""
+        """Return the job on the cluster as it is now believed to be. Only a run out of memory lowers that."""
         job = slowed(self._job, self.slowdowns(measured))
         if any(each.out_of_memory for each in measured.values()):
             limit_gib = self._memory(self._runs(measured)).limit_gib(0.5)

@@ -110,7 +110,7 @@ def _drawn(cause: Cause, rng: np.random.Generator) -> Floats:
 
 
 def _shares(cause: Cause, logs: Floats) -> Floats:
-    """Return [cluster, probe]: the weights that interpolate between a cause's probes, and go on beyond them."""
+    """Return [cluster, probe]: the weights that interpolate between a cause's probes, or extrapolate."""
     knots, slowdowns = np.array([1.0, *cause.probes]), np.exp(logs)
     upper = np.searchsorted(knots, slowdowns).clip(1, len(knots) - 1)
     along = (slowdowns - knots[upper - 1]) / (knots[upper] - knots[upper - 1])

@@ -141,7 +141,7 @@ class TuningReport(Report):
 
     @cached_property
     def _cluster(self) -> Cluster:
-        """The cluster as it is believed to be, with what is left of the runs' errors fitted as by calibrate."""
+        """The cluster as it is believed to be, with the rest of the runs' errors fitted as by calibrate."""
         job = self._chooser.believed(self._measured)
         samples = [
             Sample(
