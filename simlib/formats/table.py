@@ -115,15 +115,17 @@ class Table:
         return marks.pop() if len(marks) == 1 else None
 
 
-def read_table(path: Path, max_bytes: int = MAX_BYTES, comment: str | None = None) -> Table:
-    """Read cells that commas, semicolons, tabs or else spaces separate."""
+def read_table(
+    path: Path, max_bytes: int = MAX_BYTES, comment: str | None = None, most_columns: int | None = None
+) -> Table:
+    """Read cells that commas, semicolons, tabs or else spaces separate, or only the first so many columns."""
     lines = read_text(path, max_bytes).split("\n", MAX_LINES + 1)
     _check_size(path, lines=len(lines) - 1)
     if comment:
         is_comment = re.compile(rf"\s*{re.escape(comment)}(?!{_SPREADSHEET_ERROR})").match
         lines = ["" if is_comment(line) else line for line in lines]
     separator = _separator(list(islice(filter(str.strip, lines), SAMPLE_LINES)))
-    rows = _rows(path, lines, separator)
+    rows = _rows(path, lines, separator, most_columns)
     if not rows:
         raise InputError(f"{path} is empty: give a table")
     margin = min(next(index for index, cell in enumerate(row.cells) if cell) for row in rows)
@@ -157,13 +159,14 @@ def is_number(text: str) -> bool:
     return bool(_PLAIN.fullmatch(text) or _readings(text))
 
 
-def _rows(path: Path, lines: Iterable[str], separator: str) -> list[Row]:
+def _rows(path: Path, lines: Iterable[str], separator: str, most_columns: int | None) -> list[Row]:
     """An empty line is added, which only a quote that is never closed would take in."""
     ended = (f"{line}\n" for line in chain(lines, [""]))
     reader = csv.reader(ended, delimiter=separator, skipinitialspace=True)
     rows, line, count = [], 1, 0
     try:
         for raw in reader:
+            del raw[most_columns or len(raw) :]
             _check_size(path, cells=(count := count + len(raw)))
             cells = list(map(sys.intern, map(str.strip, raw)))  # most cells of a long table are repeats
             while cells and not cells[-1]:

@@ -94,32 +94,31 @@ class _Placed(NamedTuple):
     imbalance: float
 
 
+def place_blocks(plan: Plan) -> Iterator[list[_Placed]]:
+    """Yield the blocks of each virtual stage."""
+    job, layout = plan.job, plan.job.parallelism
+    plain, recomputed = (plan.blocks.priced(job, mode).blocks for mode in ("none", layout.recompute))
+    blocks = enumerate(
+        zip(plan.blocks.pattern.kinds.tolist(), block_imbalance(job)[:, TIME].tolist(), strict=True)
+    )
+    for virtual_stage, count in enumerate(plan.layer_counts):
+        is_first, is_last = virtual_stage == 0, virtual_stage == len(plan.layer_counts) - 1
+        placed = []
+        for place, (index, (kind, load)) in enumerate(islice(blocks, is_first + count + is_last), -is_first):
+            name = "first" if place < 0 else "last" if place == count else f"layer{index - 1}"
+            options = recomputed if place < (layout.recompute_layers or count) else plain
+            placed.append(_Placed(name, options[kind], load))
+        yield placed
+
+
 class Phases:
     """The work of a plan whose framework hides no gradient, weight or expert traffic."""
 
     def __init__(self, plan: Plan, grain_bytes: int = 1) -> None:
         self.plan = plan
         self._new_work = partial(Work, plan.pricer, grain_bytes)
-        self._virtual_stages = list(self._place_blocks())
+        self._virtual_stages = list(place_blocks(plan))
         self._without_sends = virtual_stage_costs(plan.job, plan.blocks, plan.layer_counts)
-
-    def _place_blocks(self) -> Iterator[list[_Placed]]:
-        """Yield the blocks of each virtual stage."""
-        plan, job, layout = self.plan, self.plan.job, self.plan.job.parallelism
-        plain, recomputed = (plan.blocks.priced(job, mode).blocks for mode in ("none", layout.recompute))
-        blocks = enumerate(
-            zip(plan.blocks.pattern.kinds.tolist(), block_imbalance(job)[:, TIME].tolist(), strict=True)
-        )
-        for virtual_stage, count in enumerate(plan.layer_counts):
-            is_first, is_last = virtual_stage == 0, virtual_stage == len(plan.layer_counts) - 1
-            placed = []
-            for place, (index, (kind, load)) in enumerate(
-                islice(blocks, is_first + count + is_last), -is_first
-            ):
-                name = "first" if place < 0 else "last" if place == count else f"layer{index - 1}"
-                options = recomputed if place < (layout.recompute_layers or count) else plain
-                placed.append(_Placed(name, options[kind], load))
-            yield placed
 
     def of_pass(self, virtual_stage: int, kind: int) -> Work:
         """Return one micro-batch's FORWARD, BACKWARD, INPUT_GRAD or WEIGHT_GRAD."""

@@ -1,10 +1,12 @@
 """The hardware and the framework that a measured row names, under what the command line says instead."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from simlib.formats.table import column_name
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job
+from simlib.spec.rules import broken_rule, check_job
 from sweep.config.arguments import Arguments
 from sweep.config.keys import JobKeys
 from sweep.config.presets import preset_files
@@ -46,6 +48,15 @@ class Presets:
                 self._jobs[names] = error
         if isinstance(job := self._jobs[names], InputError):
             raise InputError(str(job))
+        return job
+
+    def job_in(self, path: Path) -> Job:
+        """Return the job in a job.yaml or a trainer's file, with a layout that is valid."""
+        arguments = Arguments({"job": str(path)} | self.overrides, config_dirs=self._config_dirs)
+        job = load_request(JobKeys, arguments).job
+        check_job(job)
+        if reason := broken_rule(job):
+            raise InputError(f"{path}: {reason}")
         return job
 
     def _load(self, hardware: str, framework: str) -> Job:

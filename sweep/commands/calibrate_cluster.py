@@ -47,7 +47,7 @@ def calibrate_cluster(keys: Keys, arguments: Arguments) -> CalibrationReport:
     hardware = _agreed(starts[0], [sample.hardware for sample in runs or samples])
     before = Cluster(hardware, _agreed(starts[1], [sample.framework for sample in runs or samples]), samples)
     if not (observed := before.observations()):
-        raise InputError(f"{keys.table} holds no measurement: fill step_time_s or time_us")
+        raise InputError(f"{files[0]} holds no measurement: a fit needs step_time_s or time_us")
     if 0 < len(observed.get("step time", ())) < FEWEST_RUNS:
         warnings.warn(f"fewer than {FEWEST_RUNS} runs say little about other models", stacklevel=1)
     stated = {f"hardware.{key}" for key in held} | arguments.values.keys()
@@ -87,7 +87,7 @@ def _doubt(keys: Keys, before: Cluster, after: Cluster) -> None:
     runs = [run for run in after.runs if run.step_time_s]
     if runs and abs(median(residuals_of(time_observations(before.runs)))) > log(LIKELY_SLOWDOWN):
         text = f"the runs are off by over {LIKELY_SLOWDOWN} times: is step_time_s in seconds?"
-        warnings.warn(f"{keys.table}: {text}", stacklevel=1)
+        warnings.warn(f"{keys.table or keys.logs[0]}: {text}", stacklevel=1)
     if any(run.peak_memory_gib and not run.memory_kind for run in after.runs):
         warnings.warn("peak_memory_gib is fitted only in rows whose memory_kind is allocated", stacklevel=1)
 
@@ -114,7 +114,7 @@ def _row_name(sample: Sample) -> str:
     """A training log's sample is the median of many lines, so it is named by its call."""
     if isinstance(sample.work, CollectiveCall) and not sample.line:
         return f"{sample.work.collective.kind} of {sample.work.collective.size_bytes:.0f} bytes"
-    return f"line {sample.line}"
+    return f"line {sample.line}" if sample.line else "its run"
 
 
 def _keep_previous(folder: Path, texts: dict[str, str]) -> None:

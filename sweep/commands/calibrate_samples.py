@@ -15,6 +15,7 @@ from simlib.graph.log import CommLog
 from simlib.spec.errors import InputError
 from sweep.accuracy.base_jobs import Presets
 from sweep.accuracy.calls import log_samples, run_log_samples
+from sweep.accuracy.logged_runs import is_logged_run, logged_run
 from sweep.accuracy.measurements import COMPLETE, Sample, read_measurements
 from sweep.config.arguments import Arguments
 from sweep.config.keys.calibrate_keys import Keys
@@ -41,6 +42,11 @@ def read_files(keys: Keys, arguments: Arguments) -> tuple[list[Sample], list[str
         origins.append(f"{len(table.samples)} rows of {table.kind} in {keys.table.name}")
     for path in keys.logs:
         run_log = _run_log(path, keys)
+        if not run_log and is_logged_run(path):
+            samples.append(logged_run(path, 0, presets))
+            files.append(str(path))
+            origins.append(f"the run in {path.name}")
+            continue
         curves = [] if run_log else read_log(path)
         name = preset_for(curves[0].device if curves else "") or (
             samples[0].hardware.name if samples else None

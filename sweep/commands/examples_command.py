@@ -19,6 +19,8 @@ def run(arguments: Arguments) -> None:
     names = [name for name in names if "__" not in name]  # what Python needs of a package, or leaves in it
     new = {name: (shipped / name).read_bytes() for name in names if not (folder / name).exists()}
     write_files(new, folder)
+    for name in (name for name, content in new.items() if content.startswith(b"#!")):
+        (folder / name).chmod(0o755)  # a launcher must be executable
     if keys.format == "json":
         print_json({"files": [str(folder / name) for name in names]})
     else:

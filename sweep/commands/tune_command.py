@@ -22,7 +22,7 @@ from sweep.real_runs.launcher import LOG_FILE, Ending, launch, recover
 from sweep.real_runs.ledger import Ledger, RealRun
 from sweep.report.artifacts import write_entry
 from sweep.report.launch import write_launch
-from sweep.report.records import job_title, prefixed
+from sweep.report.records import job_title
 from sweep.report.terminal import note
 from sweep.report.tuning import RunEntry, TuningReport, run_entry
 from sweep.study.storage import DEFAULT_STORAGE
@@ -101,9 +101,8 @@ def _report(run: RunEntry, tracked: Run) -> None:
     else:
         note(f"  {run.verdict()}")
     tags = tags_of(run.entry) | {"outcome": run.outcome, "failure": run.failure or ""}
-    metrics = metrics_of(run.entry) | prefixed("measured", run.figures())
     name = f"run {run.number}: {run.entry.name()}" + f" ({run.outcome})" * (run.outcome != "ok")
-    tracked.log(name, params_of(run.entry), metrics, tags, files_in(run.folder))
+    tracked.log(name, params_of(run.entry), metrics_of(run.entry), tags, files_in(run.folder))
 
 
 def _answered(request: Request[Keys], runs: list[RealRun]) -> list[RunEntry]:

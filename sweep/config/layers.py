@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
+from simlib.formats.measured.training_log import Measured, measured_in
 from simlib.formats.models.deepflow import read_hardware
 from simlib.spec.errors import InputError
 from simlib.spec.switches import SWITCHES
@@ -37,6 +38,8 @@ class Layered:
     """By key, what the presets alone give; None if an experiment has changed them."""
     free_switches: frozenset[str] = frozenset()
     """Those that a search may choose, since at most a preset or its baseline gives them."""
+    measured: Measured | None = None
+    """What a log in ``job=`` measured, unless the command line has changed the job that it ran."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,8 @@ class _Merge:
     tree: Tree = field(default_factory=dict)
     sha256: dict[str, str] = field(default_factory=dict)
     baseline: Tree = field(default_factory=dict)
+    from_trainer: Tree = field(default_factory=dict)
+    """By key, the values that a trainer's file gives, but for a search's baseline."""
 
 
 def _from_presets(merge: _Merge) -> None:
@@ -95,7 +100,9 @@ def _from_trainer_file(merge: _Merge) -> None:
     for name, section in sections.items():
         if name == "parallelism" and merge.is_search:
             merge.baseline.update(section)
-        elif name not in ("model", "parallelism") or name not in merge.arguments.presets:
+            continue
+        merge.from_trainer.update(flatten({name: section}))
+        if name not in ("model", "parallelism") or name not in merge.arguments.presets:
             if name == "model":
                 merge.tree.pop(name, None)
             assign(merge.tree, name, section)
@@ -142,7 +149,7 @@ def layer(schema: type[CommandKeys], arguments: Arguments) -> Layered:
     for key in schema.command_line_only:
         if key not in arguments.values:
             raise InputError(f"give {key}=FILE on the command line: no file may choose a program to run")
-    job = _job_file(arguments, is_search)
+    job = _job_file(arguments, is_search) if issubclass(schema, JobKeys) else _JobFile()
     presets = job.presets | arguments.presets
     composed = _with_default_framework(schema, presets, arguments)
     complete_framework(composed.tree)
@@ -160,7 +167,21 @@ def layer(schema: type[CommandKeys], arguments: Arguments) -> Layered:
         elif tuple[Path, ...] in key_types(schema).get(key, ()) and isinstance(value, list):
             assign(tree, key, [str(Path(str(each)).expanduser().absolute()) for each in value])
     warn_of_retired(tree)
-    return Layered(tree, composed.presets, merge.sha256, merge.baseline, preset_values, _free_switches(merge))
+    switches, measured = _free_switches(merge), _measured(merge)
+    return Layered(tree, composed.presets, merge.sha256, merge.baseline, preset_values, switches, measured)
+
+
+def _measured(merge: _Merge) -> Measured | None:
+    if merge.job.trainer_file is None:
+        return None
+    values = flatten(merge.tree)
+    if any(values.get(ALIASES.get(key, key)) != value for key, value in merge.from_trainer.items()):
+        return None
+    knobs = (key for key in merge.arguments.values if key.partition(".")[0] == "parallelism")
+    if not merge.is_search and any(key not in merge.from_trainer for key in knobs):
+        return None
+    measured = measured_in(merge.job.trainer_file.text)
+    return None if measured == Measured() else measured
 
 
 def _free_switches(merge: _Merge) -> frozenset[str]:

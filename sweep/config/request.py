@@ -6,6 +6,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from simlib.formats.measured.training_log import Measured
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job
 from simlib.spec.model import Model
@@ -46,6 +47,8 @@ class Request(Generic[K]):
     baseline: Parallelism | None = None
     """For a search, the layout that a trainer's file in ``job=`` runs today."""
     config_dirs: tuple[Path, ...] = ()
+    measured: Measured | None = None
+    """What a log in ``job=`` measured of this job's own layout, or for a search of its baseline."""
 
     def overrides(self, layout: Parallelism) -> tuple[str, ...]:
         """Return the arguments that make ``simulate`` run this job under a layout."""
@@ -149,7 +152,9 @@ def load_request(schema: type[K], arguments: Arguments) -> Request[K]:
     keys.check()
     keys.spare(map(Path, sha256 := layered.sha256 | inputs))
     budget = budget_of(keys, presets["hardware"])
-    return Request(keys, job, knobs, presets, sha256, words, budget, baseline, arguments.config_dirs)
+    return Request(
+        keys, job, knobs, presets, sha256, words, budget, baseline, arguments.config_dirs, layered.measured
+    )
 
 
 def _routing(keys: RoutingKeys, experts: int) -> Routing:

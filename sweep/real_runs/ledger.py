@@ -1,5 +1,6 @@
 """The real runs of a job, as the trials of an Optuna study. A run is written down before it starts."""
 
+import warnings
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -45,7 +46,8 @@ class Ledger:
         return runs
 
     def begin(self, layout: Parallelism, folder: Path) -> RealRun:
-        with explaining(self._settings):
+        # Optuna warns that such a trial has no heartbeat. It needs none: one command tunes at a time.
+        with explaining(self._settings), warnings.catch_warnings(action="ignore", category=UserWarning):
             trial = self._study.ask()
             for knob in SHOWN_KNOBS:
                 trial.suggest_int(knob, getattr(layout, knob), getattr(layout, knob))

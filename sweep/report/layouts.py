@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from simlib.spec.switches import SWITCHES
 from sweep.config.schema import ALIASES
 from sweep.files import column_names
+from sweep.report.measured import beside_measured
 from sweep.report.records import Entry, close_calls, is_default, knob_value, layout_name, ranked
 from sweep.report.techniques import notes_of, rack_note, shared_notes
 from sweep.report.terminal import Row, cell, print_table, say
@@ -43,6 +44,8 @@ def print_entry(entry: Entry, title: str = "") -> None:
     for sentence in notes_of(entry):
         say(sentence, wrap=True)
     say(f"{cell(result.tokens_per_s)} {result.unit}/s, MFU {_percent(result.mfu)}\n")
+    for sentence in beside_measured(entry):
+        say(f"{sentence}\n", wrap=True)
     band = f" ± {result.step_time_error:.0%}" if result.step_time_error else ""
     print_table(f"Step time: {cell(result.step_time_s)} s{band}", _part_rows(result.breakdown_s, "s", 3))
     print_table(f"Peak memory: {cell(result.peak_memory_gib)} GiB", _part_rows(result.memory_gib, "GiB", 2))

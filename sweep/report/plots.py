@@ -62,3 +62,16 @@ def stacked_bars(axes: Axes, labels: Sequence[str], bars: Sequence[Mapping[str, 
     axes.invert_yaxis()
     axes.grid(visible=False, axis="y")
     legend(axes)
+
+
+def grouped_bars(axes: Axes, labels: Sequence[str], series: Mapping[str, Sequence[float]]) -> None:
+    """Draw a row for each label, from the top down, with one bar of each series and its value."""
+    rows, height = np.arange(len(labels)), 0.8 / len(series)
+    for index, (name, values) in enumerate(series.items()):
+        bars = axes.barh(rows + height * (index + 0.5) - 0.4, values, height, label=name)
+        axes.bar_label(bars, [f"{value:.3g}" if value else "" for value in values], padding=2, fontsize=8)
+    axes.set_yticks(rows, labels)
+    axes.margins(x=0.08)
+    axes.invert_yaxis()
+    axes.grid(visible=False, axis="y")
+    legend(axes)

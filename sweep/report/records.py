@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import MISSING, asdict, dataclass, field, fields
 from typing import Any
 
+from simlib.formats.measured.training_log import Measured
 from simlib.spec.job import Job, Train
 from simlib.spec.parallelism import KNOBS, Parallelism
 from simlib.spec.result import FORMAT_VERSION, Result
@@ -35,6 +36,8 @@ class Entry:
     budget: Budget | None = None
     job: Job | None = field(default=None, compare=False, repr=False)
     """The job that was laid out. Its own layout may be another than the result's."""
+    measured: Measured | None = None
+    """What a real run of this layout measured."""
 
     def record(self) -> dict[str, Any]:
         """Return the JSON object that ``simulate`` prints."""
@@ -44,6 +47,7 @@ class Entry:
             "status": result.status,
             "reason": result.reason,
             **self.figures(),
+            **self.measured_figures(),
             "step_time_band_s": result.step_time_band_s,
             "unvalidated": result.unvalidated,
             "params": result.params,
@@ -72,6 +76,10 @@ class Entry:
         names: tuple[str, ...] = ("step_time_s", "tokens_per_s", "mfu", "peak_memory_gib", "expert_imbalance")
         names += ("host_memory_gib", "trainable_params")
         return {name: getattr(self.result, name) for name in names} | self.run_figures()
+
+    def measured_figures(self) -> dict[str, float | None]:
+        names = ("step_time_s", "peak_memory_gib") if self.measured else ()
+        return {f"measured_{name}": getattr(self.measured, name) for name in names}
 
     def run_figures(self) -> dict[str, float | None]:
         """Return the days, device-hours and cost of the whole run, as far as they were asked for."""
@@ -125,7 +133,9 @@ def knobs_of(result: Result) -> dict[str, Any]:
 def entry_of(request: Request[Any], result: Result, varied: dict[str, str] | None = None) -> Entry:
     """Return the entry of a request's own layout."""
     overrides = request.overrides(result.parallelism)
-    return Entry(result, overrides, request.job_yaml(), varied or {}, request.budget, request.job)
+    return Entry(
+        result, overrides, request.job_yaml(), varied or {}, request.budget, request.job, request.measured
+    )
 
 
 def chosen_entry(request: Request[Any], result: Result) -> Entry:

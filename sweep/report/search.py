@@ -1,7 +1,7 @@
 """A finished search as JSON, files, a page and tables."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from sweep.report.artifacts import write_entry, write_ranking
 from sweep.report.base import Record
 from sweep.report.launch import export_result, write_export
 from sweep.report.layouts import print_command, print_ranking
+from sweep.report.measured import against_baseline, speedup_range
 from sweep.report.page import write_report
 from sweep.report.pareto import draw_front, print_front
 from sweep.report.records import Entry, chosen_entry, is_too_close, job_title, knobs_of, layout_name
@@ -50,7 +51,8 @@ class SearchReport:
             overrides = self.request.overrides(result.parallelism)
             return Entry(result, overrides, job_yaml="", budget=self.request.budget).record()  # YAML is slow
 
-        found = self.found
+        found, baseline = self.found, self._baseline
+        speedups = baseline and speedup_range(baseline, found.best)
         return {
             "format_version": FORMAT_VERSION,
             "best": record(found.best),
@@ -58,8 +60,9 @@ class SearchReport:
             "contiguous": record(found.contiguous),
             "pareto": [*map(record, found.pareto)],
             "best_rc": record(found.best_rc),
-            "baseline": record(self._baseline),
-            "speedup": self._speedup(),
+            "baseline": baseline and baseline.record(),
+            "speedup": speedups and speedups[0],
+            "speedup_range": speedups and list(speedups),
             "too_close": [rank for rank, result in enumerate(found.top) if is_too_close(result, found.best)],
             "binary_step_time_s": None,
             "screened": found.screened,
@@ -101,13 +104,8 @@ class SearchReport:
             print_command(self._entry(found.best_rc))
         if binary_s := self.record["binary_step_time_s"]:
             note(f"backend.binary gives the best layout {binary_s:.4g} s a step.")
-        if (baseline := self._baseline) and (speedup := self._speedup()):
-            note(
-                f"Your layout, {layout_name(baseline.parallelism)}, takes {baseline.step_time_s:.4g} s; "
-                f"the best is {speedup:.2f} times as fast."
-            )
-        if baseline and baseline.status != "ok":
-            note(f"Your layout is {baseline.status} here: {baseline.reason}")
+        if self._baseline:
+            note(against_baseline(self._baseline, self._to_launch or found.best))
         if self._launch and (result := self._to_launch):
             note(f"{SCRIPT} starts {layout_name(result.parallelism)}, at {result.step_time_s:.4g} s a step.")
 
@@ -119,13 +117,11 @@ class SearchReport:
         return self.request.keys.search.sampler == "nsga2"
 
     @cached_property
-    def _baseline(self) -> Result | None:
-        layout = self.request.baseline
-        return simlib.simulate(self.request.job.with_layout(layout)) if layout else None
-
-    def _speedup(self) -> float | None:
-        before_s, best_s = self._baseline.step_time_s if self._baseline else None, self.found.best.step_time_s
-        return before_s / best_s if before_s and best_s else None
+    def _baseline(self) -> Entry | None:
+        if (layout := self.request.baseline) is None:
+            return None
+        entry = self._entry(simlib.simulate(self.request.job.with_layout(layout)))
+        return replace(entry, measured=self.request.measured)
 
     @property
     def _to_launch(self) -> Result | None:
@@ -160,7 +156,7 @@ class SearchReport:
             job_title(self.request.job),
             launch=self._launch,
             recommended=self._entry(self._to_launch or found.best),
-            baseline=self._entry(baseline) if baseline and baseline.step_time_s else None,
+            baseline=baseline if baseline and baseline.result.step_time_s else None,
             overview=front,
             load_source=load_source(self.request) if self.request.job.model.experts else None,
         )

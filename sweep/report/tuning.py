@@ -43,13 +43,9 @@ class RunEntry:
     def outcome(self) -> Literal["ok", "oom", "failed"]:
         return "oom" if self.measured.out_of_memory else "ok" if self.measured.step_time_s else "failed"
 
-    def figures(self) -> dict[str, float | None]:
-        return {"step_time_s": self.measured.step_time_s, "peak_memory_gib": self.measured.peak_memory_gib}
-
     def record(self) -> Record:
-        measured = {f"measured_{name}": value for name, value in self.figures().items()}
         own = {"outcome": self.outcome, "failure": self.failure, "log": str(self.folder / LOG_FILE)}
-        return self.entry.record() | measured | own
+        return self.entry.record() | own
 
     def verdict(self) -> str:
         result = self.entry.result
@@ -60,7 +56,10 @@ class RunEntry:
 
 def run_entry(request: Request[Keys], real: RealRun) -> RunEntry:
     entry = chosen_entry(request, simlib.simulate(request.job.with_layout(real.layout)))
-    return RunEntry(real.number, entry, real.folder, *real.ending or (Measured(), None))
+    measured, failure = real.ending or (Measured(), None)
+    return RunEntry(
+        real.number, replace(entry, measured=real.ending and measured), real.folder, measured, failure
+    )
 
 
 class TuningReport(Report):
@@ -82,7 +81,7 @@ class TuningReport(Report):
         }
 
     def metrics(self) -> dict[str, float | None]:
-        return prefixed("best.measured", self._best.figures()) | {"runs": len(self._runs)}
+        return prefixed("best", self._best.entry.measured_figures()) | {"runs": len(self._runs)}
 
     def write(self, folder: Path, draws: bool) -> list[Path]:
         write_entry(self._best.entry, folder / "best")
@@ -168,25 +167,22 @@ class TuningReport(Report):
         }
 
     def _draw(self, path: Path) -> None:
-        from sweep.report.plots import figure, legend  # matplotlib takes half a second to import
+        from sweep.report.plots import figure, grouped_bars  # matplotlib takes half a second to import
 
-        measured_s = [run.measured.step_time_s or 0 for run in self._timed]
-        predicted_s = {
-            "by the presets": [run.entry.result.step_time_s or 0 for run in self._timed],
-            "by the tuned presets": [
-                getattr(each.predict(), "step_time_s", 0) for each in self._cluster.samples
-            ],
+        runs, tuned = self._runs, self._cluster
+        jobs = (self._request.job.with_layout(run.entry.result.parallelism) for run in runs)
+        refitted = (replace(job, hardware=tuned.hardware, framework=tuned.framework) for job in jobs)
+        bars_s = {
+            "measured": [run.measured.step_time_s or 0 for run in runs],
+            "predicted before": [run.entry.result.step_time_s or 0 for run in runs],
+            "predicted after": [simlib.simulate(job).step_time_s or 0 for job in refitted],
         }
-        every_s = [*measured_s, *(time_s for times_s in predicted_s.values() for time_s in times_s)]
-        ends = [0.95 * min(every_s), 1.05 * max(every_s)]
-        with figure(path, f"Real runs of {job_title(self._request.job)}", height_in=6) as drawn:
-            axes = drawn.add_subplot(
-                xlim=ends, ylim=ends, xlabel="Measured step (s)", ylabel="Predicted step (s)"
-            )
-            axes.plot(ends, ends, color="0.4", linewidth=0.6)
-            for label, times_s in predicted_s.items():
-                axes.plot(measured_s, times_s, "o", label=f"predicted {label}")
-            for run, *point in zip(self._timed, measured_s, predicted_s["by the presets"], strict=True):
-                axes.annotate(f"run {run.number}", (point[0], point[1]), (5, 3), textcoords="offset points")
-            axes.axvline(min(measured_s), color="tab:green", linestyle=":", label="the fastest run")
-            legend(axes)
+        title = f"Real runs of {job_title(self._request.job)}"
+        with figure(path, title, height_in=1.6 + 0.6 * len(runs)) as drawn:
+            ends = {"ok": "", "oom": "\n(out of memory)", "failed": "\n(failed)"}
+            labels = [
+                f"{run.number}: {run.entry.name()}"
+                + ("\n(the fastest)" if run is self._best else ends[run.outcome])
+                for run in runs
+            ]
+            grouped_bars(drawn.add_subplot(xlabel="Step time (s)"), labels, bars_s)

@@ -34,6 +34,7 @@ def metrics_of(entry: Entry) -> dict[str, float | None]:
         "usage.mfu": result.mfu,
         "usage.peak_memory_gib": result.peak_memory_gib,
         **prefixed("usage.memory_gib", result.memory_gib),
+        **entry.measured_figures(),
     }
 
 

@@ -8,7 +8,7 @@ import re
 import warnings
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -51,7 +51,7 @@ _DEEP_EP = re.compile(r"\bdeep_ep::(?!layout::)[\w:]{1,80}")
 _SWITCH_ON = "profile a run on two devices or more, with CUDA activity and record_shapes=True"
 
 
-class _Event(NamedTuple):
+class Event(NamedTuple):
     start_us: float
     duration_us: float
     name: str
@@ -67,19 +67,15 @@ class _Event(NamedTuple):
 class _Made(NamedTuple):
     launch_us: float
     call: LoggedCall
-    kernel: _Event | None
+    kernel: Event | None
 
 
 def read_log(path: Path, target: Target) -> CommLog:
-    document = read_json(path, MAX_BYTES, object_hook=_if_wanted)
-    if not isinstance(document, dict) or not isinstance(document.get("traceEvents"), list):
-        raise InputError(f"{path} has no list of traceEvents: give the file of export_chrome_trace")
-    timed = (each for each in document["traceEvents"] if isinstance(each, dict) and each.get("ph") == "X")
-    events = sorted((_event(each, path) for each in timed), key=lambda event: event.start_us)
+    info, events = read_events(path, _is_traffic)
     on_host = [event for event in events if event.category not in ("kernel", "gpu_user_annotation")]
     kernels = [event for event in events if event.category == "kernel" and not _DEEP_EP.search(event.name)]
     deep_ep = [event for event in events if event.category == "kernel" and _DEEP_EP.search(event.name)]
-    world_size = target.world_size or _world_size(document.get("distributedInfo"), path)
+    world_size = target.world_size or _world_size(info, path)
     if any("Collective name" in kernel.args for kernel in kernels):
         made = _from_kernels(kernels, on_host, world_size)
         notes = ["Each collective is counted once, by its kernel, and its size is the whole buffer."]
@@ -99,14 +95,30 @@ def read_log(path: Path, target: Target) -> CommLog:
     return _recorded(path, made, steps).finish(world_size, tuple(notes))
 
 
-def _if_wanted(value: dict[str, Any]) -> dict[str, Any] | None:
-    """Drop other events while parsing, since they are nearly all of a trace."""
-    name = str(value.get("name"))
-    is_wanted = name.startswith(_NAMES) or ("deep_ep::" in name and _DEEP_EP.search(name))
-    return value if "ph" not in value or is_wanted else None
+def read_events(
+    path: Path, is_wanted: Callable[[dict[str, Any]], bool]
+) -> tuple[dict[str, Any], list[Event]]:
+    """Return a trace's ``distributedInfo``, and the wanted events that have a duration, by their start.
+
+    Other events are dropped while parsing, since they are nearly all of a trace.
+    """
+    document = read_json(
+        path, MAX_BYTES, lambda value: value if "ph" not in value or is_wanted(value) else None
+    )
+    if not isinstance(document, dict) or not isinstance(document.get("traceEvents"), list):
+        raise InputError(f"{path} has no list of traceEvents: give the file of export_chrome_trace")
+    timed = (each for each in document["traceEvents"] if isinstance(each, dict) and each.get("ph") == "X")
+    events = sorted((_event(each, path) for each in timed), key=lambda event: event.start_us)
+    info = document.get("distributedInfo")
+    return info if isinstance(info, dict) else {}, events
 
 
-def _with_deep_ep(path: Path, made: list[_Made], kernels: Sequence[_Event]) -> list[_Made]:
+def _is_traffic(event: dict[str, Any]) -> bool:
+    name = str(event.get("name"))
+    return name.startswith(_NAMES) or ("deep_ep::" in name and bool(_DEEP_EP.search(name)))
+
+
+def _with_deep_ep(path: Path, made: list[_Made], kernels: Sequence[Event]) -> list[_Made]:
     """Add DeepEP's kernels to the NCCL calls as unknown operations, so that they are no computation."""
     total_ms = sum(kernel.duration_us for kernel in kernels) / 1e3
     cause = f"{path}: DeepEP's {len(kernels)} kernels ({total_ms:.1f} ms) carry no sizes"
@@ -126,19 +138,19 @@ def _with_deep_ep(path: Path, made: list[_Made], kernels: Sequence[_Event]) -> l
     return sorted(made + added, key=lambda each: each.kernel.start_us if each.kernel else 0)
 
 
-def _event(raw: dict[str, Any], path: Path) -> _Event:
-    name, start_us, args = str(raw["name"]), raw.get("ts"), raw.get("args")
+def _event(raw: dict[str, Any], path: Path) -> Event:
+    name, start_us, args = str(raw.get("name")), raw.get("ts"), raw.get("args")
     where = f"{path}, event {name:.40} at ts {start_us!r:.24}"
     if not isinstance(start_us, int | float) or not abs(start_us) < 2**63:
         raise InputError(f"{where}: give ts as a number of microseconds")
     duration_us, category = quantity(raw.get("dur"), f"{where}: dur"), str(raw.get("cat")).lower()
     if name.startswith(("ncclKernel", "ncclDevKernel")):
         category = "kernel"
-    return _Event(start_us, duration_us, name, category, args if isinstance(args, dict) else {}, where)
+    return Event(start_us, duration_us, name, category, args if isinstance(args, dict) else {}, where)
 
 
-def _world_size(info: Any, path: Path) -> int | None:
-    if not isinstance(info, dict) or "world_size" not in info:
+def _world_size(info: dict[str, Any], path: Path) -> int | None:
+    if "world_size" not in info:
         return None
     return _ranks(info["world_size"], f"{path}: distributedInfo.world_size")
 
@@ -170,9 +182,7 @@ def _group(size: int, stride: int, world_size: int | None, description: str = ""
     return LoggedGroup(f"of {size} ranks, {stride} apart", size, stride, grows, "expert" in description)
 
 
-def _from_kernels(
-    kernels: Sequence[_Event], on_host: Sequence[_Event], world_size: int | None
-) -> list[_Made]:
+def _from_kernels(kernels: Sequence[Event], on_host: Sequence[Event], world_size: int | None) -> list[_Made]:
     """A kernel with no label among labelled ones is an unknown operation."""
     launches_us = {
         str(each.args["External id"]): each.start_us for each in on_host if "External id" in each.args
@@ -201,7 +211,7 @@ def _from_kernels(
 
 
 def _from_annotations(
-    kernels: Sequence[_Event], on_host: Sequence[_Event], world_size: int | None
+    kernels: Sequence[Event], on_host: Sequence[Event], world_size: int | None
 ) -> list[_Made]:
     """Kernels are paired with annotations in order, if there are as many of each kind."""
     made, operator = [], None
@@ -211,7 +221,7 @@ def _from_annotations(
         elif event.name.startswith("nccl:"):
             around = operator if operator and event.start_us <= operator.end_us else None
             made.append(_Made(event.start_us, _annotated(event, around, world_size), None))
-    waiting: dict[CallKind | None, list[_Event]] = defaultdict(list)
+    waiting: dict[CallKind | None, list[Event]] = defaultdict(list)
     for kernel in reversed(kernels):
         waiting[_kind(kernel.name)].append(kernel)
     paired = [
@@ -222,7 +232,7 @@ def _from_annotations(
     return paired if len(paired) == len(made) == len(kernels) else made
 
 
-def _annotated(event: _Event, operator: _Event | None, world_size: int | None) -> LoggedCall:
+def _annotated(event: Event, operator: Event | None, world_size: int | None) -> LoggedCall:
     """A gather's or scatter's two buffers show its group's size. Other calls span all ranks."""
     op, types = event.name.removeprefix("nccl:"), event.args.get("Input type")
     if "Input Dims" not in event.args or not isinstance(types, list):
@@ -237,14 +247,14 @@ def _annotated(event: _Event, operator: _Event | None, world_size: int | None) -
     return LoggedCall(op, size_bytes, kind, group, is_shard=kind in ("all_gather", "gather"))
 
 
-def _elements(event: _Event) -> list[int]:
+def _elements(event: Event) -> list[int]:
     shapes, where = event.args.get("Input Dims", []), f"{event.where}: Input Dims"
     if not isinstance(shapes, list) or not all(isinstance(each, list) and len(each) < 17 for each in shapes):
         raise InputError(f"{where} is no list of shapes: export the trace again")
     return [round(quantity(prod(quantity(side, where) for side in shape), where)) for shape in shapes]
 
 
-def _recorded(path: Path, made: Sequence[_Made], steps: Sequence[_Event]) -> Recorder:
+def _recorded(path: Path, made: Sequence[_Made], steps: Sequence[Event]) -> Recorder:
     """A call belongs to the step that launched it. Calls before the first step are start-up."""
     starts_us, recorder = [step.start_us for step in steps], Recorder(path)
     in_step = defaultdict(list)

@@ -39,7 +39,7 @@ class Keys(PresetKeys):
     table: Path | None = None
     """Measured runs, kernels or collectives, as for validate."""
     logs: tuple[Path, ...] = ()
-    """The output of nccl-tests or the HCCL test, or a training run's log, as for replay."""
+    """The output of nccl-tests or the HCCL test, a trainer's log of steps, or a log of collectives."""
     op: CollectiveKind | None = None
     """What a benchmark timed, if its log does not say."""
     world_size: Devices | None = None

@@ -4,6 +4,7 @@ Repeat the command to resume it, or with more runs to go on. No layout is ever r
 
 Examples:
     shardsweep tune model=llama3_70b hardware=h100 devices=64 launcher=examples/tune/slurm.sh  # needs Slurm
+    shardsweep tune -cd examples/presets experiment=two_cpus launcher=examples/tune/two_cpus.py  # needs torch
 """
 
 import os
