@@ -1,4 +1,5 @@
-# What `shardsweep tune` believes of a cluster before its first run. These are judgements, and none is fitted.
+# What `shardsweep tune` believes of a cluster before its first run. These are judgements. Only the sizes
+# under `error` were chosen, among four sets, on the sweeps of benchmarks/tune_regret.py.
 
 # Each cause slows some constants down together. The logarithm of its slowdown is normal, with this spread.
 # In a share of clusters it is faulty instead, and the slowdown then lies anywhere up to the worst.
@@ -16,8 +17,9 @@ causes:
 # What no cause explains, as spreads of a step time's logarithm.
 error:
   common: 0.2 # the same for every layout
-  by_layout: [0.015, 0.05, 0.12] # alike for similar layouts; the runs tell which of these sizes it has
+  by_layout: [0.03, 0.08, 0.2, 0.5] # alike for similar layouts; the runs tell which of these sizes it has
   knobs_apart: 4.0 # layouts that differ in so many knobs, or doublings of a knob, share 1 / e of that
+  own_share: 0.3 # of that variance, the part that no other layout shares
   repeat: 0.01 # between two runs of one layout
 
 # The largest predicted peak that still runs.

@@ -56,7 +56,8 @@ def _traffic_parts(kernels: Sequence[Kernel], job: Job) -> dict[tuple[str, str],
         "send": ["context"] * is_ring + ["pipeline"] * (layout.pp > 1)
         or ["expert" if layout.ep > 1 else "data"],
     }
-    parts, taken = {}, set()
+    parts: dict[tuple[str, str], str] = {}
+    taken = set()
     for (work, group), _ in Counter(each[2:] for each in kernels if each.work in _TRAFFIC).most_common():
         named = (part for part, pattern in _PART_OF_NAME.items() if re.search(pattern, group.lower()))
         parts[work, group] = next(named, likely[work][-1 if work in taken else 0])

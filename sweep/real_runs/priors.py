@@ -41,6 +41,7 @@ class ErrorPrior:
     common: float
     by_layout: tuple[float, ...]
     knobs_apart: float
+    own_share: float
     repeat: float
 
 

@@ -63,7 +63,8 @@ class TimeBelief:
         every = [*measured_s, *jobs]
         log_times = np.array([self._log_times(job) for job in every]).T
         misses = np.log(list(measured_s.values())) - log_times[:, :runs]
-        alike = np.exp(-_distances(every, every[:runs]) / error.knobs_apart)
+        alike = (1 - error.own_share) * np.exp(-_distances(every, every[:runs]) / error.knobs_apart)
+        alike[:runs] += error.own_share * np.eye(runs)
 
         likelihoods, corrections, spreads = [], [], []
         for size in error.by_layout:

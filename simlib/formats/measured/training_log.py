@@ -78,7 +78,7 @@ def measured_in(text: str) -> Measured:
     return Measured(
         step_time_s=time_s,
         peak_memory_gib=peak_gib,
-        memory_kind=kind,  # type: ignore[arg-type]
+        memory_kind=kind,
         out_of_memory=bool(_OUT_OF_MEMORY.search(text)),
     )
 
