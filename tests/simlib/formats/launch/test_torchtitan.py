@@ -14,6 +14,7 @@ from simlib.formats.launch.targets import export
 from simlib.formats.launch.torchtitan.flavors import FLAVORS
 from simlib.spec.launch import launch_obstacle
 from simlib.spec.transformer import Transformer
+from simlib.workloads.transformer import lower
 from tests.jobs import changed, job_of, random_layouts, run
 from tests.simlib.formats.launch import titan_on_cpu
 
@@ -56,7 +57,11 @@ def test_it_builds_the_model_and_the_layout_that_were_priced(tmp_path, monkeypat
     assert (last.attention.rope.theta, last.ffn_norm.eps, shape.norm.eps) == (123.0, 0.25, 0.25)
     assert not last.moe or last.moe.router.route_scale == 2.0
     with torch.device("meta"):
-        assert sum(weights.numel() for weights in shape.build().parameters()) == result.params
+        sizes = {name: weights.numel() for name, weights in shape.build().named_parameters()}
+    # A result's params leaves the prediction layers out, though they are priced.
+    assert sum(size for name, size in sizes.items() if not name.startswith("mtp_layers.")) == result.params
+    priced = lower(job.model, job, ends_together=True).layers()
+    assert sum(sizes.values()) == sum(group.params for layer in priced for group in layer.parameters)
 
 
 def test_it_adapts_latent_attention_and_takes_an_empty_stage_under_context_parallelism(tmp_path, monkeypatch):
