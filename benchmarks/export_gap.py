@@ -20,7 +20,7 @@ from simlib.formats.traces.trace import Target
 from simlib.graph.runner import run_graph
 from simlib.network import backend_for, dimensions_of
 from sweep.files import write_files
-from sweep.report.records import layout_name
+from sweep.report.names import layout_name
 from sweep.study.space import Space
 
 MODELS = (("model=llama3_8b", "framework=generic"), ("model=mixtral_8x7b", "framework=megatron"))

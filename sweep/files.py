@@ -70,6 +70,11 @@ def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
     write_text(path, text.getvalue())
 
 
+def shown_path(path: Path) -> str:
+    """Return a path as it is printed: from the working folder, if it lies in that."""
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
 def column_names(rows: Sequence[Mapping[str, object]]) -> list[str]:
     """Return every key of the rows, in order of first appearance."""
     return list(dict.fromkeys(key for row in rows for key in row))

@@ -7,10 +7,18 @@ from typing import Any, NamedTuple
 from simlib.spec.framework import Accuracy
 from simlib.spec.job import Job
 from simlib.spec.mixers import MEASURED_MIXERS
+from simlib.spec.parallelism import Parallelism
 
 LITTLE_MEASURED = ("host", "offload", "zero_comm", "context_comm", "expert_comm", "gradient_sync")
 """The parts of a step that differ most between clusters and stacks."""
 WIDEST_BAND = 0.9
+WELL_MEASURED: dict[str, tuple[str, ...]] = {
+    "split": ("RC",),
+    "schedule": ("1f1b", "interleaved"),
+    "embedding": ("sharded",),
+    "offload": ("none",),
+}
+"""For each knob that has settings with few or no measured runs, the settings that have many."""
 
 
 class Evidence(NamedTuple):
@@ -42,6 +50,12 @@ def band_share(accuracy: Accuracy, evidence: Evidence) -> Any:
     ) ** 0.5
 
 
+def little_measured_knobs(layout: Parallelism) -> frozenset[str]:
+    """Return the knobs that a layout sets as few or no measured runs do."""
+    odd = {knob for knob, usual in WELL_MEASURED.items() if getattr(layout, knob) not in usual}
+    return frozenset(odd - {"schedule"} if layout.pp == 1 else odd)
+
+
 def caveat(job: Job) -> str | None:
     """Say what about a job no measured run covers."""
     if job.parallelism.split == "CR":
@@ -52,7 +66,7 @@ def caveat(job: Job) -> str | None:
         return f"no measured run covers model={job.model.kind}, whose error may be far outside the band"
     if mixers := [name for name in job.model.mixer_names if name not in MEASURED_MIXERS]:
         return f"no measured run covers {' or '.join(mixers)} layers"
-    if job.parallelism.schedule not in ("1f1b", "interleaved") and job.parallelism.pp > 1:
+    if job.parallelism.schedule not in WELL_MEASURED["schedule"] and job.parallelism.pp > 1:
         return f"no measured run covers schedule={job.parallelism.schedule}"
     if job.parallelism.placement != "contiguous":
         return "no measured run covers a placement of experts"

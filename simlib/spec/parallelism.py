@@ -21,6 +21,7 @@ Placement = Literal["contiguous", "node_local", "global", "eplb"]
 Embedding = Literal["sharded", "cache"]
 ExampleRouting = Literal["contiguous", "optimized"]
 MAX_LOOKAHEAD = 10**6
+OTHER_NAMES = {"tp": "kp2", "cp": "kp1"}
 Stages = Literal["even", "levelled", "balanced"] | tuple[CountOrZero, ...]
 
 
@@ -102,20 +103,28 @@ class Parallelism:
         if self.offload != "none":
             object.__setattr__(self, "offload", in_order(self.offload))
 
+    @property
+    def tp(self) -> int:
+        """The tensor-parallel degree: kp2, or under the CR split kp1 · kp2."""
+        return self.kp2 * (self.kp1 if self.split == "CR" else 1)
+
+    @property
+    def cp(self) -> int:
+        """The context-parallel degree: kp1, or under the CR split 1."""
+        return self.kp1 if self.split == "RC" else 1
+
     @classmethod
     def filled(cls, **knobs: Any) -> "Parallelism":
         """Return a layout in which the knobs that were not given follow those that were.
 
-        >>> layout = Parallelism.filled(kp2=8, pp=4, vpp=2)
-        >>> layout.sequence_parallel, layout.schedule
-        (True, 'interleaved')
+        >>> layout = Parallelism.filled(tp=8, pp=4, vpp=2)
+        >>> layout.kp2, layout.sequence_parallel, layout.schedule
+        (8, True, 'interleaved')
         """
-        known = knobs_of(cls())
+        known, knobs = knobs_of(cls()), _with_own_names(knobs)
         for knob, value in knobs.items():
             if knob not in known:
-                raise InputError(
-                    f"a layout has no knob {knob}; tp is kp2 and cp is kp1; choose from {', '.join(KNOBS)}"
-                )
+                raise InputError(f"a layout has no knob {knob}; choose from {', '.join(KNOBS)}")
             if (options := known[knob].options) and value not in options:
                 raise InputError(f"{knob}={value}: choose from {', '.join(map(str, options))}")
         knobs.setdefault("sequence_parallel", True)
@@ -129,8 +138,20 @@ class Parallelism:
     def but(self, **knobs: Any) -> "Parallelism":
         """Return this layout with some knobs changed, unchecked, and much faster than ``replace`` does."""
         layout = object.__new__(type(self))
+        if "tp" in knobs or "cp" in knobs:
+            knobs = _with_own_names(knobs)
         object.__setattr__(layout, "__dict__", self.__dict__ | knobs)
         return layout
+
+
+def _with_own_names(knobs: dict[str, Any]) -> dict[str, Any]:
+    """Return knobs with ``tp`` and ``cp`` as kp2 and kp1."""
+    for alias, knob in OTHER_NAMES.items():
+        if alias in knobs and knobs.get(knob, knobs[alias]) != knobs[alias]:
+            raise InputError(
+                f"{alias}={knobs[alias]} and {knob}={knobs[knob]} name one knob: give one of them"
+            )
+    return {OTHER_NAMES.get(name, name): value for name, value in knobs.items()}
 
 
 KNOBS = tuple(field.name for field in fields(Parallelism))

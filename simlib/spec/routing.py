@@ -51,12 +51,18 @@ class Routing(HashOnce):
     padded: bool = False
     """Whether every expert's tokens are also padded to that capacity."""
     spread: Spread = Spread()
+    is_sample: bool = False
+    """Whether ``loads`` are one of our made-up samples."""
 
     __hash__ = HashOnce.__hash__
 
     @property
     def is_even(self) -> bool:
         return self.balancing == "forced" or (self.loads is None and self.skew == 0)
+
+    @property
+    def is_made_up(self) -> bool:
+        return self.loads is None or self.is_sample
 
     def lasting_sigma(self, own: OwnBalancing, experts: int, top_k: int) -> float:
         """Return the sigma of the loads that are assumed where none were recorded."""

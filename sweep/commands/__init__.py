@@ -5,6 +5,7 @@
 COMMANDS = {
     "simulate": "predict one layout; with -m, rank a grid",
     "search": "find the fastest layout; with -m, for each job of a grid",
+    "size": "find the smallest cluster that fits or meets a deadline, or the longest sequence",
     "tune": "find the fastest layout by a few real runs on your cluster",
     "export": "write a layout as a trainer's launch file",
     "balance": "lay layers on pipeline stages, with recomputation for each",

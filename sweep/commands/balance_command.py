@@ -21,7 +21,7 @@ from sweep.config.layers import load_keys
 from sweep.config.request import load_request
 from sweep.config.schema import key_types
 from sweep.report.balance import BalanceReport
-from sweep.report.records import job_title
+from sweep.report.names import job_title
 
 Settings = dict[str, Any]
 SHAPE = ("schedule", "stages", "chunks", "microbatches")

@@ -14,7 +14,8 @@ from sweep.config.request import load_request
 from sweep.report.artifacts import write_entry
 from sweep.report.base import print_json
 from sweep.report.launch import export_result, write_export
-from sweep.report.records import entry_of, job_title
+from sweep.report.names import job_title
+from sweep.report.records import entry_of
 from sweep.report.routing import HOW_TO_APPLY, MAP_FILE
 from sweep.report.terminal import note
 from sweep.tracking import open_run

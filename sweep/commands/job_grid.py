@@ -1,7 +1,7 @@
 """A grid of training jobs, for ``simulate`` and ``search``: run, ranked, tracked and printed."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -11,19 +11,22 @@ from simlib.spec.result import Result
 from simlib.spec.rules import check_job
 from sweep.commands.multirun import describe_grid, run_points
 from sweep.commands.output import job_params, note_whereabouts, run_folder, study_key
-from sweep.config.arguments import Arguments
+from sweep.config.arguments import Arguments, parse
 from sweep.config.grid import points_of
 from sweep.config.keys import JobKeys, search_keys
 from sweep.config.request import Request, load_request
-from sweep.report.artifacts import write_entry, write_ranking
+from sweep.report.answer import Answer, answer_of
+from sweep.report.artifacts import RECOMMENDED, next_command, write_entry, write_ranking
 from sweep.report.base import Record, print_json
-from sweep.report.layouts import print_command, print_ranking
+from sweep.report.launch import write_launch
+from sweep.report.layouts import print_ranking
 from sweep.report.page import write_report
-from sweep.report.records import Entry, entry_of, ranked
-from sweep.report.sizing import print_sizing, write_sizing
-from sweep.report.terminal import note
+from sweep.report.records import Entry, entry_of
+from sweep.report.sizing import draw_sizing, print_sizing, write_sizing
+from sweep.report.summary import print_recommendation
+from sweep.report.terminal import say
 from sweep.study.outcome import StudyError
-from sweep.tracking import compare_link, open_run
+from sweep.tracking import open_run
 from sweep.tracking.run import StoreError, files_in
 
 K = TypeVar("K", bound=JobKeys)
@@ -63,28 +66,42 @@ def run_grid(schema: type[K], arguments: Arguments, work: Work[K]) -> list[Outco
     with open_run(keys.tracking, title, params, study and study_key(study, arguments.axes)) as run:
         outcomes = run_points(schema.primary, arguments, folder, partial(_lay_out, schema, work))
         entries = [outcome.entry for outcome in outcomes]
+        answer = answer_of(title, [entry for each in outcomes for entry in (each.entry, *each.runners_up)])
+        launch_files = _write_recommended(answer, requests[0], folder)
+        write_ranking(answer, folder)
+        if is_sizing:
+            write_sizing(entries if len(answer.jobs) == 1 else answer.jobs, folder)
+        if keys.format == "json":
+            for outcome in outcomes:
+                print_json((outcome.record or outcome.entry.record()) | {"varied": outcome.entry.varied})
+        else:
+            print_recommendation(answer, next_command(folder, launch_files))
+            print_ranking(answer)
+            if is_sizing and len(answer.jobs) > 1:
+                say("")
+                print_sizing(answer.jobs)
+
         for number, entry in enumerate(entries):
             run.log_child(entry, folder / str(number))
-        write_ranking(entries, folder, draw=keys.draws)
-        overview = write_sizing(entries, folder, keys.draws) if is_sizing else None
-        shown = [*entries, *(entry for each in outcomes for entry in each.runners_up)]
         if keys.draws:
-            write_report(shown, folder, title, overview=overview)
-        run.log(files=files_in(folder))
-        link = compare_link(keys.tracking, [outcome.run_id for outcome in outcomes]) or run.compare_link()
-
-    if keys.format == "json":
-        for outcome in outcomes:
-            print_json((outcome.record or outcome.entry.record()) | {"varied": outcome.entry.varied})
-    else:
-        print_ranking(shown, title)
-        if is_sizing:
-            print_sizing(entries)
-        if (best := ranked(entries)[0]).result.status == "ok":
-            note("To repeat the best:")
-            print_command(best)
-    note_whereabouts(folder, link)
+            overview = (
+                draw_sizing(answer.jobs, answer.recommended, folder)
+                if is_sizing and len(answer.jobs) > 1
+                else None
+            )
+            write_report(answer, folder, launch_files, overview=overview)
+        run.log_answer(answer, {}, files_in(folder), [each.run_id for each in outcomes if each.run_id])
+    note_whereabouts(folder, run.link)
     return outcomes
+
+
+def _write_recommended(answer: Answer, any_request: Request[K], folder: Path) -> list[Path]:
+    """Write the recommended layout's folder, and return the files that launch it."""
+    if (entry := answer.recommended) is None:
+        return []
+    write_entry(entry, folder / RECOMMENDED)
+    request = load_request(JobKeys, parse(JobKeys, entry.overrides))
+    return write_launch(replace(request, keys=any_request.keys), entry.result, folder)
 
 
 def _lay_out(

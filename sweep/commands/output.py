@@ -17,7 +17,7 @@ from sweep.config.arguments import Arguments
 from sweep.config.keys import RESULT_FILE, CommandKeys
 from sweep.config.request import Request
 from sweep.config.schema import key_types
-from sweep.files import write_json, write_text
+from sweep.files import shown_path, write_json, write_text
 from sweep.report.base import Record, Report
 from sweep.report.terminal import note
 from sweep.tracking import open_run
@@ -111,6 +111,6 @@ def _train_text(train: Train) -> str:
 
 
 def note_whereabouts(folder: Path, link: str | None = None) -> None:
-    note(f"Files: {folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder}")
+    note(f"Files: {shown_path(folder)}")
     if link:
-        note(f"Compare in MLflow (`shardsweep ui` serves a local store):\n{link}")
+        note(f"In MLflow, which `shardsweep ui` serves:\n{link}")

@@ -56,13 +56,13 @@ def _run_grid(arguments: Arguments) -> None:
             raise InputError(records[0]["reason"])
         reports.write_grid(records, folder, title, draw=keys.draws)
         tracked.log(files=files_in(folder))
-        link = tracked.compare_link("time_s")
+        tracked.link_best("time_s")
     if keys.format == "json":
         for record in records:
             print_json(record)
     else:
         reports.print_grid(records, title)
-    note_whereabouts(folder, link)
+    note_whereabouts(folder, tracked.link)
 
 
 def _replay_point(arguments: Arguments, varied: dict[str, str], folder: Path) -> Record:

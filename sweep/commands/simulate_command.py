@@ -13,10 +13,11 @@ from sweep.config.request import Request, load_request
 from sweep.report.artifacts import write_entry, write_step
 from sweep.report.base import print_json
 from sweep.report.layouts import print_entry
-from sweep.report.records import Entry, entry_of, job_title
+from sweep.report.names import job_title
+from sweep.report.records import Entry, entry_of
 from sweep.report.routing import note_experts
-from sweep.report.sizing import print_run
 from sweep.tracking import open_run
+from sweep.tracking.columns import name_of
 
 
 def run(arguments: Arguments) -> None:
@@ -32,14 +33,13 @@ def run(arguments: Arguments) -> None:
     entry = _kept(request, entry, folder)
     if keys.draws:
         write_step(entry, folder)
-    with open_run(keys.tracking, f"{entry.name()} {job_title(request.job)}", {}) as tracked:
+    with open_run(keys.tracking, f"{name_of(entry)} {job_title(request.job)}", {}) as tracked:
         tracked.log_entry(entry, folder)
     if keys.format == "json":
         print_json(entry.record())
     else:
         print_entry(entry, f"{job_title(request.job)},")
-        print_run(entry)
-        note_experts(request, entry.result)
+        note_experts(request.job, entry.result)
     note_whereabouts(folder)
 
 

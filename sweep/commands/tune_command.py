@@ -22,7 +22,7 @@ from sweep.real_runs.launcher import LOG_FILE, Ending, launch, recover
 from sweep.real_runs.ledger import Ledger, RealRun
 from sweep.report.artifacts import write_entry
 from sweep.report.launch import write_launch
-from sweep.report.records import job_title
+from sweep.report.names import job_title
 from sweep.report.terminal import note
 from sweep.report.tuning import RunEntry, TuningReport, run_entry
 from sweep.study.storage import DEFAULT_STORAGE

@@ -11,8 +11,8 @@ from sweep.commands.output import given_params, publish, run_folder
 from sweep.config.arguments import Arguments
 from sweep.config.keys.validate_keys import Keys
 from sweep.config.layers import load_keys
+from sweep.report.names import job_title
 from sweep.report.profile import ProfileReport
-from sweep.report.records import job_title
 from sweep.report.terminal import progress
 from sweep.report.validation import ValidationReport
 

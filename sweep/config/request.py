@@ -1,7 +1,7 @@
 """A job as the user asked for it, and the two ways to ask for it again: a file, and arguments."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -21,14 +21,16 @@ from sweep.config.job_file import job_text, sha256_of, yaml_text
 from sweep.config.keys import JobKeys, RoutingKeys
 from sweep.config.layers import layer
 from sweep.config.models import KINDS, Loaded, ModelKeys, with_absolute_paths
-from sweep.config.presets import compose, own_files
+from sweep.config.presets import EXAMPLES, compose, own_files
 from sweep.config.schema import dump, key_types, validate
 from sweep.config.tree import Tree, flatten
 
 K = TypeVar("K", bound=JobKeys)
 
 JOB_GROUPS = ("model", "hardware", "framework", "backend")
-JOB_SECTIONS = ("devices", "train", "routing", *JOB_GROUPS, "tokens", "price_per_device_hour")
+JOB_SECTIONS = ("devices", "train", "routing", *JOB_GROUPS, "tokens", "price_per_device_hour", "downtime")
+BATCH = "train.global_batch"
+MAX_BATCHES = 64
 
 
 @dataclass(frozen=True)
@@ -44,11 +46,18 @@ class Request(Generic[K]):
     job_words: tuple[str, ...]
     """The arguments that give this job, less its layout."""
     budget: Budget
+    arguments: Arguments
+    batches: tuple[int, ...] = ()
+    """The list that the global batch is chosen from, if there is one. The job has one of them."""
     baseline: Parallelism | None = None
     """For a search, the layout that a trainer's file in ``job=`` runs today."""
-    config_dirs: tuple[Path, ...] = ()
     measured: Measured | None = None
     """What a log in ``job=`` measured of this job's own layout, or for a search of its baseline."""
+
+    def with_keys(self, values: Tree) -> "Request[K]":
+        """Return the request of the same command line with some keys changed."""
+        other = load_request(type(self.keys), self.arguments.at(values))
+        return replace(other, batches=self.batches)
 
     def overrides(self, layout: Parallelism) -> tuple[str, ...]:
         """Return the arguments that make ``simulate`` run this job under a layout."""
@@ -118,7 +127,7 @@ def load_request(schema: type[K], arguments: Arguments) -> Request[K]:
     """Return a command's keys and its job. The job's rules are left to ``check_job``."""
     layered = layer(schema, arguments)
     tree = layered.tree
-    loaded = _load_model(tree)
+    loaded, batches = _load_model(tree), _batches(schema, tree)
     knobs = {knob: value for knob, value in _section(tree, "parallelism").items() if value is not None}
     lists = {knob: value for knob, value in knobs.items() if _is_choice(knob, value)}
     fixed = {knob: value for knob, value in knobs.items() if knob not in lists}
@@ -153,8 +162,21 @@ def load_request(schema: type[K], arguments: Arguments) -> Request[K]:
     keys.spare(map(Path, sha256 := layered.sha256 | inputs))
     budget = budget_of(keys, presets["hardware"])
     return Request(
-        keys, job, knobs, presets, sha256, words, budget, baseline, arguments.config_dirs, layered.measured
+        keys, job, knobs, presets, sha256, words, budget, arguments, batches, baseline, layered.measured
     )
+
+
+def _batches(schema: type[JobKeys], tree: Tree) -> tuple[int, ...]:
+    """Return a list of global batches, and leave its first in the tree."""
+    batches = tree["train"].get("global_batch")
+    if not isinstance(batches, list):
+        return ()
+    if not schema.takes_batches:
+        raise InputError(f"{BATCH}: only search and size take a list; for a grid, write -m {BATCH}=A,B")
+    if not 0 < len(batches) <= MAX_BATCHES or any(type(each) is not int or each < 1 for each in batches):
+        raise InputError(f"{BATCH}={literal(batches):.80}: list 1 to {MAX_BATCHES} whole numbers above 0")
+    tree["train"]["global_batch"] = batches[0]
+    return tuple(dict.fromkeys(batches))
 
 
 def _routing(keys: RoutingKeys, experts: int) -> Routing:
@@ -174,6 +196,7 @@ def _routing(keys: RoutingKeys, experts: int) -> Routing:
         capacity_factor=keys.capacity_factor,
         padded=keys.padded,
         spread=keys.spread,
+        is_sample=bool(windows) and all(path.is_relative_to(EXAMPLES) for path in keys.files),
     )
 
 

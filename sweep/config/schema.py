@@ -12,12 +12,13 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
 from simlib.spec.errors import InputError, nearest_name
+from simlib.spec.parallelism import OTHER_NAMES
 from simlib.spec.switches import SWITCHES
 from sweep.config.tree import Tree, flatten
 
 T = TypeVar("T")
 
-ALIASES = {"parallelism.tp": "parallelism.kp2", "parallelism.cp": "parallelism.kp1"}
+ALIASES = {f"parallelism.{alias}": f"parallelism.{knob}" for alias, knob in OTHER_NAMES.items()}
 ALIASES |= {f"parallelism.{name}": f"framework.{name}" for name in SWITCHES}
 HARDWARE_FILE = "hardware.deepflow"
 """A key that is no field: the file that it names sets others."""

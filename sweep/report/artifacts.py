@@ -1,16 +1,20 @@
 """The files that a result, or a ranking of results, leaves in its folder."""
 
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from simlib.spec.result import Result
+from simlib.formats.launch.launcher import SCRIPT
 from sweep.config.keys import RESULT_FILE
-from sweep.files import write_csv, write_json, write_text
-from sweep.report.records import Entry, layout_name, prefixed, ranked
+from sweep.files import shown_path, write_csv, write_json, write_text
+from sweep.report.answer import Answer
+from sweep.report.names import job_title, layout_name
+from sweep.report.records import Entry, prefixed
 from sweep.report.routing import write_placement
 from sweep.report.timeline import write_timeline
 
-STEPS_DRAWN = 3
+RECOMMENDED = "recommended"
+"""The folder of an answer's recommended layout."""
 
 
 def write_entry(entry: Entry, folder: Path, draw: bool = False) -> None:
@@ -31,31 +35,30 @@ def write_entry(entry: Entry, folder: Path, draw: bool = False) -> None:
             write_placement(placed, folder, draw)
 
 
-def write_step(entry: Entry, folder: Path, name: str = "pipeline") -> None:
-    """Write the Gantt chart and the trace of a valid layout's step."""
-    if entry.result.detail is not None:
-        write_timeline(entry.result.detail.pipeline(), folder, name=name)
+def write_step(entry: Entry, folder: Path, name: str = "pipeline") -> Path | None:
+    """Write the Gantt chart and the trace of a valid layout's pipeline, if it has one. Return the chart."""
+    result = entry.result
+    if result.detail is None or result.parallelism.pp == 1 or entry.job is None:
+        return None
+    title = f"{job_title(entry.job)}, {layout_name(result.parallelism)}"
+    return write_timeline(
+        result.detail.pipeline(), folder, name=name, job=title, limit=entry.job.hardware.hbm_gib
+    )[0]
 
 
-def write_ranking(
-    entries: Sequence[Entry], folder: Path, history: Sequence[Result] = (), draw: bool = True
-) -> None:
-    """Write ranking.csv and, if ``draw``, each plot that has something to show and the best layouts' steps.
+def write_ranking(answer: Answer, folder: Path) -> None:
+    rows = [
+        _row(rank, entry) | {"recommended": entry is answer.recommended}
+        for rank, entry in enumerate(answer.entries, 1)
+    ]
+    write_csv(folder / "ranking.csv", rows)
 
-    ``history`` is a search's results, in the order of its trials.
-    """
-    order = ranked(entries)
-    write_csv(folder / "ranking.csv", [_row(rank, entry) for rank, entry in enumerate(order, 1)])
-    if draw:
-        from sweep.report import ranking_plots  # matplotlib takes half a second to import
 
-        ranking_plots.draw_all(order, folder)
-        if history:
-            from sweep.report.study_plots import draw_study  # and Optuna as long
-
-            draw_study(history, folder)
-        for rank, entry in enumerate(order[:STEPS_DRAWN], 1):
-            write_step(entry, folder, f"pipeline_{rank}")
+def next_command(folder: Path, launch_files: Sequence[Path]) -> str:
+    """Return the command that starts the recommended layout, or else the one that shows it in full."""
+    if folder / SCRIPT in launch_files:
+        return shlex.join(["bash", shown_path(folder / SCRIPT)])
+    return shlex.join(["shardsweep", "simulate", f"job={shown_path(folder / RECOMMENDED)}"])
 
 
 def _row(rank: int, entry: Entry) -> dict[str, object]:

@@ -11,14 +11,14 @@ from sweep.report.plots import figure, legend
 
 
 def draw_balance(
-    path: Path, contiguous: ArrayLike, placed: ArrayLike, layers: Sequence[int] | None = None
+    path: Path, contiguous: ArrayLike, placed: ArrayLike, layers: Sequence[int] | None = None, job: str = ""
 ) -> None:
     """Draw two sets of ``[layer, device]`` loads. ``layers`` numbers the rows; empty ones are left out."""
     before, after = np.asarray(contiguous), np.asarray(placed)
     has_load = after.any(axis=1)
     numbers = np.asarray(range(len(after)) if layers is None else layers)[has_load]
     mean = after[has_load].mean(axis=1)
-    with figure(path, f"Load on the busiest of {after.shape[1]} devices") as drawn:
+    with figure(path, f"Load on the busiest of {after.shape[1]} devices" + f": {job}" * bool(job)) as drawn:
         axes = drawn.subplots()
         for name, loads in (("contiguous", before), ("placed", after)):
             busiest = loads[has_load].max(axis=1)

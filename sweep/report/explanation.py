@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sweep.report.records import Entry, is_too_close, knob_value
+from sweep.report.names import knob_value
+from sweep.report.records import Entry, is_too_close
 
 PARTS = {
     "compute": "computation",
@@ -57,20 +58,6 @@ def compare(winner: Entry, rival: Entry) -> Comparison:
     return Comparison(rival, sentences, _differences(winner, rival))
 
 
-def why_not_fastest(recommended: Entry, fastest: Entry) -> str:
-    """Say why a slower layout is recommended."""
-    ours, theirs = recommended.result.parallelism, fastest.result.parallelism
-    reasons = []
-    if theirs.placement != "contiguous" == ours.placement:
-        reasons.append("It moves experts, and a placement for real use takes recorded loads (routing.loads).")
-    if theirs.split == "CR" != ours.split:
-        reasons.append("It uses 2-D tensor parallelism, on which predictions are less sure.")
-    if fastest.result.unlaunchable:
-        reasons.append(f"It cannot be launched: {fastest.result.unlaunchable}.")
-    lead = f"{fastest.name()} is predicted to be the fastest, at {duration(fastest.result.step_time_s or 0)}."
-    return " ".join([lead, *reasons])
-
-
 def duration(time_s: float) -> str:
     """Return a time in the unit that suits it.
 
@@ -90,7 +77,8 @@ def _verdict(winner: Entry, rival: Entry) -> str:
         way = "shorter" if ours_s < theirs_s else "longer"
         verdict = f"The recommended step is {duration(abs(ours_s - theirs_s))} {way} ({share})"
     if winner.scenario() != rival.scenario():
-        return f"{verdict}, but these are different jobs, so the layout is not the only cause."
+        ratio = (winner.result.tokens_per_s or 0) / (rival.result.tokens_per_s or 1)
+        return f"These are different jobs: the recommended one does {ratio:.2f} times the {winner.result.unit} a second. {verdict}."
     faster, slower = (winner, rival) if ours_s <= theirs_s else (rival, winner)
     return verdict + ", which is too close to call" * is_too_close(slower.result, faster.result) + "."
 

@@ -18,7 +18,7 @@ from sweep.report.routing import MAP_FILE, placement_advice, write_expert_map
 def export_result(request: Request[Any], result: Result, name: str) -> Export:
     """Return the files of a valid result, checked against the rules of the target's own framework."""
     preset = target_named(name).framework
-    folders = [f"--config-dir={folder}" for folder in request.config_dirs]
+    folders = [f"--config-dir={folder}" for folder in request.arguments.config_dirs]
     native = load_job(*folders, f"framework={preset}").framework if preset else None
     exported = export(request.job.with_layout(result.parallelism), name, native)
     inputs = [*map(Path, request.sha256), *filter(None, [request.keys.job])]

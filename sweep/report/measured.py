@@ -1,7 +1,8 @@
 """A real run beside its prediction, and the speed-up over it that can be believed."""
 
 from simlib.spec.result import Result
-from sweep.report.records import Entry, layout_name
+from sweep.report.names import layout_name
+from sweep.report.records import Entry
 
 NEXT_STEPS = "`validate job=LOG trace=PROFILE` shows where, and `tune` corrects for it"
 

@@ -1,6 +1,5 @@
-"""report.html: one self-contained page that recommends a layout and explains the choice."""
+"""report.html: one self-contained page that shows an answer and explains it."""
 
-import shlex
 from base64 import b64encode
 from collections.abc import Sequence
 from itertools import count, dropwhile
@@ -8,18 +7,25 @@ from pathlib import Path
 from typing import NamedTuple
 
 from simlib.formats.launch.launcher import SCRIPT
-from simlib.formats.launch.targets import targets
+from simlib.spec.result import Placed
 from sweep.files import column_names, write_text
+from sweep.report.answer import Answer
 from sweep.report.artifacts import write_step
-from sweep.report.explanation import compare, duration, why_not_fastest
+from sweep.report.explanation import compare, duration
 from sweep.report.layout_map import PALEST_AT, layout_maps
-from sweep.report.records import Entry, close_calls, layout_name, ranked
-from sweep.report.routing import placement_advice
+from sweep.report.measured import against_baseline
+from sweep.report.names import DEGREES, job_details, job_title, layout_name, layout_words
+from sweep.report.records import Entry, close_calls, ranked
+from sweep.report.routing import MAP_FILE, load_source, placement_advice
+from sweep.report.sizing import cluster_name, verdicts
+from sweep.report.summary import degrees_of, run_of
 from sweep.report.techniques import notes_of
+from sweep.report.terminal import cell
 
 REPORT_FILE = "report.html"
 MOST_ROWS = 300
 MOST_MAPS = 8
+MOST_SHOWN_SLOTS = 20_000
 RUNNERS_UP = 3
 
 
@@ -30,35 +36,31 @@ class Row(NamedTuple):
 
 
 def write_report(
-    entries: Sequence[Entry],
+    answer: Answer,
     folder: Path,
-    title: str,
-    *,
-    launch: str | None = None,
-    recommended: Entry | None = None,
-    baseline: Entry | None = None,
+    launch_files: Sequence[Path] = (),
+    others: Sequence[Entry] = (),
     overview: Path | None = None,
-    load_source: str | None = None,
 ) -> None:
-    """Write report.html, with the plots that ``write_ranking`` has left in the folder.
+    """Draw an answer's plots, and write report.html with them.
 
-    ``launch`` is the text of the launch file, ``recommended`` its layout if that is not the fastest,
-    and ``baseline`` the layout that the user runs today. An entry that comes twice is shown once.
-    ``overview`` is a plot to show under the ranking.
+    ``others`` are further layouts for the ranking, such as a search's trials, and ``overview`` is a plot to show
+    under it.
     """
-    from jinja2 import Environment, PackageLoader, StrictUndefined  # only a run that draws pays for it
+    from jinja2 import Environment, PackageLoader, StrictUndefined  # only a run that draws pays for these
+
+    from sweep.report.ranking_plots import draw_ranking
 
     unique: dict[object, Entry] = {}
-    for entry in filter(None, (*entries, recommended, baseline)):
-        unique.setdefault(_identity(entry), entry)
-    order = ranked(unique.values())
+    for entry in filter(None, (*answer.entries, answer.baseline, *others)):
+        unique.setdefault(entry.identity(), entry)
+    order, winner = ranked(unique.values()), answer.recommended
     fitting = [entry for entry in order if entry.result.status == "ok"]
-    baseline = baseline and unique[_identity(baseline)]
-    winner = unique[_identity(recommended)] if recommended else next(iter(fitting), None)
-    passed_over = fitting[0] if fitting and fitting[0] is not winner else None
-    mixtures = [entry for entry in fitting if entry.result.expert_imbalance]
-    # Only a layout that spreads its experts has a balance to draw.
-    with_experts = min(mixtures, key=lambda entry: entry.result.parallelism.ep == 1, default=None)
+    baseline = answer.baseline and unique[answer.baseline.identity()]
+    # Only a layout that spreads its experts has a placement to show.
+    spread = next(
+        (each for each in fitting if each.result.expert_imbalance and each.result.parallelism.ep > 1), None
+    )
     maps, rows = layout_maps(order), map(Row, count(1), order, close_calls(order))
 
     templates = Environment(
@@ -68,21 +70,33 @@ def write_report(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters.update(duration=duration, layout_name=layout_name)
+    helpers = (
+        cell,
+        cluster_name,
+        degrees_of,
+        duration,
+        job_details,
+        job_title,
+        layout_name,
+        layout_words,
+        run_of,
+    )
+    templates.filters.update({helper.__name__: helper for helper in helpers})
     page = templates.get_template(REPORT_FILE).render(
-        title=title,
+        answer=answer,
         winner=winner,
-        load_source=load_source,
-        placement_advice=placement_advice(winner.job, winner.result) if winner and winner.job else [],
+        degrees=DEGREES,
         notes=notes_of(winner) if winner else [],
         any_offload=any(entry.result.host_memory_gib for entry in order),
         any_adapters=any("train.lora_rank" in entry.training() for entry in order),
-        launch=launch or (_export_command(winner) if winner and not recommended else None),
+        script=next((path.read_text(encoding="utf-8") for path in launch_files if path.name == SCRIPT), None),
+        beside_script=[path.name for path in launch_files if path.name != SCRIPT],
         baseline=baseline,
-        why_not_fastest=winner and passed_over and why_not_fastest(winner, passed_over),
+        against_baseline=answer.baseline and winner and against_baseline(answer.baseline, winner.result),
         comparisons=[compare(winner, rival) for rival in _rivals(winner, fitting, baseline)]
         if winner
         else [],
+        verdicts=verdicts(answer.jobs),
         order=order,
         fitting=fitting,
         rows=[r for r in rows if r.rank <= MOST_ROWS or r.entry is winner or r.entry is baseline],
@@ -90,25 +104,14 @@ def write_report(
         maps=maps[:MOST_MAPS],
         maps_left_out=len(maps[MOST_MAPS:]),
         palest_at=PALEST_AT,
-        plots={name: _inlined(folder / name) for name in _ranking_plots(order)},
+        plots={path.name: _inlined(path) for path in draw_ranking(answer, folder)},
         overview=overview and _inlined(overview),
-        timeline=winner and _timeline(winner, ranked(entries)[0], folder),
-        with_experts=with_experts,
-        balance=with_experts and _balance(with_experts, folder),
+        timeline=winner
+        and (timeline := write_step(winner, folder, "pipeline_recommended"))
+        and _inlined(timeline),
+        experts=spread and _experts(spread, folder),
     )
     write_text(folder / REPORT_FILE, page)
-
-
-def _export_command(winner: Entry) -> str | None:
-    """A grid writes no launch file. Return the command that does, if the winner's trainer can run it."""
-    trainers = {f"framework={target.framework}" for target in targets().values()}
-    if winner.result.unlaunchable or trainers.isdisjoint(winner.overrides):
-        return None
-    return f"# This writes {SCRIPT}:\n{shlex.join(['shardsweep', 'export', *winner.overrides])}"
-
-
-def _identity(entry: Entry) -> object:
-    return entry.result.parallelism, entry.overrides, *entry.varied.values()
 
 
 def _rivals(winner: Entry, fitting: Sequence[Entry], baseline: Entry | None) -> list[Entry]:
@@ -119,32 +122,36 @@ def _rivals(winner: Entry, fitting: Sequence[Entry], baseline: Entry | None) -> 
     return timed + others[:RUNNERS_UP]
 
 
-def _ranking_plots(order: Sequence[Entry]) -> list[str]:
-    """Name the plots of this ranking, since a folder that is used again may still hold others."""
-    from sweep.report.ranking_plots import swept_number  # matplotlib takes half a second to import
+def _experts(entry: Entry, folder: Path) -> dict[str, object]:
+    """Return what the page says of a layout's experts. A placement also gets its plot and its table."""
+    from sweep.report.experts import draw_balance
 
-    timed = [entry for entry in order if entry.result.step_time_s]
-    if not timed:
-        return []
-    return ["time_by_part.png", "memory_by_part.png"] + ["step_time.png"] * bool(swept_number(timed))
-
-
-def _timeline(winner: Entry, fastest: Entry, folder: Path) -> str | None:
-    """Return the winner's Gantt chart, which is drawn here only if it is not the ranking's first."""
-    if winner == fastest:
-        return _inlined(folder / "pipeline_1.png")
-    write_step(winner, folder, "pipeline_recommended")
-    return _inlined(folder / "pipeline_recommended.png")
-
-
-def _balance(entry: Entry, folder: Path) -> str | None:
-    """Return the plot of experts' loads from the folder that ``write_entry`` gave this layout."""
-    for plot in (*folder.glob("*/placement.png"), *folder.glob("*/*/placement.png")):
-        job_file = plot.with_name("job.yaml")
-        if job_file.is_file() and job_file.read_bytes() == entry.job_yaml.encode():
-            return _inlined(plot)
-    return None
+    assert entry.job is not None and entry.result.detail is not None
+    shown: dict[str, object] = {
+        "entry": entry,
+        "load_source": load_source(entry.job),
+        "advice": placement_advice(entry.job, entry.result),
+        "balance": None,
+    }
+    placed = entry.result.detail.experts() if entry.result.parallelism.placement != "contiguous" else None
+    if placed is None:
+        return shown
+    draw_balance(
+        folder / "placement.png", placed.contiguous_loads, placed.placed_loads, job=job_title(entry.job)
+    )
+    return shown | {
+        "balance": _inlined(folder / "placement.png"),
+        "map_file": MAP_FILE if placed.recorded else "placement.csv",
+        "layers": _by_device(placed),
+        "all_layers": len(placed.placement),
+    }
 
 
-def _inlined(plot: Path) -> str | None:
-    return f"data:image/png;base64,{b64encode(plot.read_bytes()).decode()}" if plot.is_file() else None
+def _by_device(placed: Placed) -> list[list[list[int]]]:
+    """Return [layer, device, slot]: the experts of as many layers as a page can show."""
+    layers = placed.placement[: max(1, MOST_SHOWN_SLOTS // placed.placement.shape[1])]
+    return layers.reshape(len(layers), placed.placed_loads.shape[1], -1).tolist()
+
+
+def _inlined(plot: Path) -> str:
+    return f"data:image/png;base64,{b64encode(plot.read_bytes()).decode()}"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from simlib.spec.result import Result
-from sweep.report.records import layout_name
+from sweep.report.names import layout_name
 from sweep.report.terminal import print_table
 
 _TITLE = "Step time against memory: the Pareto front"

@@ -42,8 +42,8 @@ def legend(axes: Axes) -> None:
     axes.legend(loc="upper left", bbox_to_anchor=(1.01, 1))
 
 
-def stacked_bars(axes: Axes, labels: Sequence[str], bars: Sequence[Mapping[str, float]]) -> None:
-    """Draw horizontal bars of named parts, from the top down, each with its total.
+def stacked_bars(axes: Axes, labels: Sequence[str], bars: Sequence[Mapping[str, float]]) -> list[float]:
+    """Draw horizontal bars of named parts, from the top down, and return their totals.
 
     A part that is zero in every bar is hidden but keeps its colour, so colours agree between plots.
     """
@@ -55,13 +55,17 @@ def stacked_bars(axes: Axes, labels: Sequence[str], bars: Sequence[Mapping[str, 
             color = _COLORS[index % len(_COLORS)]
             axes.barh(rows, widths, left=totals, color=color, label=part.replace("_", " "))
             totals += widths
-    for row, total in enumerate(totals):
-        axes.text(total, row, f" {total:.4g}", verticalalignment="center")
     axes.set_yticks(rows, labels)
-    axes.set_xlim(0, 1.1 * totals.max())
     axes.invert_yaxis()
     axes.grid(visible=False, axis="y")
-    legend(axes)
+    return [float(total) for total in totals]
+
+
+def write_totals(axes: Axes, totals: Sequence[float], ends: Sequence[float]) -> None:
+    """Write each row's total just after the end of what is drawn in it."""
+    for row, (total, end) in enumerate(zip(totals, ends, strict=True)):
+        axes.text(end, row, f" {total:.4g}", verticalalignment="center")
+    axes.set_xlim(0, 1.15 * max(ends))
 
 
 def grouped_bars(axes: Axes, labels: Sequence[str], series: Mapping[str, Sequence[float]]) -> None:

@@ -1,6 +1,5 @@
 """A result with what it takes to repeat it, its name, and its rank among others."""
 
-import math
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import MISSING, asdict, dataclass, field, fields
@@ -12,15 +11,24 @@ from simlib.spec.parallelism import KNOBS, Parallelism
 from simlib.spec.result import FORMAT_VERSION, Result
 from simlib.spec.switches import SWITCHES
 from sweep.config.budget import Budget
+from sweep.config.presets import GROUPS
 from sweep.config.request import Request
+from sweep.report.names import layout_name
 
 _STATUS_ORDER = ("ok", "oom", "invalid")
 _KNOB_PREFIX = "parallelism."
-_DEFAULT_LAYOUT = Parallelism()
+_SELDOM_NAMED = (
+    "stages",
+    "schedule",
+    "cp_algo",
+    "ulysses_degree",
+    "sequence_parallel",
+    "recompute_layers",
+    "lookahead",
+)
 _TRAINING_DEFAULTS = {
     each.name: each.default for each in fields(Train) if each.default is not MISSING and each.name != "dtype"
 }
-_SHORT_PARTS = {"optimizer": "opt", "optimizer_state": "state", "activations": "act"}
 
 
 @dataclass(frozen=True)
@@ -97,13 +105,22 @@ class Entry:
         """Return the swept keys that are not knobs."""
         return {key: value for key, value in self.varied.items() if not key.startswith(_KNOB_PREFIX)}
 
+    def identity(self) -> object:
+        """Return what is equal for two entries of one layout of one job."""
+        return self.result.parallelism, *self.varied.values()
+
+    def unnamed_knobs(self) -> list[str]:
+        """Return, as knob=value, the knobs that a grid sweeps and that the layout's name may not show."""
+        swept = {key.removeprefix(_KNOB_PREFIX): value for key, value in self.varied.items()}
+        return [f"{knob}={swept[knob]}" for knob in _SELDOM_NAMED if knob in swept]
+
     def name(self) -> str:
         """Return the layout's name, followed by what else sets it apart in a grid."""
-        words = [layout_name(self.result.parallelism)]
-        for key, value in self.scenario().items():
-            name = key.removeprefix("train.")
-            words.append(f"{name}={value}" if name in _TRAINING_DEFAULTS else value)
-        return " ".join(words)
+        others = (
+            value if key in GROUPS else f"{key.rpartition('.')[2]}={value}"
+            for key, value in self.scenario().items()
+        )
+        return " ".join([layout_name(self.result.parallelism), *self.unnamed_knobs(), *others])
 
     def command(self) -> str:
         """Return the shell command that repeats this result, without the knobs that ``simulate`` fills in."""
@@ -144,77 +161,28 @@ def chosen_entry(request: Request[Any], result: Result) -> Entry:
     return Entry(result, request.overrides(layout), request.job_yaml(layout), {}, request.budget, request.job)
 
 
-def job_title(job: Job) -> str:
-    return f"{job.model.name} on {job.devices} × {job.hardware.name}"
-
-
-def layout_name(parallelism: Parallelism) -> str:
-    """Return a short name, which leaves out most knobs that are at their default.
-
-    >>> layout_name(Parallelism.filled(kp1=2, kp2=8, pp=4, vpp=5, zero=1, recompute="selective"))
-    'tp8-cp2-pp4-vpp5-mb1-z1-selective'
-    >>> layout_name(Parallelism.filled(split="CR", kp1=2, kp2=4))
-    'kp1_2-kp2_4-pp1-mb1-z0'
-    >>> layout_name(Parallelism.filled(zero=3, shard_group=8, offload="optimizer+weights"))
-    'tp1-pp1-mb1-z3-shard8-offload_opt+weights'
-    """
-    p = parallelism
-    is_rc = p.split == "RC"
-    offloaded = "+".join(_SHORT_PARTS.get(part, part) for part in p.offload.split("+"))
-    # Each word stands for the knobs of its key. The stages are too long for a name.
-    words = {
-        "split kp2": (f"tp{p.kp2}" if is_rc else f"kp1_{p.kp1}-kp2_{p.kp2}", True),
-        "kp1": (f"cp{p.kp1}", is_rc and p.kp1 > 1),
-        "cp_algo ulysses_degree": (
-            f"{p.cp_algo}{p.ulysses_degree or ''}",
-            is_rc and p.kp1 > 1 and p.cp_algo != "ring",
-        ),
-        "pp stages": (f"pp{p.pp}", True),
-        "vpp": (f"vpp{p.vpp}", p.vpp > 1),
-        "schedule": (p.schedule, p.schedule not in ("1f1b", "interleaved")),
-        "ep": (f"ep{p.ep}", p.ep > 1),
-        "etp": (f"etp{p.etp}", p.etp > 1),
-        "placement": (p.placement, p.placement != "contiguous"),
-        "redundant_experts": (f"spare{p.redundant_experts}", p.redundant_experts > 0),
-        "embedding lookahead": (f"cache{p.lookahead}", p.embedding == "cache"),
-        "example_routing": ("routed", p.example_routing == "optimized"),
-        "micro_batch": (f"mb{p.micro_batch}", True),
-        "zero": (f"z{p.zero}", True),
-        "shard_group": (f"shard{p.shard_group}", p.shard_group is not None),
-        "sequence_parallel": ("nosp", is_rc and p.kp2 > 1 and not p.sequence_parallel),
-        "recompute recompute_layers": (f"{p.recompute}{p.recompute_layers or ''}", p.recompute != "none"),
-        "offload": (f"offload_{offloaded}", p.offload != "none"),
-        **{name: (name, bool(getattr(p, name))) for name in SWITCHES},
-    }
-    worded = " ".join(words).split()
-    for knob in (knob for knob in KNOBS if knob not in worded):  # a new knob goes by its own name
-        words[knob] = f"{knob}_{getattr(p, knob)}", not is_default(p, knob)
-    return "-".join(word for word, shown in words.values() if shown)
-
-
-def is_default(layout: Parallelism, knob: str) -> bool:
-    return bool(getattr(layout, knob) == getattr(_DEFAULT_LAYOUT, knob))
-
-
-def knob_value(knob: str, value: object) -> object:
-    """Return a knob's value, with a word for None. That stands for all layers, or all replicas."""
-    if value is None:
-        return "all" if knob in ("recompute_layers", "shard_group") else "none"
-    return value
-
-
 def ranked(entries: Iterable[Entry]) -> list[Entry]:
-    """Return the layouts that fit, fastest first, then those that do not, then the invalid ones."""
-    return sorted(
-        entries, key=lambda e: (_STATUS_ORDER.index(e.result.status), e.result.step_time_s or math.inf)
-    )
+    """Return the layouts that fit, then those that do not, then the invalid ones; in each, the soonest done first.
+
+    Jobs may differ in their batch, so they are compared by tokens a second, or by days where those are known.
+    """
+
+    def rank(entry: Entry) -> tuple[int, float, float]:
+        result = entry.result
+        return (
+            _STATUS_ORDER.index(result.status),
+            entry.run_figures().get("days") or 0,
+            -(result.tokens_per_s or 0),
+        )
+
+    return sorted(entries, key=rank)
 
 
 def is_too_close(result: Result, best: Result) -> bool:
     """Say whether a slower layout of the same job may really be the faster."""
-    if result is best or result.status != "ok" or not (result.step_time_s and best.step_time_s):
+    if result is best or result.status != "ok" or not (result.tokens_per_s and best.tokens_per_s):
         return False
-    return result.step_time_s <= best.step_time_s * (1 + (best.too_close_within or 0))
+    return best.tokens_per_s <= result.tokens_per_s * (1 + (best.too_close_within or 0))
 
 
 def close_calls(order: Sequence[Entry]) -> list[bool]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.ticker import LogLocator
 
-from sweep.report.plots import figure, legend, stacked_bars
+from sweep.report.plots import figure, legend, stacked_bars, write_totals
 from sweep.report.replay_calls import CallRow
 
 
@@ -46,5 +46,7 @@ def plot_calls(path: Path, title: str, rows: Sequence[CallRow]) -> None:
 def plot_grid(path: Path, title: str, parts_s: Mapping[str, Mapping[str, float]]) -> None:
     with figure(path, title, height_in=1.6 + 0.32 * len(parts_s)) as drawn:
         axes = drawn.subplots()
-        stacked_bars(axes, list(parts_s), list(parts_s.values()))
+        totals_s = stacked_bars(axes, list(parts_s), list(parts_s.values()))
+        write_totals(axes, totals_s, totals_s)
+        legend(axes)
         axes.set_xlabel("time, s")

@@ -2,14 +2,11 @@
 
 from math import inf
 from pathlib import Path
-from typing import Any
 
 import simlib
 from simlib.spec.job import Job
 from simlib.spec.result import FORMAT_VERSION, Placed, Result
 from simlib.spec.transformer import Transformer
-from sweep.config.presets import EXAMPLES
-from sweep.config.request import Request
 from sweep.files import write_csv, write_json
 from sweep.report.terminal import note
 
@@ -52,27 +49,27 @@ def write_expert_map(placed: Placed, path: Path) -> None:
     write_json(path, header | {"placement": placed.placement.tolist()})
 
 
-def note_experts(request: Request[Any], result: Result, contiguous: Result | None = None) -> None:
+def note_experts(job: Job, result: Result, contiguous: Result | None = None) -> None:
     """Say what load a layout assumed, what its placement is worth, and how to use it."""
     if result.expert_imbalance is None or result.parallelism.ep == 1:
         return
     note(
         f"A micro-batch's busiest device gets {result.expert_imbalance:.3f} times the mean, "
-        f"{load_source(request)}."
+        f"{load_source(job)}.",
+        wrap=True,
     )
     if contiguous and contiguous.step_time_s and result.step_time_s and contiguous != result:
         saved = 1 - result.step_time_s / contiguous.step_time_s
         note(f"Placing saves {saved:.1%} of the best contiguous layout's {contiguous.step_time_s:.4g} s.")
-    for sentence in placement_advice(request.job, result):
-        note(sentence)
+    for sentence in placement_advice(job, result):
+        note(sentence, wrap=True)
 
 
-def load_source(request: Request[Any]) -> str:
+def load_source(job: Job) -> str:
     """Say where the experts' load comes from, as the end of a sentence."""
-    job, routing = request.job, request.job.routing
+    routing = job.routing
     if routing.loads is not None:
-        is_sample = all(path.is_relative_to(EXAMPLES) for path in request.keys.routing.files)
-        return f"under {'made-up sample' if is_sample else 'the recorded'} loads"
+        return f"under {'made-up sample' if routing.is_sample else 'the recorded'} loads"
     if routing.is_even:
         return "since the balance is forced"
     if routing.skew is not None:

@@ -1,56 +1,81 @@
-"""Which cluster, and how many devices: a row for each job of a grid, with what its run takes."""
+"""Which cluster, and how many devices: a row for each job, with what its run takes."""
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from sweep.files import write_csv
-from sweep.report.records import Entry, layout_name
-from sweep.report.terminal import note, print_table
+from sweep.report.names import layout_name
+from sweep.report.records import Entry
+from sweep.report.terminal import note, print_table, say
 
 Row = dict[str, Any]
 
 _HEADINGS = {
     "step_time_s": "step\ns",
-    "tokens_per_s": "{unit}/s",
+    "tokens_per_s": "{unit}\n/s",
     "days": "days",
     "device_hours": "device-\nhours",
     "cost": "cost",
 }
 
 
-def write_sizing(entries: Sequence[Entry], folder: Path, draw: bool) -> Path | None:
-    """Write sizing.csv and, if ``draw`` and any job fits, sizing.png, whose path is returned."""
-    rows = [_row(entry) for entry in entries]
-    write_csv(folder / "sizing.csv", rows)
-    if draw and any(row["status"] == "ok" for row in rows):
-        from sweep.report.sizing_plot import draw_sizing  # matplotlib takes half a second to import
+def write_sizing(entries: Sequence[Entry], folder: Path) -> Path:
+    write_csv(folder / "sizing.csv", [*map(_row, entries)])
+    return folder / "sizing.csv"
 
-        lines = [", ".join(_line_words(entry)) for entry in entries]
-        draw_sizing(rows, lines, folder / "sizing.png", _title(entries))
-        return folder / "sizing.png"
-    return None
+
+def draw_sizing(entries: Sequence[Entry], recommended: Entry | None, folder: Path) -> Path | None:
+    """Draw sizing.png and return its path, if any job fits."""
+    from sweep.report.sizing_plot import draw_runs  # matplotlib takes half a second to import
+
+    if not (fitting := [entry for entry in entries if entry.result.status == "ok"]):
+        return None
+    models = ", ".join(dict.fromkeys(entry.job.model.name for entry in fitting if entry.job))
+    rows = [
+        _row(entry)
+        | {
+            "name": cluster_name(entry) + " (recommended)" * (entry is recommended),
+            "band": entry.result.step_time_error,
+        }
+        for entry in fitting
+    ]
+    draw_runs(rows, folder / "sizing.png", _title(entries, f"{models} on each cluster"))
+    return folder / "sizing.png"
 
 
 def print_sizing(entries: Sequence[Entry]) -> None:
-    """Print the jobs in the grid's order, then the soonest done and the cheapest."""
-    print_table(_title(entries), [_terminal_row(entry) for entry in entries])
-    fitting = [entry for entry in entries if entry.result.status == "ok"]
+    """Print the jobs in the order given, then the soonest done and the cheapest."""
+    print_table(_title(entries), [_terminal_row(entry) for entry in entries], wraps="layout")
+    for sentence in verdicts(entries):
+        say(sentence, wrap=True)
+    if not any(entry.run_figures() for entry in entries):
+        note("For days add tokens=N, and for cost price_per_device_hour=PRICE.")
+
+
+def verdicts(entries: Sequence[Entry]) -> list[str]:
+    """Return a sentence each on which of several jobs is done soonest, and which is cheapest."""
+    sentences = []
     for name, word in (("days", "Soonest done"), ("cost", "Cheapest")):
-        if having := [entry for entry in fitting if entry.run_figures().get(name)]:
+        having = [entry for entry in entries if entry.run_figures().get(name)]
+        if len(having) > 1:
             least, *others = sorted(having, key=lambda entry: entry.run_figures()[name] or 0)
             within = (least.run_figures()[name] or 0) * (1 + (least.result.too_close_within or 0))
-            close = "; ".join(_label(each) for each in others if (each.run_figures()[name] or 0) <= within)
-            note(f"{word}: {_label(least)}." + f" Too close to call: {close}." * bool(close))
-    if not any(entry.run_figures() for entry in entries):
-        note("For days and device-hours add tokens=N, and for cost price_per_device_hour=PRICE.")
+            close = "; ".join(
+                cluster_name(each) for each in others if (each.run_figures()[name] or 0) <= within
+            )
+            sentences.append(
+                f"{word}: {cluster_name(least)}." + f" Too close to call: {close}." * bool(close)
+            )
+    return sentences
 
 
-def print_run(entry: Entry) -> None:
-    """Print what the run takes under one layout, if its tokens were given and the layout fits."""
-    if (figures := entry.run_figures()).get("days"):
-        row = {name.replace("_", "-"): value for name, value in figures.items()}
-        print_table(_title([entry], "The whole run"), [row])
+def cluster_name(entry: Entry) -> str:
+    """Name a job by its cluster, and by whatever else sets it apart."""
+    (_, hardware), (_, devices), *others = _cluster(entry).items()
+    return ", ".join(
+        [f"{devices:,} × {hardware}", *(f"{key.rpartition('.')[2]}={value}" for key, value in others)]
+    )
 
 
 def _title(entries: Sequence[Entry], start: str = "Each cluster") -> str:
@@ -59,44 +84,42 @@ def _title(entries: Sequence[Entry], start: str = "Each cluster") -> str:
 
 
 def _cluster(entry: Entry) -> Row:
-    """Return the hardware, the devices and whatever else the grid sweeps."""
+    """Return the hardware, the devices and whatever else sets a job apart."""
     assert entry.budget is not None
     own = {"hardware": entry.budget.hardware, "devices": entry.budget.devices}
-    return own | {key: value for key, value in entry.varied.items() if key not in own}
-
-
-def _label(entry: Entry) -> str:
-    return f"{_cluster(entry)['devices']:,} × {', '.join(_line_words(entry))}"
-
-
-def _line_words(entry: Entry) -> list[str]:
-    """Name what sets a job apart, other than its devices."""
-    hardware, _, *others = _cluster(entry).items()
-    return [hardware[1], *(f"{key.rpartition('.')[2]}={value}" for key, value in others)]
+    return own | {key: value for key, value in entry.scenario().items() if key not in own}
 
 
 def _row(entry: Entry) -> Row:
     result, budget = entry.result, entry.budget
     assert budget is not None
-    return _cluster(entry) | {
-        "status": result.status,
-        "layout": layout_name(result.parallelism) if result.step_time_s else None,
-        **entry.figures(),
-        "tokens": budget.tokens,
-        "price_per_device_hour": budget.price_per_device_hour,
-        "reason": result.reason,
-        "command": entry.command() if result.step_time_s else None,
-    }
+    return (
+        _cluster(entry)
+        | entry.varied
+        | {
+            "devices": budget.devices,
+            "status": result.status,
+            "layout": layout_name(result.parallelism) if result.step_time_s else None,
+            **entry.figures(),
+            "tokens": budget.tokens,
+            "price_per_device_hour": budget.price_per_device_hour,
+            "reason": result.reason,
+            "command": entry.command() if result.step_time_s else None,
+        }
+    )
 
 
 def _terminal_row(entry: Entry) -> Row:
-    row = _row(entry)
+    result, figures = entry.result, entry.figures()
+    shown = [
+        name for name in _HEADINGS if name in figures and not (name == "tokens_per_s" and "days" in figures)
+    ]
     return (
-        {key.replace(".", ".\n"): value for key, value in _cluster(entry).items()}
-        | {"layout": row["layout"] if row["status"] == "ok" else row["status"]}
+        {key.rpartition(".")[2].replace("_", "\n"): value for key, value in _cluster(entry).items()}
+        | {_HEADINGS[name].format(unit=result.unit): figures[name] for name in shown}
         | {
-            heading.format(unit=entry.result.unit): row[name]
-            for name, heading in _HEADINGS.items()
-            if name in row
+            "layout": layout_name(result.parallelism).replace("-", " ")
+            if result.status == "ok"
+            else result.status
         }
     )

@@ -20,7 +20,8 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution
 
 from simlib.spec.result import Result
 from sweep.files import replacing
-from sweep.report.records import knob_value, knobs_of
+from sweep.report.names import knob_value
+from sweep.report.records import knobs_of
 
 FEWEST_TRIALS = 8
 """To compare knobs: the fastest quarter is then two trials."""
@@ -45,7 +46,7 @@ with _hiding("sklearn"):
     from optuna.visualization import matplotlib as visualization
 
 
-def draw_study(history: Sequence[Result], folder: Path) -> None:
+def draw_study(history: Sequence[Result], folder: Path, job: str) -> None:
     """Write history.png and, if enough trials differ, importance.png and parallel_coordinates.png."""
     study = study_of(history)
     if not study.trials:
@@ -60,9 +61,9 @@ def draw_study(history: Sequence[Result], folder: Path) -> None:
             and study.trials[0].params
             and times_s[len(times_s) // 4] < times_s[-1]
         ):
-            _draw_coordinates(study, folder / "parallel_coordinates.png")
-            _draw_importance(study, folder / "importance.png")
-        _draw_history(study, folder / "history.png")
+            _draw_coordinates(study, folder / "parallel_coordinates.png", job)
+            _draw_importance(study, folder / "importance.png", job)
+        _draw_history(study, folder / "history.png", job)
 
 
 def study_of(history: Sequence[Result]) -> optuna.Study:
@@ -101,14 +102,14 @@ def _word(knob: str, value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(knob_value(knob, value))
 
 
-def _draw_history(study: optuna.Study, path: Path) -> None:
+def _draw_history(study: optuna.Study, path: Path, job: str) -> None:
     axes = visualization.plot_optimization_history(study, target_name=_TARGET)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.set_ylim(bottom=0)
-    _save(axes, path, "The search, trial by trial", left=0.08, right=0.8, bottom=0.13)
+    _save(axes, path, f"{job}: the search, trial by trial", left=0.08, right=0.8, bottom=0.13)
 
 
-def _draw_importance(study: optuna.Study, path: Path) -> None:
+def _draw_importance(study: optuna.Study, path: Path, job: str) -> None:
     evaluator = PedAnovaImportanceEvaluator(target_quantile=_FASTEST_SHARE)
     axes = visualization.plot_param_importances(study, evaluator, target_name=_TARGET)
     axes.set(xlabel="Importance (PED-ANOVA)", ylabel="")
@@ -117,14 +118,14 @@ def _draw_importance(study: optuna.Study, path: Path) -> None:
     _save(
         axes,
         path,
-        "The knobs that set the fastest quarter of the trials apart",
+        f"{job}: the knobs that set the fastest quarter of the trials apart",
         left=0.17,
         right=0.96,
         bottom=0.13,
     )
 
 
-def _draw_coordinates(study: optuna.Study, path: Path) -> None:
+def _draw_coordinates(study: optuna.Study, path: Path, job: str) -> None:
     axes = visualization.plot_parallel_coordinate(study, target_name=_TARGET)
     cast(Figure, axes.figure).set_size_inches(max(10, 3 + len(study.trials[0].params)), 5.5)
     times_s = sorted(trial.values[0] for trial in study.trials)
@@ -132,14 +133,14 @@ def _draw_coordinates(study: optuna.Study, path: Path) -> None:
         lines.set(clim=(times_s[0], times_s[-len(times_s) // 4]), cmap="viridis", linewidth=1, alpha=0.8)
     for knob_axes in axes.figure.axes:
         pyplot.setp(knob_axes.get_yticklabels(), bbox={"color": "white", "pad": 0.5}, fontsize=9)
-    _save(axes, path, "Each trial's knobs", left=0.06, right=1, bottom=0.2)
+    _save(axes, path, f"{job}: each trial's knobs", left=0.06, right=1, bottom=0.2)
 
 
 def _save(axes: Axes, path: Path, title: str, **margins: float) -> None:
     drawn = cast(Figure, axes.figure)
     try:
         axes.set_title("")
-        drawn.suptitle(title, fontweight="bold")
+        drawn.suptitle(title, fontweight="bold", parse_math=False)
         drawn.set_layout_engine(None)  # fixed margins save a second drawing
         drawn.subplots_adjust(**margins)
         with replacing(path) as draft:

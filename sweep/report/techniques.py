@@ -1,7 +1,5 @@
 """What a result says beside its layout: how the model is trained, and how it uses hosts and racks."""
 
-from collections.abc import Sequence
-
 from simlib.spec.switches import install_note
 from sweep.report.records import Entry
 
@@ -14,12 +12,6 @@ def notes_of(entry: Entry) -> list[str]:
 def switch_note(entry: Entry) -> str | None:
     """Say what must be installed for the switches that a layout uses."""
     return install_note(entry.job.framework.launch.trainer, entry.result.switches) if entry.job else None
-
-
-def shared_notes(entries: Sequence[Entry]) -> list[str]:
-    """Return the sentences on training that hold for every timed row of a table."""
-    notes = [training_notes(entry) for entry in entries if entry.result.step_time_s]
-    return [note for first in notes[:1] for note in first if all(note in each for each in notes)]
 
 
 def training_notes(entry: Entry) -> list[str]:

@@ -15,13 +15,19 @@ MOST_MEMORY_LINES = 8
 
 
 def write_timeline(
-    record: StepRecord, folder: Path, time_unit: str = "s", memory_unit: str = "GiB", name: str = "pipeline"
+    record: StepRecord,
+    folder: Path,
+    time_unit: str = "s",
+    memory_unit: str = "GiB",
+    name: str = "pipeline",
+    job: str = "Pipeline",
+    limit: float | None = None,
 ) -> list[Path]:
-    """Write NAME.png and NAME.trace.json."""
+    """Write NAME.png and NAME.trace.json. ``job`` opens the plot's title, and ``limit`` is a device's memory."""
     events, plot, trace_file = record.events(), folder / f"{name}.png", folder / f"{name}.trace.json"
     trace = chrome_trace(record, events, MICROSECONDS[time_unit], memory_unit)
     write_text(trace_file, json.dumps(trace, separators=(",", ":")))
-    _draw(record, events, plot, time_unit, memory_unit)
+    _draw(record, events, plot, time_unit, memory_unit, job, limit)
     return [plot, trace_file]
 
 
@@ -52,15 +58,21 @@ def chrome_trace(record: StepRecord, events: list[Event], to_us: float, memory_u
     return {"traceEvents": entries, "displayTimeUnit": "ms"}
 
 
-def _draw(record: StepRecord, events: list[Event], path: Path, time_unit: str, memory_unit: str) -> None:
+def _draw(
+    record: StepRecord,
+    events: list[Event],
+    path: Path,
+    time_unit: str,
+    memory_unit: str,
+    job: str,
+    limit: float | None,
+) -> None:
     from matplotlib.ticker import MaxNLocator  # matplotlib takes half a second to import
 
     from sweep.report.plots import figure, legend
 
     stages = len(record.static_memory)
-    title = (
-        f"Pipeline: {record.end_time:,.5g} {time_unit}, {record.bubbles['real']:z.1%} over the useful work"
-    )
+    title = f"{job}:\n{record.end_time:,.5g} {time_unit}, {record.bubbles['real']:z.1%} over the useful work"
     if record.shown_microbatches < record.microbatches:
         title += f"\n(drawn with {record.shown_microbatches:,} of its {record.microbatches:,} micro-batches)"
     with figure(path, title, height_in=4.5 + 0.2 * min(stages, 24)) as drawn:
@@ -78,6 +90,8 @@ def _draw(record: StepRecord, events: list[Event], path: Path, time_unit: str, m
             own = [(event.end, event.memory) for event in events if event.stage == stage]
             steps = zip((0.0, record.static_memory[stage]), *own, strict=True)
             memory.step(*steps, where="post", linewidth=1, label=f"stage {stage}")
+        if limit:
+            memory.axhline(limit, color="C3", linestyle="--", label="a device's memory")
         memory.set(xlabel=f"time ({time_unit})", ylabel=f"memory ({memory_unit})")
         memory.ticklabel_format(axis="y", useOffset=False)
         legend(memory)

@@ -22,7 +22,8 @@ from sweep.real_runs.ledger import RealRun
 from sweep.report.artifacts import write_entry
 from sweep.report.base import Record, Report
 from sweep.report.launch import write_launch
-from sweep.report.records import Entry, chosen_entry, job_title, prefixed
+from sweep.report.names import job_title
+from sweep.report.records import Entry, chosen_entry, prefixed
 from sweep.report.terminal import print_table, say
 
 NAMED_SLOWDOWN = 1.5

@@ -19,7 +19,7 @@ from sweep.accuracy.scores import (
 )
 from sweep.files import write_csv
 from sweep.report.base import Report
-from sweep.report.records import layout_name
+from sweep.report.names import layout_name
 from sweep.report.terminal import Row, note, print_table
 
 PREDICTIONS_FILE = "predictions.csv"

@@ -7,15 +7,19 @@ from itertools import islice
 from math import inf
 
 from simlib import InputError, Job, Parallelism, Result
+from simlib.spec.confidence import WELL_MEASURED, little_measured_knobs
 from simlib.spec.rules import check_job
 from sweep.config.keys.search_keys import SearchSettings
+from sweep.study.batches import batch_obstacle
 from sweep.study.outcome import SearchResult
+from sweep.study.recommendation import obstacle, recommend, uncertainty
 from sweep.study.shortfall import nothing_fits
-from sweep.study.space import Shape, Space, shape_of
+from sweep.study.space import NoLayoutError, Shape, Space, shape_of
 from sweep.study.tuner import Tuner
 
 TOP = 10
 DEFAULTS = SearchSettings()
+_UNPLACED = {"placement": "contiguous", "redundant_experts": 0}
 
 
 def search(
@@ -33,7 +37,7 @@ def search(
     settings.check()
     progress, keep = on_progress or (lambda *_: None), on_trial or (lambda *_: None)
     progress("listing shapes", 0, 1)
-    space = Space(job)
+    space = space_of(job)
     tuner = Tuner(space, settings.headroom_gib)
     if settings.sampler == "exhaustive":
         progress("proving", 0, 1)
@@ -58,6 +62,10 @@ def search(
                 history.append(top[0])
     if not top:
         raise nothing_fits(space, tuner.limit_gib)
+    best_rc = _close_rc(tuner, settings, top)
+    contiguous = _best_with(tuner, settings, top, **_UNPLACED) if job.model.experts else None
+    candidates = [*top, *filter(None, [best_rc, contiguous])]
+    recommendation = recommend(job, [*candidates, *_well_measured(tuner, candidates)])
     return SearchResult(
         best=top[0],
         top=tuple(top),
@@ -65,11 +73,43 @@ def search(
         screened=sum(map(space.count, space.shapes)) - sum(map(space.count, untried)),
         proved=not untried and not is_capped and tuner.is_exact,
         pareto=_pareto_front([*history, *top]),
-        best_rc=_close_rc(tuner, settings, top),
-        contiguous=_best_with(tuner, settings, top, placement="contiguous", redundant_experts=0)
-        if job.model.experts
-        else None,
+        best_rc=best_rc,
+        contiguous=contiguous,
+        recommended=recommendation.result,
+        why_not_fastest=recommendation.why_not_fastest,
     )
+
+
+def space_of(job: Job) -> Space:
+    """Return a job's layouts, or say why there are none."""
+    space = Space(job)
+    try:
+        space.shapes  # noqa: B018 (it lists them)
+    except NoLayoutError as error:
+        raise NoLayoutError(batch_obstacle(job) or str(error)) from None
+    return space
+
+
+def _well_measured(tuner: Tuner, candidates: list[Result]) -> list[Result]:
+    """Return the best layout with none but well-measured settings, if it could be recommended instead."""
+    job = tuner.space.job
+    first = min((each for each in candidates if not obstacle(job, each)), key=_time_s, default=None)
+    if first is None or not (doubts := little_measured_knobs(first.parallelism)):
+        return []
+    usual: dict[str, tuple[object, ...]] = {k: v for k, v in WELL_MEASURED.items() if k in job.model.knobs}
+    if job.model.experts and job.routing.is_made_up:
+        usual |= {knob: (value,) for knob, value in _UNPLACED.items()}
+    choices = job.given
+    for knob, values in usual.items():  # a setting that the user holds stays
+        choices[knob] = tuple(v for v in values if v in choices.get(knob, values)) or choices[knob]
+    if choices == job.given:
+        return []
+    below_s = _time_s(first) * (1 + uncertainty(first, doubts)) if tuner.is_exact else inf
+    try:
+        narrowed = tuner.within(Space(replace(job, choices=tuple(choices.items()))))
+        return [*map(tuner.under_backend, islice(narrowed.best_of_each(narrowed.space.shapes, below_s), 1))]
+    except InputError:  # no such layout is valid
+        return []
 
 
 def _with_untried(top: list[Result], tuner: Tuner, untried: list[Parallelism]) -> list[Result]:

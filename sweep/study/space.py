@@ -28,6 +28,10 @@ Knobs = dict[str, Any]
 Shape = tuple[Any, ...]
 
 
+class NoLayoutError(InputError):
+    """No layout of a job is both valid and launchable."""
+
+
 def shape_of(layout: Parallelism) -> Shape:
     return values_at(layout, *SHAPE_LEVELS)
 
@@ -89,7 +93,7 @@ class Space:
         ]
         if not shapes:
             held = " ".join(f"{knob}={'|'.join(map(str, values))}" for knob, values in self._given.items())
-            raise InputError(
+            raise NoLayoutError(
                 f"no layout is valid and launchable under {self.job.framework.name}"
                 f"{f' with {held}' if held else ''}: for one, {self._refusal}"
             )

@@ -67,6 +67,12 @@ class Tuner:
         tuner.limit_gib = share * self.limit_gib
         return tuner
 
+    def within(self, space: Space) -> "Tuner":
+        """Return a tuner for some of this one's layouts, which have the same variants. It keeps the floors."""
+        tuner = copy(self)
+        tuner.space = space
+        return tuner
+
     def under_backend(self, result: Result) -> Result:
         return result if self.is_exact else simulate(self.space.job.with_layout(result.parallelism))
 

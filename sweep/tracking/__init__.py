@@ -1,13 +1,13 @@
 """Record runs in MLflow, which is imported only when something is recorded."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from sweep.config.tracking import TrackingSettings
 from sweep.tracking.run import Run
 
-__all__ = ["Run", "TrackingSettings", "compare_link", "open_run"]
+__all__ = ["Run", "TrackingSettings", "open_run"]
 
 # MLflow reads these when it is imported, and the UI's process inherits them.
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
@@ -33,14 +33,3 @@ def open_run(
     run = MlflowRun(settings, default_name, params, study)
     with run.running():
         yield run
-
-
-def compare_link(settings: TrackingSettings, run_ids: Iterable[str | None]) -> str | None:
-    """Return one page that compares the best children of several runs, each with an equal share."""
-    parents = [run_id for run_id in run_ids if run_id]
-    if not parents:
-        return None
-    from sweep.tracking.links import comparison
-    from sweep.tracking.store import Store
-
-    return comparison(Store(settings), parents)

@@ -7,6 +7,7 @@ order. The names are chosen so that those are the cluster or the degrees, agains
 from sweep.report.records import Entry, prefixed
 
 _DEGREES = ("ep", "kp1", "kp2", "pp")
+_NAME_ENDS = {"ok": "", "oom": " (out of memory)", "invalid": " (invalid)"}
 
 
 def params_of(entry: Entry) -> dict[str, object]:
@@ -22,11 +23,17 @@ def params_of(entry: Entry) -> dict[str, object]:
     return params
 
 
+def name_of(entry: Entry) -> str:
+    return entry.name() + _NAME_ENDS[entry.result.status]
+
+
 def metrics_of(entry: Entry) -> dict[str, float | None]:
+    """A layout that does not fit has its speed under other names, so that it never tops a sorted table."""
     result = entry.result
+    unless_oom = "_if_it_fit" * (result.status == "oom")
     return {
-        "step_time_s": result.step_time_s,
-        "tokens_per_s": result.tokens_per_s,
+        f"step_time_s{unless_oom}": result.step_time_s,
+        f"tokens_per_s{unless_oom}": result.tokens_per_s,
         **prefixed("time_s", result.breakdown_s),
         "trainable_params": result.trainable_params,
         "usage.host_memory_gib": result.host_memory_gib,
@@ -35,6 +42,7 @@ def metrics_of(entry: Entry) -> dict[str, float | None]:
         "usage.peak_memory_gib": result.peak_memory_gib,
         **prefixed("usage.memory_gib", result.memory_gib),
         **entry.measured_figures(),
+        **prefixed("whole_run", entry.run_figures()),
     }
 
 

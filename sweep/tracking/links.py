@@ -20,6 +20,10 @@ def runs_table(store: Store, experiment_id: str, port: int = UI_PORT) -> str:
     return f"{_origin(store, port)}/#/experiments/{experiment_id}/runs?workflowType=machine_learning"
 
 
+def run_page(store: Store, experiment_id: str, run_id: str) -> str:
+    return f"{_origin(store, UI_PORT)}/#/experiments/{experiment_id}/runs/{run_id}"
+
+
 def comparison(store: Store, parent_ids: Sequence[str], metric: str = "step_time_s") -> str | None:
     """Return the page that compares each parent's fastest children that fit in memory."""
     best: list[Run] = []

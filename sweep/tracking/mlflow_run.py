@@ -4,7 +4,7 @@ import math
 import re
 import shlex
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
@@ -15,7 +15,7 @@ from sweep.passwords import without_passwords
 from sweep.report.records import Entry
 from sweep.tracking.backlog import Batch, Head, Status, write_batch, write_head
 from sweep.tracking.columns import metrics_of, params_of, tags_of
-from sweep.tracking.links import comparison
+from sweep.tracking.links import comparison, run_page
 from sweep.tracking.run import Run, StoreError, files_in
 from sweep.tracking.store import Store
 from sweep.tracking.writer import Writer
@@ -82,8 +82,11 @@ class MlflowRun(Run):
     def log_entry(self, entry: Entry, folder: Path, child: str | None = None) -> None:
         self.log(child, params_of(entry), metrics_of(entry), tags_of(entry), files_in(folder))
 
-    def compare_link(self, metric: str = "step_time_s") -> str | None:
-        return comparison(self._store, [self._writer.id], metric) if self._writer else None
+    def link_best(self, metric: str, lead: str = "", parents: Sequence[str] = ()) -> None:
+        if self._writer:
+            self.link = run_page(self._store, self._writer.experiment_id, self._writer.id)
+            if link := comparison(self._store, parents or [self._writer.id], metric):
+                self.log(tags={"mlflow.note.content": f"{lead}[Compare the best]({link})"})
 
     def _end(self, status: Status) -> None:
         self._head.status = status

@@ -1,10 +1,13 @@
 """What a command can tell its run."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from simlib.spec.errors import InputError
-from sweep.report.records import Entry
+from sweep.report.answer import Answer
+from sweep.report.names import layout_name
+from sweep.report.records import Entry, prefixed
+from sweep.tracking.columns import name_of
 
 
 class StoreError(InputError):
@@ -15,7 +18,8 @@ class Run:
     """A run that records nothing, as under ``tracking=none``. ``MlflowRun`` does the recording."""
 
     id: str | None = None
-    """What ``sweep.tracking.compare_link`` takes."""
+    link: str | None = None
+    """The run's page, once it has an answer."""
 
     def log(
         self,
@@ -31,11 +35,28 @@ class Run:
         """Record a layout, with the files in its folder."""
 
     def log_child(self, entry: Entry, folder: Path) -> None:
-        self.log_entry(entry, folder, entry.name())
+        self.log_entry(entry, folder, name_of(entry))
 
-    def compare_link(self, metric: str = "step_time_s") -> str | None:
-        """Return the page that compares the best ten children, if any child fits in memory."""
-        return None
+    def log_answer(
+        self,
+        answer: Answer,
+        metrics: Mapping[str, float | None],
+        files: Iterable[Path],
+        parents: Sequence[str] = (),
+    ) -> None:
+        """Record the recommendation. ``parents`` are the runs of a grid's searches."""
+        entry, tags, lead = answer.recommended, {}, ""
+        if entry:
+            tags = {"recommended": entry.name()}
+            metrics = {**metrics, **prefixed("recommended", entry.figures())}
+            lead = f"Recommended: `{layout_name(entry.result.parallelism)}`. "
+        if answer.why_not_fastest:
+            tags["why_not_fastest"] = answer.why_not_fastest
+        self.log(metrics=metrics, tags=tags, files=files)
+        self.link_best("step_time_s", lead, parents)
+
+    def link_best(self, metric: str, lead: str = "", parents: Sequence[str] = ()) -> None:
+        """Set ``link``, and have that page lead to a comparison of the best children of this run or of others."""
 
 
 def files_in(folder: Path) -> list[Path]:

@@ -26,7 +26,16 @@ STOP_LIMIT_S = 10
 def serve(settings: TrackingSettings, port: int = UI_PORT) -> None:
     """Print the link to the experiment's runs, and serve them until Ctrl-C or SIGTERM."""
     store = Store(settings)
-    link = runs_table(store, store.experiment_id(settings.experiment), port)
+    experiment_id = store.experiment_id(settings.experiment)
+    link = runs_table(store, experiment_id, port)
+    note(f"The store is {without_passwords(store.uri)}")
+    with store.explaining():
+        if not store.client.search_runs([experiment_id], max_results=1):
+            mend = "start `shardsweep ui` in the folder where you searched, or set tracking.uri"
+            note(
+                f"It is empty: its experiment {settings.experiment} has no runs. To see earlier ones, {mend}.",
+                wrap=True,
+            )
     if store.is_server:
         note("The tracking server has its own UI:")
         print(link)

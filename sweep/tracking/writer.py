@@ -23,7 +23,7 @@ class Writer:
 
     def __init__(self, store: Store, head: Head, backlog: str | None = None) -> None:
         self._store, self._client, self._head = store, store.client, head
-        self._experiment_id = store.experiment_id(head.experiment)
+        self.experiment_id = store.experiment_id(head.experiment)
         with store.explaining():
             finished = f"tags.study = '{head.study}' and attributes.status = 'FINISHED'"
             self.was_finished = bool(head.study and self._find(finished))
@@ -81,13 +81,13 @@ class Writer:
 
     def _find(self, condition: str) -> list[RunInfo]:
         runs = self._client.search_runs(
-            [self._experiment_id], condition, max_results=MAX_RUNS, order_by=["attributes.start_time ASC"]
+            [self.experiment_id], condition, max_results=MAX_RUNS, order_by=["attributes.start_time ASC"]
         )
         return [run.info for run in runs]
 
     def _begin(self, name: str, tags: dict[str, str]) -> str:
         run = self._client.create_run(
-            self._experiment_id, tags=self._head.tags | tags, run_name=name[:MAX_NAME_LENGTH]
+            self.experiment_id, tags=self._head.tags | tags, run_name=name[:MAX_NAME_LENGTH]
         )
         return str(run.info.run_id)
 

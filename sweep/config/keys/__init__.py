@@ -14,7 +14,7 @@ from annotated_types import Ge, Le
 
 from simlib.formats.experts.counts import RunLayout
 from simlib.spec.errors import InputError
-from simlib.spec.fields import CountOrZero, Positive
+from simlib.spec.fields import CountOrZero, NonNegative, Positive
 from simlib.spec.framework import Framework
 from simlib.spec.hardware import Hardware
 from simlib.spec.job import MAX_DEVICES, Train
@@ -33,7 +33,9 @@ RANKING_FILES = (
     "ranking.csv",
     "sizing.csv",
     "multirun.yaml",
-    "pipeline_[0-9].*",
+    "launch.sh",
+    "recommended/*",
+    "placement.png",
     "pipeline_recommended.*",
     "time_by_part.png",
     "memory_by_part.png",
@@ -133,12 +135,28 @@ class RoutingKeys:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Downtime:
+    device_mtbf_hours: Positive
+    """One device's mean time between failures, with its share of hosts and network. Any failure stops the job."""
+    write_gb_per_s: Positive
+    """The rate at which the whole job writes a checkpoint, while training stands still."""
+    checkpoint_gb: Positive | None = None
+    """By default 14 bytes for each trained parameter."""
+    restart_s: NonNegative = 600.0
+    """From a failure until training runs again."""
+    interval_s: Positive | None = None
+    """The training between two checkpoints; by default the best."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class JobKeys(CommandKeys):
     """The job's keys."""
 
     primary = "simulate"
     takes_choices: ClassVar[bool] = False
     """Whether a knob may be a list to choose from."""
+    takes_batches: ClassVar[bool] = False
+    """Whether the global batch may."""
 
     model: ModelKeys
     train: Train
@@ -153,6 +171,8 @@ class JobKeys(CommandKeys):
     """The whole run's length, as in 15e12. Adds its days and device-hours."""
     price_per_device_hour: Positive | dict[str, Positive] | None = None
     """Adds the run's cost. One price, or price_per_device_hour.h100=2.5 for each hardware."""
+    downtime: Downtime | None = None
+    """Adds failures and checkpoints to the days and the cost."""
     experiment: str | None = None
     job: Path | None = None
     """A run's job.yaml or its folder, or a trainer's file, such as a Megatron or MindSpeed script or log."""

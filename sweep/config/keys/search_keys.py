@@ -4,6 +4,7 @@ Examples:
     shardsweep search model=llama3_8b hardware=h100 devices=16 train.global_batch=64
     shardsweep search devices=16 'parallelism.tp=[2,4]' parallelism.zero=1 search=exhaustive
     shardsweep search job=examples/launch/llama3_70b.sh hardware=h100 search=exhaustive
+    shardsweep search devices=24 'train.global_batch=[64,72]' search=exhaustive
     shardsweep search -m devices=8,16 tokens=1e11 search=exhaustive
 """
 
@@ -49,17 +50,17 @@ class SearchSettings:
 class Keys(JobKeys):
     primary = "search"
     has_grid = True
-    takes_choices = True
+    takes_choices = takes_batches = True
     writes = (
         *(
             RESULT_FILE,
             "job.yaml",
-            "launch.sh",
             "shardsweep_job.py",
             "expert_map.json",
             "best/*",
             "contiguous/*",
             "trials/*",
+            "top/*",
         ),
         *("history.png", "importance.png", "parallel_coordinates.png", "pareto.png", *RANKING_FILES),
     )

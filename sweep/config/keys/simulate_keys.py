@@ -13,4 +13,4 @@ from sweep.config.keys import LAYOUT_FILES, RANKING_FILES, JobKeys
 @dataclass(frozen=True, kw_only=True)
 class Keys(JobKeys):
     has_grid = True
-    writes = (*LAYOUT_FILES, "placement.png", "pipeline.png", "pipeline.trace.json", *RANKING_FILES)
+    writes = (*LAYOUT_FILES, "pipeline.png", "pipeline.trace.json", *RANKING_FILES)

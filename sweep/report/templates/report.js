@@ -24,3 +24,17 @@ headings.forEach((heading, column) => {
     table.tBodies[0].append(...rows);
   });
 });
+
+// Copy the launch script. Where the browser has no clipboard for this page, select it instead.
+for (const button of document.querySelectorAll("button.copy")) {
+  button.addEventListener("click", async () => {
+    const source = document.getElementById(button.dataset.source);
+    try {
+      await navigator.clipboard.writeText(source.textContent);
+      button.textContent = "Copied";
+    } catch {
+      getSelection().selectAllChildren(source);
+      button.textContent = "Selected: press Ctrl-C";
+    }
+  });
+}

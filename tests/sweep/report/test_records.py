@@ -3,7 +3,8 @@ import pickle
 from itertools import product
 
 from simlib.spec.parallelism import KNOBS, Parallelism
-from sweep.report.records import layout_name, ranked
+from sweep.report.names import layout_name
+from sweep.report.records import ranked
 
 
 def test_a_record_is_plain_json_with_every_knob(make_entry):

@@ -14,8 +14,9 @@ from sweep.config.request import load_request
 from sweep.report.artifacts import write_ranking
 from sweep.report.explanation import compare
 from sweep.report.layouts import print_entry, print_ranking
+from sweep.report.names import layout_name
 from sweep.report.page import write_report
-from sweep.report.records import entry_of, layout_name
+from sweep.report.records import entry_of
 from sweep.report.study_plots import study_of
 from sweep.tracking.columns import metrics_of, params_of
 

@@ -1,0 +1,6 @@
+defaults:
+  - _command
+  - _job
+  - search: exhaustive
+  - experiment: null
+  - _self_
