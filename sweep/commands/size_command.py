@@ -68,13 +68,13 @@ def _smallest(request: Request[Keys], advance: Advance) -> tuple[Entry, list[Ent
                     range(devices + sizes.step, 2 * devices + 1, sizes.step),
                 )
                 return entry, [*neighbours(below), entry, *neighbours(above)]
-    goal = f"ends in {keys.days:g} days" if keys.days else "fits"
     if not sizes:
         raise NothingFitsError(
-            f"no cluster of up to {sizes.stop - 1:,} devices {goal}: it takes at least {sizes.start:,}"
+            f"no cluster of up to {sizes.stop - 1:,} devices {keys.goal}: it takes at least {sizes.start:,}"
         )
     raise NothingFitsError(
-        f"no cluster of up to {sizes[-1]:,} devices {goal}: list a larger {BATCH}, free some knobs, or raise most_devices"
+        f"no cluster of up to {sizes[-1]:,} devices {keys.goal}: "
+        f"list a larger {BATCH}, free some knobs, or raise most_devices"
     )
 
 
@@ -107,7 +107,7 @@ def _longest_step_s(job: Job, keys: Keys) -> float:
 
 
 def _recommended(request: Request[Keys], values: dict[str, int]) -> Entry:
-    """Return what a search recommends under some keys, with the best batch of a list, or why it has nothing."""
+    """Return what a search recommends under some keys, with a list's best batch, or why it has nothing."""
     settings, entries = (
         SearchSettings(sampler="exhaustive", headroom_gib=request.keys.search.headroom_gib),
         [],

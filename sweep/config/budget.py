@@ -45,7 +45,8 @@ def _with_failures(downtime: Downtime, devices: int, trained_params: int) -> tup
     """Return the seconds of training between checkpoints, and how many times longer the run then takes.
 
     Failures come at random, each costs a restart and the work since the last checkpoint, and training stands
-    still while a checkpoint is written. Both formulas are Daly's (Future Generation Computer Systems 22, 2006).
+    still while a checkpoint is written. Both formulas are Daly's (Future Generation Computer Systems 22,
+    2006).
     """
     between_s = downtime.device_mtbf_hours * S_PER_HOUR / devices
     write_s = (downtime.checkpoint_gb or trained_params * CHECKPOINT_BYTES / 1e9) / downtime.write_gb_per_s
@@ -56,8 +57,8 @@ def _with_failures(downtime: Downtime, devices: int, trained_params: int) -> tup
     interval_s = downtime.interval_s or best_s
     if interval_s + write_s + downtime.restart_s > MOST_FAILURES_PER_INTERVAL * between_s:
         raise InputError(
-            f"{devices} devices would fail every {between_s:.3g} s, far sooner than a restart and a checkpoint "
-            "end: check the downtime. keys and their units"
+            f"{devices} devices would fail every {between_s:.3g} s, far sooner than a restart and a "
+            "checkpoint end: check the downtime. keys and their units"
         )
     wall_s = between_s * exp(downtime.restart_s / between_s) * expm1((interval_s + write_s) / between_s)
     return interval_s, wall_s / interval_s

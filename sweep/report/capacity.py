@@ -48,7 +48,7 @@ class CapacityReport(Report):
         if keys.longest:
             headline = f"The longest sequence on {cluster} has {job.train.seq_len:,} tokens."
         else:
-            headline = f"The smallest cluster that {f'ends in {keys.days:g} days' if keys.days else 'fits'} is {nodes}."
+            headline = f"The smallest cluster that {keys.goal} is {nodes}."
         say(f"{headline}\n", style="bold", wrap=True)
         print_recommendation(Answer("", self._entries, self._chosen, None, self._entries), self._next)
         print_sizing(self._entries)

@@ -78,7 +78,10 @@ def _verdict(winner: Entry, rival: Entry) -> str:
         verdict = f"The recommended step is {duration(abs(ours_s - theirs_s))} {way} ({share})"
     if winner.scenario() != rival.scenario():
         ratio = (winner.result.tokens_per_s or 0) / (rival.result.tokens_per_s or 1)
-        return f"These are different jobs: the recommended one does {ratio:.2f} times the {winner.result.unit} a second. {verdict}."
+        return (
+            f"These are different jobs: the recommended one does {ratio:.2f} times the "
+            f"{winner.result.unit} a second. {verdict}."
+        )
     faster, slower = (winner, rival) if ours_s <= theirs_s else (rival, winner)
     return verdict + ", which is too close to call" * is_too_close(slower.result, faster.result) + "."
 

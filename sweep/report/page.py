@@ -44,8 +44,8 @@ def write_report(
 ) -> None:
     """Draw an answer's plots, and write report.html with them.
 
-    ``others`` are further layouts for the ranking, such as a search's trials, and ``overview`` is a plot to show
-    under it.
+    ``others`` are further layouts for the ranking, such as a search's trials, and ``overview`` is a plot to
+    show under it.
     """
     from jinja2 import Environment, PackageLoader, StrictUndefined  # only a run that draws pays for these
 

@@ -162,7 +162,7 @@ def chosen_entry(request: Request[Any], result: Result) -> Entry:
 
 
 def ranked(entries: Iterable[Entry]) -> list[Entry]:
-    """Return the layouts that fit, then those that do not, then the invalid ones; in each, the soonest done first.
+    """Return the layouts that fit, those that do not, and the invalid ones; of each, the soonest done first.
 
     Jobs may differ in their batch, so they are compared by tokens a second, or by days where those are known.
     """

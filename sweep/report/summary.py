@@ -55,8 +55,8 @@ def print_recommendation(answer: Answer, next_command: str | None = None) -> Non
             "With": ", ".join(others),
             "For": f"{job_title(job)}, {job_details(job)}",
             "Step": f"{cell(result.step_time_s)} s, likely between {low_s:.3g} and {high_s:.3g} s",
-            "Speed": f"{cell((result.tokens_per_s or 0) / job.devices)} {result.unit} a second for each device, "
-            f"MFU {result.mfu:.1%}",
+            "Speed": f"{cell((result.tokens_per_s or 0) / job.devices)} {result.unit} a second for each "
+            f"device, MFU {result.mfu:.1%}",
             "Memory": f"{result.peak_memory_gib:.1f} of a device's {job.hardware.hbm_gib:.1f} GiB",
             "Run": run_of(entry),
             "Why": answer.why_not_fastest,

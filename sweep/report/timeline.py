@@ -23,7 +23,7 @@ def write_timeline(
     job: str = "Pipeline",
     limit: float | None = None,
 ) -> list[Path]:
-    """Write NAME.png and NAME.trace.json. ``job`` opens the plot's title, and ``limit`` is a device's memory."""
+    """Write NAME.png and NAME.trace.json. ``job`` opens the title, and ``limit`` is a device's memory."""
     events, plot, trace_file = record.events(), folder / f"{name}.png", folder / f"{name}.trace.json"
     trace = chrome_trace(record, events, MICROSECONDS[time_unit], memory_unit)
     write_text(trace_file, json.dumps(trace, separators=(",", ":")))

@@ -13,15 +13,16 @@ def with_batch(job: Job, global_batch: int) -> Job:
 
 
 def batch_obstacle(job: Job) -> str | None:
-    """For a job that has no valid layout, name the nearest batches that have one, if the batch is at fault."""
+    """For a job with no valid layout, name the nearest batches that have one, if the batch is at fault."""
     micro_batch, batch = min(job.given.get("micro_batch", (1,))), job.train.global_batch
     with suppress(InputError):
         shapes = Space(with_batch(job, job.devices * micro_batch)).shapes
         steps = {micro_batch * job.with_layout(shape).dp for shape in shapes}
         if all(batch % step for step in steps):
+            nearest = _around(batch, steps, " and ")
             return (
-                f"train.global_batch={batch} cannot be divided among the data-parallel ranks of any layout on "
-                f"{job.devices} devices: the nearest batches that work are {_around(batch, steps, ' and ')}"
+                f"train.global_batch={batch} cannot be divided among the data-parallel ranks of any layout "
+                f"on {job.devices} devices: the nearest batches that work are {nearest}"
             )
     return None
 
@@ -32,9 +33,10 @@ def batch_hint(job: Job) -> str | None:
     odd = nodes // gcd(nodes, batch << 32) if nodes else 1
     if odd == 1 or "micro_batch" not in job.model.knobs:
         return None
+    others = _around(batch, {nodes * gcd(job.hardware.devices_per_node, 4)}, ",")
     return (
         f"The batch is no multiple of {odd}, which rules out most layouts on {nodes} nodes. "
-        f"Try 'train.global_batch=[{batch},{_around(batch, {nodes * gcd(job.hardware.devices_per_node, 4)}, ',')}]'."
+        f"Try 'train.global_batch=[{batch},{others}]'."
     )
 
 

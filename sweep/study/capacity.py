@@ -38,8 +38,8 @@ def has_layout(job: Job, headroom_gib: float | None, below_s: float = inf) -> bo
 def least_nodes(job: Job, step_s: float = inf) -> int:
     """Return a number of nodes below which a job cannot fit, or cannot take a step in this time.
 
-    The time is that of one device doing the whole batch at once, with no traffic. The memory is the model's state
-    with no copies, where nothing may be offloaded.
+    The time is that of one device doing the whole batch at once, with no traffic. The memory is the model's
+    state with no copies, where nothing may be offloaded.
     """
     if job.model.kind != "transformer":
         return 1

@@ -42,8 +42,8 @@ def recommend(job: Job, results: Sequence[Result]) -> Recommendation:
         avoided = doubts - little_measured_knobs(chosen.parallelism)
         settings = " and ".join(f"{k}={getattr(first.parallelism, k)}" for k in WELL_MEASURED if k in avoided)
         reasons.append(
-            f"{'The next' if reasons else 'The fastest layout'} has {settings}, which few or no measured runs "
-            f"cover, and its lead of {_lead(first, chosen):.1%} is within its uncertainty of "
+            f"{'The next' if reasons else 'The fastest layout'} has {settings}, which few or no measured "
+            f"runs cover, and its lead of {_lead(first, chosen):.1%} is within its uncertainty of "
             f"{uncertainty(first, avoided):.0%}."
         )
     return Recommendation(chosen, " ".join(reasons) or None)
@@ -61,7 +61,7 @@ def obstacle(job: Job, result: Result) -> str | None:
 def uncertainty(result: Result, knobs: frozenset[str]) -> float:
     """Return the share by which a layout must lead one that does without these little-measured knobs.
 
-    Offload has some measured runs, so its margin is that of any ranking. The others have the whole error band.
+    Offload has some measured runs, so its margin is that of any ranking. The rest have the whole error band.
     """
     return (result.too_close_within if knobs == {"offload"} else result.step_time_error) or 0.0
 

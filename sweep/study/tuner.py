@@ -68,7 +68,7 @@ class Tuner:
         return tuner
 
     def within(self, space: Space) -> "Tuner":
-        """Return a tuner for some of this one's layouts, which have the same variants. It keeps the floors."""
+        """Return a tuner for some of this one's layouts, with the same variants. It keeps the floors."""
         tuner = copy(self)
         tuner.space = space
         return tuner

@@ -25,7 +25,7 @@ def run_page(store: Store, experiment_id: str, run_id: str) -> str:
 
 
 def comparison(store: Store, parent_ids: Sequence[str], metric: str = "step_time_s") -> str | None:
-    """Return the page that compares each parent's fastest children that fit in memory."""
+    """Return the page that compares each parent's fastest children that fit, as a link from another page."""
     best: list[Run] = []
     with suppress(StoreError), store.explaining():  # the results matter more than a link to them
         for parent_id in parent_ids:
@@ -44,7 +44,7 @@ def comparison(store: Store, parent_ids: Sequence[str], metric: str = "step_time
     }
     query = {key: json.dumps(ids, separators=(",", ":")) for key, ids in lists.items()}
     query["workflowType"] = "machine_learning"
-    return f"{_origin(store, UI_PORT)}/#/compare-runs?{urlencode(query, safe=',', quote_via=quote)}"
+    return f"#/compare-runs?{urlencode(query, safe=',', quote_via=quote)}"
 
 
 def _origin(store: Store, port: int) -> str:

@@ -56,7 +56,7 @@ class Run:
         self.link_best("step_time_s", lead, parents)
 
     def link_best(self, metric: str, lead: str = "", parents: Sequence[str] = ()) -> None:
-        """Set ``link``, and have that page lead to a comparison of the best children of this run or of others."""
+        """Set ``link``, and have that page link to a comparison of the best children of it or of others."""
 
 
 def files_in(folder: Path) -> list[Path]:

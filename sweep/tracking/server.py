@@ -32,10 +32,8 @@ def serve(settings: TrackingSettings, port: int = UI_PORT) -> None:
     with store.explaining():
         if not store.client.search_runs([experiment_id], max_results=1):
             mend = "start `shardsweep ui` in the folder where you searched, or set tracking.uri"
-            note(
-                f"It is empty: its experiment {settings.experiment} has no runs. To see earlier ones, {mend}.",
-                wrap=True,
-            )
+            note(f"It has no runs of experiment {settings.experiment}, so its page is empty.", wrap=True)
+            note(f"To see earlier runs, {mend}.", wrap=True)
     if store.is_server:
         note("The tracking server has its own UI:")
         print(link)

@@ -9,6 +9,7 @@ from simlib.pipeline.record import record_step
 from simlib.pipeline.timeline import pipeline_named
 from simlib.spec.parallelism import Parallelism
 from simlib.spec.result import Result, StageReport
+from sweep import load_job
 from sweep.report.records import Entry
 from sweep.tracking import TrackingSettings
 
@@ -33,8 +34,13 @@ class EqualStages:
         return record_step(pipeline_named("1f1b", self.count, 1, 4), times, 0 * ones, ones, ones)
 
 
+@pytest.fixture(scope="session")
+def entry_job():
+    return load_job("hardware=a100", "devices=64")
+
+
 @pytest.fixture
-def make_entry():
+def make_entry(entry_job):
     """Make an entry with a chosen step time and status, for tests of what is done with results."""
 
     def make(step_time_s=2.0, status="ok", varied=None, overrides=("hardware=a100", "devices=64"), **knobs):
@@ -66,7 +72,7 @@ def make_entry():
                 memory_gib=memory_gib,
                 detail=EqualStages(layout.pp, StageReport(layers=8, time_s=time_s, memory_gib=memory_gib)),
             )
-        return Entry(result, tuple(overrides), "devices: 64\n", varied or {})
+        return Entry(result, tuple(overrides), "devices: 64\n", varied or {}, job=entry_job)
 
     return make
 

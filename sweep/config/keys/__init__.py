@@ -137,7 +137,7 @@ class RoutingKeys:
 @dataclass(frozen=True, kw_only=True)
 class Downtime:
     device_mtbf_hours: Positive
-    """One device's mean time between failures, with its share of hosts and network. Any failure stops the job."""
+    """One device's mean time between failures that stop the job, with its share of hosts and network."""
     write_gb_per_s: Positive
     """The rate at which the whole job writes a checkpoint, while training stands still."""
     checkpoint_gb: Positive | None = None

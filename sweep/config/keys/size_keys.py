@@ -2,8 +2,8 @@
 
 Examples:
     shardsweep size model=llama3_8b hardware=a100_40gb train.global_batch=64 parallelism.offload=none
-    shardsweep size model=llama3_8b hardware=h100 train.global_batch=64 tokens=1e11 days=10 price_per_device_hour=2
-    shardsweep size model=llama3_8b hardware=h100 devices=4 train.global_batch=4 longest=seq_len parallelism.offload=none
+    shardsweep size hardware=h100 train.global_batch=64 tokens=1e11 days=10 price_per_device_hour=2
+    shardsweep size hardware=h100 devices=4 train.global_batch=4 longest=seq_len parallelism.offload=none
 """
 
 from dataclasses import dataclass
@@ -28,6 +28,11 @@ class Keys(JobKeys):
     most_devices: Devices | None = None
     """The largest cluster to try; by default four times the least that could do, and 64 nodes more."""
     search: SearchSettings
+
+    @property
+    def goal(self) -> str:
+        """What is asked of a cluster, as the end of a sentence."""
+        return f"ends in {self.days:g} days" if self.days else "fits"
 
     def check(self) -> None:
         if self.days and self.tokens is None:

@@ -54,7 +54,7 @@ def test_a_grid_is_ranked_and_tracked_and_a_point_without_an_answer_says_why(run
     tracking = "tracking=mlflow", "tracking.experiment=logs", "output_dir=out", "plots=false"
     run = run_cli("replay", "-m", f"trace={LOG}", *axes, *tracking, "format=table")
     assert "one dimension" in run.stdout
-    assert "compare-runs" in run.stderr
+    assert "/runs/" in run.stderr
     rows = list(csv.DictReader(Path("out/ranking.csv").read_text().splitlines()))
     assert [(row["hardware"], row["status"]) for row in rows[:3]] == [
         ("h100", "ok"),

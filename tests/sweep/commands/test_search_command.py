@@ -28,7 +28,7 @@ def test_a_grid_of_searches_ranks_the_best_of_each(run_cli):
     done = run_cli("search", "-m", *SMALL, "model=llama3_8b,llama3_405b", "format=table")
     assert done.code == 0
     assert "#4 oom" in done.stdout
-    assert "shardsweep simulate model=llama3_8b" in done.stdout
+    assert done.stdout.startswith("Recommended: ") and "llama3_8b on 8 ×" in done.stdout
 
 
 def test_knobs_whose_values_are_names_take_lists_and_are_refused_plainly(run_cli):

@@ -7,7 +7,7 @@ from simlib.spec.parallelism import Parallelism
 from simlib.spec.result import Result
 from simlib.step.cost import TIME_PARTS
 from simlib.step.detail import breakdown_s
-from sweep.report.explanation import PARTS, compare, why_not_fastest
+from sweep.report.explanation import PARTS, compare
 from sweep.report.records import Entry
 
 
@@ -16,6 +16,7 @@ def entry(parts_s, memory_gib=50.0, varied=None, **knobs):
         status="ok",
         parallelism=Parallelism.filled(**knobs),
         step_time_s=sum(parts_s.values()),
+        tokens_per_s=1000 / sum(parts_s.values()),
         too_close_within=0.05,
         peak_memory_gib=memory_gib,
         breakdown_s=parts_s,
@@ -44,12 +45,6 @@ def test_only_layouts_of_one_job_are_too_close_to_call():
     )
     assert "different jobs" in across.sentences[0] and "too close" not in across.sentences[0]
     assert across.differences == [("hardware", "h100", "h800")]
-
-
-def test_a_faster_layout_that_was_passed_over_gets_the_reason():
-    recommended = entry({"compute": 2.0}, ep=8)
-    assert "routing.loads" in why_not_fastest(recommended, entry({"compute": 1.9}, ep=8, placement="global"))
-    assert "2-D" in why_not_fastest(recommended, entry({"compute": 1.9}, split="CR"))
 
 
 def test_every_part_of_a_step_has_plain_words():

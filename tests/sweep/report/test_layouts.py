@@ -3,6 +3,7 @@ import sys
 from dataclasses import replace
 
 from sweep.report import layouts, terminal
+from sweep.report.answer import answer_of
 
 
 def test_an_entry_shows_its_parts_and_what_cannot_be_launched(make_entry, capsys):
@@ -30,11 +31,11 @@ def test_a_ranking_is_in_order_and_fits_80_columns(make_entry, capsys):
         entry("ascend_910b", 1234.5, kp2=8, pp=4, vpp=2, recompute="selective"),
         entry("a100", 2.25, kp1=2, kp2=4, micro_batch=2),
     ]
-    layouts.print_ranking(entries, "Grid")
+    layouts.print_ranking(answer_of("Grid", entries))
     out = capsys.readouterr().out
     places = [out.index(text) for text in ("2.250", "1,234", " oom", " invalid", "[bold]32[/bold]")]
     assert places == sorted(places)
-    assert all(word in out for word in ("kp1", "cp", "kp2", "tp", "ascend_910b", "zero=1"))
+    assert all(word in out for word in ("kp1", "cp", "kp2", "tp", "ascend_910b", "z1"))
     assert "placement" not in out
     assert max(len(line) for line in out.splitlines()) <= 80
 
@@ -47,10 +48,9 @@ def test_a_wide_table_cuts_nothing(capsys):
     assert row.split() == [f"{123_456_789 + i:,}" for i in range(20)]
 
 
-def test_a_command_is_one_line_that_a_shell_splits_back(make_entry, capsys):
+def test_a_command_is_one_line_that_a_shell_splits_back(make_entry):
     overrides = ["model.path='/my files/$x.json'", f"parallelism.stages=[{','.join('5' * 80)}]"]
-    layouts.print_command(make_entry(overrides=overrides, pp=2, stages=(5, 5)))
-    (line,) = capsys.readouterr().out.splitlines()
+    (line,) = make_entry(overrides=overrides, pp=2, stages=(5, 5)).command().splitlines()
     assert shlex.split(line) == ["shardsweep", "simulate", *overrides]
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from sweep.report import page as report
+from sweep.report.answer import answer_of
 from sweep.report.layout_map import layout_maps
 from sweep.report.page import write_report
 from sweep.report.records import ranked
@@ -14,8 +15,8 @@ CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 MARKUP = '<b id="mine">R&D</b> {{ 1 + 1 }} </pre></script>'
 
 
-def page_of(entries, folder, **options):
-    write_report(entries, folder, "a job", **options)
+def page_of(entries, folder, baseline=None):
+    write_report(answer_of("a job", entries, baseline), folder)
     return (folder / "report.html").read_text(encoding="utf-8")
 
 
@@ -74,10 +75,10 @@ def test_a_grids_report_sorts_and_shows_the_folders_plots(run_cli, visit, tmp_pa
     assert [name.split("-")[2] for name in column(2)] == ["ep2", "ep3", "ep16"]
 
     sections = page.locator("section").evaluate_all("all => all.map(each => each.id)")
-    assert sections == ["recommendation", "why", "ranking", "parts", "timeline", "experts", "map"]
-    assert page.locator("img").evaluate_all("all => all.map(each => each.naturalWidth > 0)") == [True] * 5
+    assert sections == ["recommendation", "why", "ranking", "parts", "experts", "map"]
+    assert page.locator("img").evaluate_all("all => all.map(each => each.naturalWidth > 0)") == [True] * 3
     best = min(range(3), key=lambda number: done.objects[number]["step_time_s"] or float("inf"))
-    for plot in (f"{best}/placement.png", "pipeline_1.png", "time_by_part.png"):
+    for plot in ("step_time.png", "time_by_part.png", "memory_by_part.png"):
         assert is_inlined(tmp_path / "out" / plot, page.content())
     for end_s in done.objects[best]["step_time_band_s"]:
         assert report.duration(end_s) in page.inner_text("#recommendation")
@@ -85,27 +86,33 @@ def test_a_grids_report_sorts_and_shows_the_folders_plots(run_cli, visit, tmp_pa
 
 def test_names_and_launch_files_stay_text(make_entry, visit, tmp_path):
     entries = [
-        but(make_entry(2.0, varied={"model.name": MARKUP}), unvalidated=MARKUP, unlaunchable=MARKUP),
+        but(make_entry(2.0, varied={"model.name": MARKUP}), unvalidated=MARKUP),
+        but(make_entry(1.0, pp=2, varied={"model.name": MARKUP}), unlaunchable=MARKUP),
         make_entry(3.0, varied={"model.name": "long" * 40}),
         but(make_entry(status="invalid", pp=3, varied={"model.name": MARKUP}), reason=MARKUP),
     ]
     launch = f"torchrun \\\n  --save '{MARKUP}'\n"
-    write_report(entries, tmp_path, MARKUP, launch=launch)
+    (tmp_path / "launch.sh").write_text(launch)
+    write_report(answer_of(MARKUP, entries), tmp_path, [tmp_path / "launch.sh"])
     page = visit(tmp_path)
     assert (page.title(), page.inner_text("h1"), page.text_content("#launch")) == (MARKUP, MARKUP, launch)
     assert page.locator(".caveat").all_inner_texts() == [
+        f"Not the fastest: The fastest layout cannot be launched: {MARKUP}.",
         f"Unvalidated: {MARKUP}",
-        f"Cannot be launched: {MARKUP}",
     ]
     assert page.locator("#mine").count() == 0
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.get_by_role("button", name="Copy").click()
+    page.get_by_role("button", name="Copied").wait_for()
+    assert page.evaluate("navigator.clipboard.readText()") == launch
 
 
 def test_a_recommendation_that_is_not_the_fastest_has_its_own_timeline(make_entry, tmp_path):
-    fastest, safe = make_entry(1.9, split="CR", kp1=2, kp2=2), make_entry(2.0, pp=2)
+    fastest, safe = but(make_entry(1.9, split="CR", kp1=2, kp2=2), step_time_error=0.1), make_entry(2.0, pp=2)
     entries = [fastest, make_entry(1.95, split="CR", kp1=4), safe, replace(safe), make_entry(2.1, pp=4)]
-    html = page_of(entries, tmp_path, recommended=safe, baseline=make_entry(3.0, pp=8))
+    html = page_of(entries, tmp_path, baseline=make_entry(3.0, pp=8))
     assert '<p class="name">tp1-pp2-mb1-z0</p>' in html and "Not the fastest" in html
-    assert "1.50 × the speed" in html
+    assert "1.50 times as fast" in html
     assert re.findall("Against (.*)-mb1", html) == [
         "your present layout, tp1-pp8",
         "kp1_2-kp2_2-pp1",
@@ -127,17 +134,18 @@ def test_close_calls_are_marked_within_each_job(make_entry, tmp_path):
 
 @pytest.mark.parametrize("status", ["oom", "invalid"])
 def test_with_nothing_that_fits_the_page_gives_the_reasons(make_entry, tmp_path, status):
-    (tmp_path / "pipeline_1.png").write_bytes(b"from an earlier run")
+    (tmp_path / "time_by_part.png").write_bytes(b"from an earlier run")
     entry = make_entry(status=status)
     html = page_of([entry], tmp_path)
-    assert "No layout can be recommended" in html and entry.result.reason in html and "<img" not in html
+    assert "No layout can be recommended" in html and entry.result.reason in html
+    assert b64encode(b"from an earlier run").decode() not in html
 
 
 def test_an_invalid_baseline_is_explained_and_outlasts_the_cut(make_entry, tmp_path, monkeypatch):
     monkeypatch.setattr(report, "MOST_ROWS", 2)
     entries = [make_entry(1.0 + size, micro_batch=size) for size in range(1, 6)]
     html = page_of(entries, tmp_path, baseline=make_entry(status="invalid", kp2=3))
-    assert "Your present layout is invalid" in html and "Only 3 rows are shown" in html and ">yours<" in html
+    assert "tp3-pp1-mb1-z0, is invalid" in html and "Only 3 rows are shown" in html and ">yours<" in html
 
 
 def test_the_map_keeps_the_best_that_fits_of_each_shape(make_entry):

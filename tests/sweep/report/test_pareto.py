@@ -4,7 +4,7 @@ from pathlib import Path
 
 
 def test_nsga2_lists_and_draws_its_front(run_cli, monkeypatch):
-    monkeypatch.setattr("sweep.report.search.write_ranking", lambda *_: None)  # the slow plots
+    monkeypatch.setattr("sweep.report.ranking_plots.draw_ranking", lambda *_: [])  # the slow plots
     job = ["devices=8", "train.global_batch=16", "train.seq_len=2048", "parallelism.pp=1", "parallelism.cp=1"]
     done = run_cli("search", *job, "search=nsga2", "search.trials=4", "format=table", "output_dir=out")
     front = json.loads(Path("out/result.json").read_text())["pareto"]

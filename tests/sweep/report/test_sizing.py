@@ -34,7 +34,7 @@ def test_the_table_and_the_plot(run_cli, monkeypatch):
     words = ["simulate", "-m", *JOB, "parallelism=fsdp", "hardware=a100,h100", *RUN, "format=table"]
     done = run_cli(*words, "price_per_device_hour.h100=30", "output_dir=out")
     assert "Each cluster, for 1e+09 tokens" in done.stdout
-    assert "Soonest done: 8 × h100" in done.stderr and "Cheapest: 8 × a100" in done.stderr
+    assert "Soonest done: 8 × h100" in done.stdout and "Cheapest: 8 × a100" in done.stdout
     assert imread("out/sizing.png").std() > 0.05
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from simlib.spec.errors import InputError
 from sweep.report.artifacts import write_entry
-from sweep.tracking import TrackingSettings, compare_link, open_run
+from sweep.tracking import TrackingSettings, open_run
 from sweep.tracking.run import files_in
 
 SETTINGS = TrackingSettings()
@@ -21,7 +21,10 @@ def log_children(run, entries):
         run.log_child(entry, folder)
 
 
-def runs_in(store, link):
+def compared_by(store, run, parents=()):
+    """Return the runs that the link in a run's description compares."""
+    run.link_best("step_time_s", parents=parents)
+    link = store.client.get_run(run.id).data.tags["mlflow.note.content"].removesuffix(")")
     return [store.client.get_run(id_) for id_ in json.loads(parse_qs(link.partition("?")[2])["runs"][0])]
 
 
@@ -44,7 +47,7 @@ def test_a_child_has_its_name_params_metrics_and_files(store, make_entry):
     assert parent.data.metrics == {"trials": 1}
     assert artifacts_of(store, run.id) == {"ranking.csv"}
 
-    (child,) = runs_in(store, run.compare_link())
+    (child,) = compared_by(store, run)
     assert (child.info.run_name, child.info.status) == ("tp8-pp2-mb1-z0", "FINISHED")
     assert child.data.tags.items() >= {"team": "a", "mlflow.parentRunId": run.id}.items()
     assert child.data.params.items() >= {"cluster.hardware": "a100", "degree.kp2": "8"}.items()
@@ -60,8 +63,8 @@ def test_a_single_layout_goes_into_the_run_itself(store, make_entry):
     with open_run(SETTINGS, "simulate", {}) as run:
         run.log_entry(entry, Path("one"))
     data = store.client.get_run(run.id).data
-    assert (data.tags["status"], data.metrics["step_time_s"]) == ("oom", 2.0)
-    assert run.compare_link() is None
+    assert (data.tags["status"], data.metrics["step_time_s_if_it_fit"]) == ("oom", 2.0)
+    assert "step_time_s" not in data.metrics
 
 
 def test_links_hold_the_best_ten_that_fit(store, make_entry):
@@ -71,11 +74,11 @@ def test_links_hold_the_best_ten_that_fit(store, make_entry):
     with open_run(SETTINGS, "slow", {}) as slow:
         log_children(slow, [make_entry(99.0)])
 
-    def times_s(link):
-        return [run.data.metrics["step_time_s"] for run in runs_in(store, link)]
+    def times_s(parent, parents=()):
+        return [run.data.metrics["step_time_s"] for run in compared_by(store, parent, parents)]
 
-    assert times_s(fast.compare_link()) == list(range(2, 12))
-    assert times_s(compare_link(SETTINGS, [slow.id, fast.id])) == [2, 3, 4, 5, 6, 99]
+    assert times_s(fast) == list(range(2, 12))
+    assert times_s(slow, [slow.id, fast.id]) == [2, 3, 4, 5, 6, 99]
 
 
 @pytest.mark.parametrize(("error", "status"), [(KeyboardInterrupt, "KILLED"), (ZeroDivisionError, "FAILED")])
@@ -106,11 +109,12 @@ def test_no_tracking_needs_no_heavy_import(tmp_path):
 import sys
 import sweep.report.artifacts
 from sweep.tracking.run import files_in
-from sweep.tracking import TrackingSettings, compare_link, open_run
+from sweep.tracking import TrackingSettings, open_run
 settings = TrackingSettings(name="none")
 with open_run(settings, "simulate", {}) as run:
     run.log(metrics={"trials": 1})
-print(compare_link(settings, [run.id]), {"mlflow", "matplotlib"} & set(sys.modules))
+    run.link_best("step_time_s")
+print(run.link, {"mlflow", "matplotlib"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True) == "None set()\n"
     assert list(tmp_path.iterdir()) == []

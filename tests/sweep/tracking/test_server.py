@@ -41,10 +41,15 @@ def test_the_printed_link_compares_a_searchs_trials(store, run_cli, tmp_path):
     job = ["model=llama3_8b", "hardware=a100", "devices=16", "train.global_batch=64", "train.seq_len=4096"]
     done = run_cli("search", *job, "search.trials=5", "tracking=mlflow", "tracking.run_name=my search")
     assert done.code == 0, done.stderr
-    trials = store.client.search_runs([store.experiment_id("shardsweep")], "tags.status = 'ok'")
-    assert len(trials) >= 5
+    trials = store.client.search_runs(
+        [store.experiment_id("shardsweep")],
+        "tags.status = 'ok'",
+        max_results=10,
+        order_by=["metrics.step_time_s"],
+    )
+    assert len(trials) == 10
     port = free_port()
-    link = re.search(r"http://\S+compare-runs\S+", done.stderr)[0].replace(f":{UI_PORT}/", f":{port}/")
+    link = re.search(r"http://\S+/runs/\S+", done.stderr)[0].replace(f":{UI_PORT}/", f":{port}/")
 
     with ui(port) as table_link, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-quic"])
@@ -56,6 +61,7 @@ def test_the_printed_link_compares_a_searchs_trials(store, run_cli, tmp_path):
         expect.set_options(timeout=60_000)
 
         page.goto(link)
+        page.goto(page.get_by_role("link", name="Compare the best").evaluate("link => link.href"))
         for trial in trials:
             expect(page.get_by_text(trial.info.run_name, exact=True).first).to_be_attached()
         axes = page.locator(".parcoords-control-view .axis-title")
