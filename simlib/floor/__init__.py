@@ -4,23 +4,29 @@ They only add up the blocks' records, so they hold for any layer and any techniq
 """
 
 from simlib.floor.layout import (
+    Floor,
     loaded_floor,
     mean_floor,
     most_layers,
     recomputing_only_slows,
     stage_floor,
+    traffic_floor_s,
     work_floor,
+    work_in_parts,
 )
 from simlib.floor.pipelines import pipeline_floors_s
 from simlib.step.plan import usable_gib
 
 __all__ = [
+    "Floor",
     "loaded_floor",
     "mean_floor",
     "most_layers",
     "pipeline_floors_s",
     "recomputing_only_slows",
     "stage_floor",
+    "traffic_floor_s",
     "usable_gib",
     "work_floor",
+    "work_in_parts",
 ]

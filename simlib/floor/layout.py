@@ -8,10 +8,11 @@ import numpy as np
 from simlib.pipeline.bound import earliest_finish_times
 from simlib.spec.fields import GIB
 from simlib.spec.job import Job
-from simlib.step.blocks import blocks_of
+from simlib.step.blocks import WorkParts, blocks_of
 from simlib.step.cost import BlockCost
 from simlib.step.host import host_overflow
 from simlib.step.plan import Plan, lay_out, virtual_stage_costs
+from simlib.step.pricer import exposed_s, pricer_of
 from simlib.step.routing import least_imbalance
 from simlib.step.sums import sum_stages
 from simlib.step.switches import all_to_all_share
@@ -26,6 +27,10 @@ class Floor(NamedTuple):
     peak_memory_gib: float
     overflow: str | None = None
     """How they run out of some other memory than the device's, if that is known."""
+    zero_traffic_s: float = 0.0
+    """A stage's gathers and reduces for one micro-batch. This and the next do not depend on the micro-batch."""
+    lasting_gib: float = 0.0
+    """A stage's weights and optimizer state."""
 
     def fits(self, limit_gib: float) -> bool:
         return self.peak_memory_gib <= limit_gib and not self.overflow
@@ -44,6 +49,11 @@ def work_floor(job: Job, imbalance: float = 1.0) -> Floor:
         job.microbatches / job.parallelism.pp * (blocks.work_s + uneven_s - imbalance * hidden_s),
         blocks.running_bytes / GIB,
     )
+
+
+def work_in_parts(job: Job) -> WorkParts:
+    """Return what ``work_floor`` adds up, with the experts' layers apart."""
+    return blocks_of(job, ends_together=True).in_parts
 
 
 def loaded_floor(job: Job) -> Floor:
@@ -71,7 +81,15 @@ def mean_floor(job: Job) -> Floor:
         (microbatches * model.passes_s + update_s) / pp,
         (model.state_bytes + model.saved_bytes) / pp / GIB,
         host_overflow(job, node_bytes / GIB),
+        (model.forward_gather_s + model.backward_gather_s + model.pass_reduce_s) / pp,
+        (model.weight_bytes + model.optimizer_bytes) / pp / GIB,
     )
+
+
+def traffic_floor_s(job: Job, work_s: float, sibling: Floor) -> float:
+    """Bound a layout without pricing it, from a floor of its work and the mean floor of another variant."""
+    traffic_s = job.microbatches * sibling.zero_traffic_s
+    return work_s + exposed_s(traffic_s, work_s, pricer_of(job).zero_share)
 
 
 def stage_floor(job: Job) -> Floor:

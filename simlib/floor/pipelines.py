@@ -13,12 +13,14 @@ import numpy as np
 from simlib.pipeline.in_flight import InFlight
 from simlib.pipeline.timeline import Pipeline, pipeline_named
 from simlib.spec.arrays import Floats
+from simlib.spec.compiling import compiled
 from simlib.spec.fields import GIB
 from simlib.spec.job import Job
 from simlib.spec.knobs import Settings
+from simlib.step.block_cost import block_costs, overlaps_of
 from simlib.step.blocks import Pattern, blocks_of
-from simlib.step.cost import BlockCost
-from simlib.step.plan import kind_costs, layer_counts
+from simlib.step.cost import COLUMN
+from simlib.step.plan import layer_counts
 from simlib.step.routing import block_imbalance
 
 
@@ -57,50 +59,84 @@ def pipeline_floors_s(
     """
     blocks, pp = blocks_of(job, ends_together=True), job.parallelism.pp
     counts = _counts_of_all(pipelines, pp, job.microbatches, blocks.pattern, blocks.weights)
-    imbalance = blocks.pattern.least_of_each_kind(block_imbalance(job))
-    plain = kind_costs(job, blocks, "none", imbalance)
-    options = [kind_costs(job, blocks, mode, imbalance) for mode in modes if mode != "none"]
-    least = _least_of([plain, *options])
-    finish_s = counts.worked @ least.passes_s + counts.before @ least.forward_s
-    reduce_share, gather_share = blocks.pricer.sync_shares
-    end_s = finish_s + np.maximum(
-        counts.after @ least.backward_s, counts.held @ plain.step_reduce_s * reduce_share
-    )
-    update_s = counts.held @ (plain.optimizer_s + plain.step_gather_s * gather_share)
-
-    workspace_bytes = ((counts.held > 0) * least.workspace_bytes).max(axis=1)
-    free_bytes = limit_gib * GIB * (1 + 1e-9) - counts.held @ plain.state_bytes - workspace_bytes
-    lacking_bytes = counts.in_flight @ plain.saved_bytes - free_bytes
-    recompute_s = np.where(lacking_bytes > 0, np.inf, 0.0)
-    for option in options if recompute_s.any() else ():
-        freed_bytes = plain.saved_bytes - option.saved_bytes
-        if (frees := freed_bytes > 0).any():
-            s_per_byte = ((option.passes_s - least.passes_s)[frees] / freed_bytes[frees]).min()
-            cost_s = lacking_bytes.clip(0) * counts.recomputed_per_freed * s_per_byte
-            is_enough = counts.in_flight @ freed_bytes >= lacking_bytes
-            recompute_s = np.where(is_enough, np.minimum(recompute_s, cost_s), recompute_s)
-
-    by_stage = np.array([end_s, end_s + recompute_s, update_s])
-    unlimited_s, fitting_s, closing_s = by_stage.reshape(3, -1, pp).max(axis=2)
-    return PipelineFloors(unlimited_s + closing_s, fitting_s + closing_s)
+    imbalance, overlaps = _least_imbalances(job, blocks.pattern), overlaps_of(job, blocks.pricer)
+    modes = ("none", *(mode for mode in modes if mode != "none"))
+    options = np.array([block_costs(*blocks.priced(job, mode).prices, imbalance, overlaps) for mode in modes])
+    limit_bytes = limit_gib * GIB * (1 + 1e-9)
+    return PipelineFloors(*_floors_s(options, *counts, pp, blocks.pricer.sync_shares, limit_bytes))
 
 
-class _Least(NamedTuple):
-    """Each field is [kind]: the least that any option has of it."""
+@compiled
+def _floors_s(
+    options: Floats,
+    held: Floats,
+    worked: Floats,
+    before: Floats,
+    after: Floats,
+    in_flight: Floats,
+    recomputed_per_freed: Floats,
+    pp: int,
+    sync_shares: tuple[float, float],
+    limit_bytes: float,
+) -> tuple[Floats, Floats]:
+    """Return the fields of ``PipelineFloors``, given those of ``BlockCounts`` for each pipeline's stages in turn.
 
-    forward_s: Floats
-    backward_s: Floats
-    passes_s: Floats
-    workspace_bytes: Floats
+    ``options`` is [mode of recomputation, kind of block, COLUMN], and its first mode is none.
+    """
+    modes, kinds, _ = options.shape
+    plain = options[0]
+    forward_s, backward_s, passes_s, workspace_bytes = np.full((4, kinds), np.inf)
+    for mode in range(modes):
+        for kind in range(kinds):
+            row = options[mode, kind]
+            own_s = row[COLUMN.input_grad_s] + row[COLUMN.weight_grad_s]
+            forward_s[kind] = min(forward_s[kind], row[COLUMN.forward_s])
+            backward_s[kind] = min(backward_s[kind], own_s)
+            passes_s[kind] = min(passes_s[kind], row[COLUMN.forward_s] + own_s)
+            workspace_bytes[kind] = min(workspace_bytes[kind], row[COLUMN.workspace_bytes])
+    freed_bytes, s_per_byte = np.zeros((modes, kinds)), np.full(modes, np.inf)
+    for mode in range(modes):
+        for kind in range(kinds):
+            row = options[mode, kind]
+            freed_bytes[mode, kind] = freed = plain[kind, COLUMN.saved_bytes] - row[COLUMN.saved_bytes]
+            if freed > 0:
+                own_s = row[COLUMN.forward_s] + row[COLUMN.input_grad_s] + row[COLUMN.weight_grad_s]
+                s_per_byte[mode] = min(s_per_byte[mode], (own_s - passes_s[kind]) / freed)
+
+    unlimited_s, fitting_s, closing_s = np.zeros((3, len(held) // pp))
+    for stage in range(len(held)):
+        finish_s = after_s = reduce_s = update_s = needed_bytes = room_bytes = 0.0
+        for kind in range(kinds):
+            row, count = plain[kind], held[stage, kind]
+            finish_s += worked[stage, kind] * passes_s[kind] + before[stage, kind] * forward_s[kind]
+            after_s += after[stage, kind] * backward_s[kind]
+            reduce_s += count * row[COLUMN.step_reduce_s] * sync_shares[0]
+            update_s += count * (row[COLUMN.optimizer_s] + row[COLUMN.step_gather_s] * sync_shares[1])
+            state_bytes = row[COLUMN.weight_bytes] + row[COLUMN.gradient_bytes] + row[COLUMN.optimizer_bytes]
+            needed_bytes += count * state_bytes + in_flight[stage, kind] * row[COLUMN.saved_bytes]
+            room_bytes = max(room_bytes, workspace_bytes[kind] if count else 0.0)
+        lacking_bytes, end_s = needed_bytes + room_bytes - limit_bytes, finish_s + max(after_s, reduce_s)
+        recompute_s = np.inf if lacking_bytes > 0 else 0.0
+        for mode in range(1, modes if recompute_s else 1):
+            freeable_bytes = 0.0
+            for kind in range(kinds):
+                freeable_bytes += in_flight[stage, kind] * freed_bytes[mode, kind]
+            if freeable_bytes >= lacking_bytes:
+                recompute_s = min(recompute_s, lacking_bytes * recomputed_per_freed[stage] * s_per_byte[mode])
+        at = stage // pp
+        unlimited_s[at], fitting_s[at] = max(unlimited_s[at], end_s), max(fitting_s[at], end_s + recompute_s)
+        closing_s[at] = max(closing_s[at], update_s)
+    return unlimited_s + closing_s, fitting_s + closing_s
 
 
-def _least_of(options: list[BlockCost]) -> _Least:
-    table = [
-        (each.forward_s, backward_s, each.forward_s + backward_s, each.workspace_bytes)
-        for each in options
-        for backward_s in [each.input_grad_s + each.weight_grad_s]
-    ]
-    return _Least._make(np.min(table, axis=0))
+def _least_imbalances(job: Job, pattern: Pattern) -> Floats:
+    """Return [kind, (TIME, MEMORY)]: the least imbalance of any block of each kind."""
+    return _least_of_each_kind(pattern, block_imbalance(job).tobytes())
+
+
+@lru_cache(maxsize=4096)
+def _least_of_each_kind(pattern: Pattern, by_block: bytes) -> Floats:
+    return pattern.least_of_each_kind(np.frombuffer(by_block).reshape(len(pattern.kinds), -1))
 
 
 @lru_cache(maxsize=512)

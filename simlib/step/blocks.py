@@ -10,15 +10,16 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from simlib.spec.arrays import Floats, Ints
+from simlib.spec.fields import GIB
 from simlib.spec.job import Job
 from simlib.spec.knobs import layer_values, values_at
-from simlib.step.pricer import PART, Pricer, pricer_of
-from simlib.step.prices import Prices, layer_passes_s, needs_of, prices_of
+from simlib.step.pricer import Pricer, pricer_of
+from simlib.step.prices import Prices, needs_of, prices_of
 from simlib.techniques import with_techniques
 from simlib.techniques.adapters import with_adapters
 from simlib.techniques.block import Block
 from simlib.workloads import lower
-from simlib.workloads.layer import Lowered
+from simlib.workloads.layer import Layer, Layers, Lowered
 
 MAX_KEPT = 32768
 Value = TypeVar("Value")
@@ -59,7 +60,7 @@ class Blocks:
         kinds_s, self.running_bytes = [], 0.0
         """The most that any one block needs while it runs."""
         for layers, count in zip(lowered.kinds, self.pattern.counts, strict=True):
-            works_s, saved_bytes, scratch_bytes = zip(
+            works_s, saved_bytes, scratch_bytes, *_ = zip(
                 *[needs_of(pricer, layer) for layer in layers], strict=True
             )
             kinds_s.append(count * sum(works_s))
@@ -74,6 +75,29 @@ class Blocks:
             ]
         )
         """[kind]: a block's time in mean body blocks, to the nearest quarter, so that many layouts agree."""
+
+    @cached_property
+    def in_parts(self) -> "WorkParts":
+        """``work_s`` and ``running_bytes``, divided between the experts' layers and the others."""
+        expert_layers: list[Layer] = []
+        dense_s = experts_s = all_to_all_s = dense_bytes = beside_bytes = experts_bytes = 0.0
+        for layers, count in zip(self.lowered.kinds, self.pattern.counts, strict=True):
+            saved_bytes, scratch_bytes = [0.0, 0.0], [0.0, 0.0]
+            for layer in layers:
+                needs, is_expert = needs_of(self.pricer, layer), _is_of_experts(layer)
+                saved_bytes[is_expert] += needs.saved_bytes
+                scratch_bytes[is_expert] = max(scratch_bytes[is_expert], needs.scratch_bytes)
+                if is_expert:
+                    expert_layers.append(layer)
+                    experts_s += count * needs.work_s
+                    all_to_all_s += count * needs.all_to_all_s
+                else:
+                    dense_s += count * needs.work_s
+            dense_bytes = max(dense_bytes, saved_bytes[False] + scratch_bytes[False])
+            if saved_bytes[True] and not experts_bytes:
+                beside_bytes, experts_bytes = saved_bytes[False], saved_bytes[True] + scratch_bytes[True]
+        of_experts = experts_s, all_to_all_s, experts_bytes / GIB
+        return WorkParts(dense_s, dense_bytes / GIB, beside_bytes / GIB, tuple(expert_layers), of_experts)
 
     @cached_property
     def routed_s(self) -> float:
@@ -91,8 +115,10 @@ class Blocks:
         """The all-to-alls in ``work_s``, as far as their own block's kernels can cover them."""
         covered_s = 0.0
         for layers, count in zip(self.lowered.kinds, self.pattern.counts, strict=True):
-            parts_s = np.sum([layer_passes_s(self.pricer, layer) for layer in layers], axis=(0, 1)).tolist()
-            covered_s += count * min(parts_s[PART.expert_comm_s], parts_s[PART.compute_s])
+            needs = [needs_of(self.pricer, layer) for layer in layers]
+            covered_s += count * min(
+                sum(each.all_to_all_s for each in needs), sum(each.compute_s for each in needs)
+            )
         return covered_s
 
     def priced(self, job: Job, recompute: str) -> "Priced":
@@ -107,6 +133,25 @@ class Blocks:
             prices = prices_of(self.pricer, blocks, self.lowered.kinds, alone=layout.pp == 1)
             priced = _priced.keep(key, Priced(blocks, prices))
         return priced
+
+
+class WorkParts(NamedTuple):
+    """One micro-batch through the whole model, at even load."""
+
+    dense_s: float
+    """The time of the layers that do not depend on how the experts lie."""
+    dense_gib: float
+    """The most that those layers of one block need while it runs."""
+    beside_experts_gib: float
+    """What they save in the first block that has experts."""
+    expert_layers: Layers
+    of_experts: tuple[float, float, float]
+    """Those layers' seconds, the all-to-alls among these, and the GiB that they need in that block."""
+
+
+@lru_cache(maxsize=MAX_KEPT)
+def _is_of_experts(layer: Layer) -> bool:
+    return layer.routed or any(group.replicas == "expert" for group in layer.parameters)
 
 
 class Priced(NamedTuple):

@@ -80,6 +80,9 @@ class Needs(NamedTuple):
     """The device's time in all passes, before ``ep_overlap`` hides any of it."""
     saved_bytes: float
     scratch_bytes: float
+    compute_s: float
+    all_to_all_s: float
+    """This and ``compute_s`` are parts of ``work_s``."""
 
 
 @lru_cache(maxsize=32768)
@@ -89,6 +92,8 @@ def needs_of(pricer: Pricer, layer: Layer) -> Needs:
         sum(parts_s[: PART.issue_s]),
         layer.saved_bytes * memory.activation_correction,
         scratch_bytes_of(layer) * memory.workspace_correction,
+        parts_s[PART.compute_s],
+        parts_s[PART.expert_comm_s],
     )
 
 

@@ -5,7 +5,7 @@ proposal stands for its neighbourhood of valid, untried shapes, and the floor pi
 """
 
 from collections.abc import Collection
-from math import ceil
+from math import ceil, inf
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from sweep.study.tuner import Tuner
 COVERED_SHARE = 0.5
 """All the trials' neighbourhoods together hold this share of the shapes, if none overlap."""
 CAP_STEP = 1.25
+NEAR_BEST = 1.05
 
 
 class Neighbours:
@@ -24,6 +25,7 @@ class Neighbours:
         self._tuner, self._shapes = tuner, tuner.space.shapes
         self._size = ceil(COVERED_SHARE * len(self._shapes) / trials)
         self._index = {shape_of(shape): index for index, shape in enumerate(self._shapes)}
+        self._best_s = inf
         self._hopeless = np.zeros(len(self._shapes), bool)
         ranks = {
             knob: np.unique([getattr(shape, knob) for shape in self._shapes], return_inverse=True)[1]
@@ -56,8 +58,21 @@ class Neighbours:
         return None
 
     def _best_of(self, shapes: list[Parallelism], cap_share: float) -> Result | None:
-        result = next(self._tuner.capped(cap_share).best_of_each(shapes), None)
-        return result if result or cap_share >= 1 else self._best_of(shapes, min(1.0, cap_share * CAP_STEP))
+        """Return the best layout of these shapes if that is near the best so far, or else of the likeliest one.
+
+        Ranking a whole neighbourhood of slow shapes would be most of a search's work, and teach nothing.
+        """
+        tuner, below_s = self._tuner.capped(cap_share), NEAR_BEST * self._best_s if cap_share >= 1 else inf
+        result = next(tuner.best_of_each(shapes, below_s), None)
+        if result is None and below_s < inf:
+            each_best = (
+                next(tuner.best_of_each([shape]), None) for shape in sorted(shapes, key=tuner.floor_s)
+            )
+            result = next(filter(None, each_best), None)
+        if result is None:
+            return None if cap_share >= 1 else self._best_of(shapes, min(1.0, cap_share * CAP_STEP))
+        self._best_s = min(self._best_s, result.step_time_s or inf)
+        return result
 
     def _is_open(self, tried: Collection[Shape]) -> np.ndarray:
         is_open = ~self._hopeless

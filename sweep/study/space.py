@@ -4,10 +4,11 @@ There are too many to list, so they form a tree: a shape, its variants, and for 
 any techniques. Each knob's level and choices come from its own field, and each level has its own rules.
 """
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from copy import copy
 from functools import cache, cached_property
 from math import ceil
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from simlib.spec.errors import InputError
@@ -63,6 +64,7 @@ class Space:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.default = type(job.parallelism)().but(**dict.fromkeys(chosen_switches(job), False))
+        self._knobs = knobs_of(self.default)
         self._given, self._idle = job.given, idle_knobs(job.model.knobs)
         for knob in sorted(self._given.keys() & self._idle):
             for value in self._given[knob]:
@@ -73,10 +75,15 @@ class Space:
                 f"model.layers={job.model.layers}: a search is free to choose the chunks of at most "
                 f"{MAX_PIPELINED_LAYERS}; set or list parallelism.vpp"
             )
-        self._lists: dict[tuple[str, Hashable, Hashable], Settings] = {}
+        self._lists: dict[Hashable, Settings] = {}
         self._states: dict[Settings, list[State]] = {}
-        self._counts: dict[tuple[Shape, Settings, Settings], int] = {}
-        self._count_pairs = cache(self._pairs)
+        self._tallies: dict[Hashable, list[tuple[Knobs, int, int]]] = {}
+        self._alike: dict[Hashable, Settings] = {}
+        """Equal lists are one object, since other caches know a list by its identity."""
+        self._open_counts = cache(lambda techniques: sum(map(self.is_any_count, techniques)))
+        self._further_counts = cache(
+            lambda pp, pipelines: sum(ceil(job.model.layers / (pp * each["vpp"])) - 2 for each in pipelines)
+        )
         self._checked = 0
         self._refusal = ""
         """Why the last list that came out empty lost its first valid candidate, or else its first."""
@@ -134,67 +141,85 @@ class Space:
 
     def count(self, shape: Parallelism) -> int:
         """Return how many layouts a shape has, taking the counts of recomputed layers from the even split."""
-        variants = self.variants(shape)
-        if (key := (values_at(shape, "shape"), variants, self.techniques(shape))) not in self._counts:
-            layouts = (shape.but(**knobs) for knobs in variants)
-            self._counts[key] = sum(
-                self._count_pairs(shape.pp, self.pipelines(each), self.techniques(each)) for each in layouts
-            )
-        return self._counts[key]
+        variants, total = self.variants(shape), 0
+        if (key := (values_at(shape, "shape"), variants, self.pipelines(shape))) not in self._tallies:
+            self._tallies[key] = self._tallied(shape, variants)
+        for knobs, pipelines, further_counts in self._tallies[key]:
+            techniques = self.techniques(shape.but(**knobs))
+            total += pipelines * len(techniques) + further_counts * self._open_counts(techniques)
+        return total
 
-    def _pairs(self, pp: int, pipelines: Settings, techniques: Settings) -> int:
-        open_counts = sum(map(self.is_any_count, techniques))
-        return sum(
-            len(techniques) + open_counts * (ceil(self.job.model.layers / (pp * pipeline["vpp"])) - 2)
-            for pipeline in pipelines
-        )
+    def _tallied(self, shape: Parallelism, variants: Settings) -> list[tuple[Knobs, int, int]]:
+        """Group the variants that have the same techniques under any layout of the experts.
+
+        Return one of each group, the group's pipelines, and the further counts of layers that those can recompute.
+        """
+        groups: dict[Hashable, tuple[Knobs, int, int]] = {}
+        for knobs in variants:
+            variant = shape.but(**knobs)
+            pipelines, key = self.pipelines(variant), _read_by("state", self.job.with_layout(variant))
+            first, count, further = groups.get(key, (knobs, 0, 0))
+            groups[key] = first, count + len(pipelines), further + self._further_counts(shape.pp, pipelines)
+        return list(groups.values())
 
     def _allowed(self, level: Level, layout: Parallelism) -> Settings:
         """Return the settings of one level that pass its validity rules, and the framework's."""
         job = self.job.with_layout(layout)
-        key = level, READ_FROM_EARLIER_LEVELS[level](job), read_by_trainer(level, job)
+        key = _read_by(level, job)
         if key not in self._lists:
             levels = ("state", "memory") if level == "state" else (level,)
             names = [name for each in levels for name, knob in knobs_of(layout).items() if knob.level == each]
-            allowed, first_fault, first_obstacle = Settings(), "", ""
+            rows, first_fault, first_obstacle = [], "", ""
+            values_of = attrgetter(*names)
             for candidate in self._candidates(job, names):
-                self._count_check()
                 if fault := RULES[level](candidate):
                     first_fault = first_fault or fault.text
                 elif obstacle := OBSTACLES[level](candidate):
                     first_obstacle = first_obstacle or obstacle
                 else:
-                    allowed.append({name: getattr(candidate.parallelism, name) for name in names})
-            if not allowed:
+                    rows.append(values_of(candidate.parallelism))
+            if not rows:
                 self._refusal = first_obstacle or first_fault or self._refusal
-            self._lists[key] = allowed
+            if (content := (level, *rows)) not in self._alike:
+                self._alike[content] = Settings(dict(zip(names, row, strict=True)) for row in rows)
+            self._lists[key] = self._alike[content]
         return self._lists[key]
 
-    def _candidates(self, job: Job, names: Sequence[str]) -> Iterator[Job]:
-        """Yield the job under each setting of some knobs. A knob's values may depend on those before it."""
-        for value in self._values(job, names[0]):
-            is_set = getattr(job.parallelism, names[0]) is value
-            chosen = job if is_set else job.with_layout(job.parallelism.but(**{names[0]: value}))
-            if len(names) > 1:
-                yield from self._candidates(chosen, names[1:])
-            else:
-                yield chosen
+    def _candidates(self, job: Job, names: Sequence[str]) -> list[Job]:
+        """Return the job under each setting of some knobs. A knob's values may depend on those before it."""
+        jobs = [job]
+        for name in names:
+            if name in self._idle and getattr(job.parallelism, name) is self._idle[name]:
+                continue
+            is_set, chosen = getattr(job.parallelism, name), []
+            for each in jobs:
+                for value in self._values(each, name):
+                    chosen.append(
+                        each if value is is_set else each.with_layout(each.parallelism.but(**{name: value}))
+                    )
+                self._count_checks(len(chosen))
+            jobs = chosen
+        self._checked += len(jobs)
+        return jobs
 
     def _values(self, job: Job, name: str) -> Sequence[Any]:
         """Return the values that the user gave a knob, or else every one that the model takes."""
-        knob = knobs_of(self.default)[name]
+        knob = self._knobs[name]
         if name in self._idle:
             return (self._idle[name],)
         values = self._given.get(name) or (tuple(knob.choices(job)) if knob.choices else knob.options)
         return knob.distinct(job, values) if knob.distinct else values
 
-    def _count_check(self) -> None:
-        self._checked += 1
-        if self._checked > MAX_CANDIDATES:
+    def _count_checks(self, more: int) -> None:
+        if self._checked + more > MAX_CANDIDATES:
             raise InputError(
                 f"listing the layouts takes over {MAX_CANDIDATES} checks, the limit: "
                 "set or list some of parallelism.kp1, kp2, pp, vpp and micro_batch"
             )
+
+
+def _read_by(level: Level, job: Job) -> Hashable:
+    return level, READ_FROM_EARLIER_LEVELS[level](job), read_by_trainer(level, job)
 
 
 def _grouped(settings: list[Knobs], inner: Sequence[str]) -> list[tuple[Knobs, list[Knobs]]]:

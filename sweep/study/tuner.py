@@ -1,32 +1,33 @@
 """Exact tuning: open the tree of layouts in order of their floor, until a real step time comes first."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from copy import copy
 from dataclasses import replace
 from functools import lru_cache, partial
 from heapq import heapify, heappop, heappush
 from itertools import count, islice
 from math import inf
-from operator import itemgetter
 from typing import Any
 
 from simlib import InputError, Job, Parallelism, Result, simulate
 from simlib.floor import (
+    Floor,
     loaded_floor,
     mean_floor,
     most_layers,
     pipeline_floors_s,
     recomputing_only_slows,
     stage_floor,
+    traffic_floor_s,
     usable_gib,
-    work_floor,
 )
 from simlib.spec.confidence import default_headroom_gib
 from simlib.spec.job import BackendSpec
-from simlib.spec.knobs import Settings, layer_values
+from simlib.spec.knobs import Settings, values_at
 from simlib.spec.switches import chosen_switches
-from sweep.study.space import Knobs, Saver, Space, State
+from sweep.study.space import Knobs, Saver, Space, shape_of
+from sweep.study.variant_floors import VariantFloors
 
 Branch = tuple[float, "Result | Callable[[], Iterable[Branch]]"]
 """A floor in seconds, with the layouts under it: one result, or the way to open them."""
@@ -44,14 +45,16 @@ class Tuner:
         self._analytical = replace(space.job, backend=BackendSpec())
         if headroom_gib is None:
             headroom_gib = default_headroom_gib(space.job)
-        self.limit_gib = self._full_limit_gib = usable_gib(space.job) - headroom_gib
+        self.limit_gib = usable_gib(space.job) - headroom_gib
         if self.limit_gib <= 0:
             raise InputError(
                 f"search.headroom_gib={headroom_gib:g} leaves nothing of {usable_gib(space.job):.1f} GiB"
             )
         self._chooses_tp_overlap = "tp_overlap" in {*chosen_switches(space.job)} - space.job.given.keys()
-        self._variant_lists: dict[tuple[object, ...], list[tuple[float, Knobs]]] = {}
-        self._work_floors: dict[tuple[object, ...], tuple[float, float]] = {}
+        self._floors = VariantFloors(self._analytical, space.default, self.limit_gib)
+        self._shape_floors_s: dict[Parallelism, float] = {}
+        self._siblings: dict[Hashable, Floor] = {}
+        """For each shape, state and saver, the mean floor of the first variant that was opened."""
         # Trials near each other, the proof and the search for a contiguous layout open the same branches.
         remembered = lru_cache(MAX_FLOORS)
         self._mean_floor = remembered(lambda layout: mean_floor(self._job(layout)))
@@ -83,9 +86,9 @@ class Tuner:
         """
         ties = count()
         heap: list[tuple[float, int, int, Any]] = [
-            (variants[0][0], next(ties), index, partial(self._variants, shape))
+            (floor_s, next(ties), index, partial(self._variants, shape))
             for index, shape in enumerate(shapes)
-            if (variants := self._variant_floors(shape))
+            if (floor_s := self.floor_s(shape)) < below_s
         ]
         heapify(heap)
         settled = set()
@@ -101,41 +104,30 @@ class Tuner:
                 if floor_s < below_s:
                     heappush(heap, (floor_s, next(ties), index, child))
 
+    def floor_s(self, shape: Parallelism) -> float:
+        """Return a time that no layout of a shape beats; inf if it is clear that none fits."""
+        if shape not in self._shape_floors_s:
+            self._shape_floors_s[shape] = float(
+                self._floors.of(shape, self._leading_variants(shape))[1].min(initial=inf)
+            )
+        return self._shape_floors_s[shape]
+
     def _job(self, layout: Parallelism) -> Job:
         return self._analytical.with_layout(layout)
 
     def _variants(self, shape: Parallelism) -> Iterator[Branch]:
+        variants, floors_s = self._floors.of(shape, self._leading_variants(shape))
         return _in_turn(
-            (floor_s, partial(self._loaded, shape, knobs)) for floor_s, knobs in self._variant_floors(shape)
+            (float(floors_s[index]), partial(self._loaded, shape, variants[index]))
+            for index in floors_s.argsort(kind="stable")
         )
 
     def _loaded(self, shape: Parallelism, knobs: Knobs) -> Iterator[Branch]:
         variant = shape.but(**knobs)
-        yield loaded_floor(self._job(variant)).step_time_s, partial(self._states, variant)
+        if (floor := loaded_floor(self._job(variant))).fits(self.limit_gib):
+            yield floor.step_time_s, partial(self._states, variant, floor.step_time_s)
 
-    def _variant_floors(self, shape: Parallelism) -> list[tuple[float, Knobs]]:
-        """Return the variants by their floor, which shapes that differ in pp or placement mostly share.
-
-        Once one block of a micro-batch overflows, larger micro-batches need not even be priced.
-        """
-        layers_key = layer_values(self._job(shape))
-        if (layers_key, shape.pp) not in self._variant_lists:
-            floors, overflowing = [], set()
-            for knobs in self._leading_variants(shape):
-                others = tuple(value for name, value in knobs.items() if name != "micro_batch")
-                if others in overflowing:
-                    continue
-                if (key := (layers_key, knobs["micro_batch"], others)) not in self._work_floors:
-                    self._work_floors[key] = work_floor(self._job(shape.but(**knobs)))[:2]
-                floor_s, block_gib = self._work_floors[key]
-                if block_gib > self._full_limit_gib:
-                    overflowing.add(others)
-                else:
-                    floors.append((floor_s, knobs))
-            self._variant_lists[layers_key, shape.pp] = sorted(floors, key=itemgetter(0))
-        return self._variant_lists[layers_key, shape.pp]
-
-    def _leading_variants(self, shape: Parallelism) -> list[Knobs]:
+    def _leading_variants(self, shape: Parallelism) -> Settings:
         """Return the variants, less those that only turn another's ``tp_overlap`` off to save its buffers.
 
         The overlap slows no block, and no floor above a pipeline's layouts counts its buffers. So those
@@ -144,15 +136,29 @@ class Tuner:
         variants = self.space.variants(shape)
         return _without_twins(variants) if self._chooses_tp_overlap else variants
 
-    def _states(self, variant: Parallelism) -> Iterator[Branch]:
-        """The memory level only adds time, so a floor without it holds for all of its settings."""
+    def _states(self, variant: Parallelism, work_s: float) -> Iterator[Branch]:
+        """Where another variant has shown a state's traffic and lasting memory, those make its first floor."""
+        job, shape = self._job(variant), shape_of(variant)
         for state in self.space.states(variant):
-            layout = variant.but(**state.knobs)
-            yield self._mean_floor(layout).step_time_s, partial(self._savers, layout, state)
+            key = shape, *state.knobs.values()
+            if savers := [
+                each for each in state.savers if not self._cannot_hold((*key, *each.knobs.values()))
+            ]:
+                sibling = self._siblings.get(key)
+                floor_s = traffic_floor_s(job, work_s, sibling) if sibling else work_s
+                yield floor_s, partial(self._state, variant.but(**state.knobs), key, savers)
 
-    def _savers(self, layout: Parallelism, state: State) -> Iterator[Branch]:
+    def _cannot_hold(self, key: Hashable) -> bool:
+        return key in self._siblings and self._siblings[key].lasting_gib > self.limit_gib
+
+    def _state(self, layout: Parallelism, key: Hashable, savers: list[Saver]) -> Iterator[Branch]:
+        """The memory level only adds time, so a floor without it holds for all of its settings."""
+        floor = self._siblings[key] = self._mean_floor(layout)
+        yield floor.step_time_s, partial(self._savers, layout, savers)
+
+    def _savers(self, layout: Parallelism, savers: list[Saver]) -> Iterator[Branch]:
         """Open the first saver, which usually saves nothing, and leave the others until they could win."""
-        first, *others = state.savers
+        first, *others = savers
         yield from self._pipelines(layout, first)
         if others and (pipelines := self.space.pipelines(layout)):
             floor_s = self._mean_floor(layout).step_time_s
@@ -222,9 +228,11 @@ class Tuner:
 
     def _may_fit(self, layout: Parallelism, saver: Saver) -> bool:
         """Say whether the mean stage fits, as it is or with the most recomputation."""
-        return self._mean_floor(layout.but(**saver.knobs)).fits(self.limit_gib) or self._mean_floor(
-            saver.leanest(layout)
-        ).fits(self.limit_gib)
+        floor = self._mean_floor(layout.but(**saver.knobs))
+        self._siblings[shape_of(layout), *values_at(layout, "state"), *saver.knobs.values()] = floor
+        if floor.lasting_gib > self.limit_gib:
+            return False
+        return floor.fits(self.limit_gib) or self._mean_floor(saver.leanest(layout)).fits(self.limit_gib)
 
     def _fits(self, layout: Parallelism) -> bool:
         return self._stage_floor(layout).fits(self.limit_gib)
@@ -238,9 +246,9 @@ class Tuner:
 
 
 @lru_cache(maxsize=4096)
-def _without_twins(variants: Settings) -> list[Knobs]:
+def _without_twins(variants: Settings) -> Settings:
     twins = {tuple((knobs | {"tp_overlap": False}).values()) for knobs in variants if knobs["tp_overlap"]}
-    return [knobs for knobs in variants if tuple(knobs.values()) not in twins]
+    return Settings(knobs for knobs in variants if tuple(knobs.values()) not in twins)
 
 
 def _in_turn(branches: Iterator[Branch]) -> Iterator[Branch]:
