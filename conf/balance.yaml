@@ -2,5 +2,5 @@ defaults:
   - _command
   - _job
   - search: null # unused, but an experiment may choose one
-  - experiment: null
+  - experiment@_global_: null
   - _self_

@@ -2,5 +2,5 @@ defaults:
   - _command
   - _job
   - search: tpe
-  - experiment: null
+  - experiment@_global_: null
   - _self_

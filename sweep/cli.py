@@ -7,10 +7,13 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 from importlib import import_module
 
+from simlib.spec import compiling
 from simlib.spec.errors import InputError, NothingFitsError, nearest_name
+from sweep import VERSION
 from sweep.commands import COMMANDS
 from sweep.passwords import without_passwords
 from sweep.report.terminal import note, print_error
@@ -27,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _warner()
-            _dispatch(list(sys.argv[1:] if argv is None else argv))
+            _dispatch(list(sys.argv[1:] if argv is None else argv), is_whole_process=argv is None)
             sys.stdout.flush()
     except BrokenPipeError:  # the reader has left, as `head` does
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -43,28 +46,27 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _dispatch(words: list[str]) -> None:
+def _dispatch(words: list[str], is_whole_process: bool) -> None:
     name = words[0] if words else "--help"
     if name in ("-h", "--help"):
         print(_overview())
     elif name == "--version":
-        from importlib.metadata import version
-
-        print(version("shardsweep"))
+        print(VERSION)
     elif name in COMMANDS:
-        _run(name, words[1:])
+        _run(name, words[1:], is_whole_process)
     else:
         raise InputError(f"unknown command {name}: {nearest_name(name, COMMANDS)}")
 
 
-def _run(name: str, words: list[str]) -> None:
+def _run(name: str, words: list[str], is_whole_process: bool) -> None:
     """The keys are read first, so that neither the help nor a mistyped key waits for numba or MLflow."""
     from sweep.config.arguments import parse
     from sweep.config.grid import with_experiment_grid
-    from sweep.config.usage import usage
 
     interface = import_module(f"sweep.config.keys.{name}_keys")
     if "-h" in words or "--help" in words:
+        from sweep.config.usage import usage
+
         print(usage(interface.__doc__ or "", interface.Keys))
         return
     arguments = with_experiment_grid(interface.Keys, parse(interface.Keys, words))
@@ -72,7 +74,11 @@ def _run(name: str, words: list[str]) -> None:
         raise InputError(f"{name} has no grid: leave out -m, and give each key one value")
     if arguments.hydra_words and not arguments.multirun:
         raise InputError(f"{arguments.hydra_words[0]} concerns only a grid: add -m")
-    import_module(f"sweep.commands.{name}_command").run(arguments)
+    if is_whole_process:
+        compiling.on_compile.append(
+            cache(lambda: note("Compiling the simulator's loops, which is done only once."))
+        )
+    import_module(f"sweep.commands.{name}_command").run(replace(arguments, is_whole_process=is_whole_process))
 
 
 def _overview() -> str:

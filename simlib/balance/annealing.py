@@ -14,7 +14,8 @@ from simlib.balance.paths import Graph, critical_path, graph_of
 from simlib.balance.problem import PASSES, Problem
 from simlib.pipeline.timeline import end_times
 from simlib.spec.arrays import Floats, Ints
-from simlib.spec.compiling import compiled, draw, inlined
+from simlib.spec.compiling import compiled, inlined
+from simlib.spec.draws import draw
 
 PATHS = 64
 PASS_COUNT = len(PASSES)

@@ -7,7 +7,8 @@ import numpy as np
 from simlib.balance.frontier import Frontiers
 from simlib.balance.problem import ROUNDING, SAVED, STATIC, Problem
 from simlib.spec.arrays import Floats, Ints
-from simlib.spec.compiling import draw, inlined
+from simlib.spec.compiling import inlined
+from simlib.spec.draws import draw
 
 # The rows of a state, whose columns are the virtual stages: the number of layers in each, which span of
 # ``Frontiers`` those layers are, and the point chosen on that span's frontier.

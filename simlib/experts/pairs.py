@@ -9,7 +9,8 @@ from math import log
 import numpy as np
 
 from simlib.spec.arrays import Floats, Ints
-from simlib.spec.compiling import compiled, draw, inlined
+from simlib.spec.compiling import compiled, inlined
+from simlib.spec.draws import draw
 
 HEAT = 1.0
 """The first temperature is this share of the busiest load over devices^1.5: among more, a move does less."""

@@ -10,7 +10,8 @@ from simlib.experts.dispatch import BY_LOT, Server, choose, slot_shares
 from simlib.experts.score import copy_counts, slot_loads, summed_by_device
 from simlib.experts.steadiness import POWER, SWAPS_PER_SLOT, swap_items
 from simlib.spec.arrays import Flags, Floats, Ints
-from simlib.spec.compiling import compiled, draw, inlined
+from simlib.spec.compiling import compiled, inlined
+from simlib.spec.draws import draw
 from simlib.spec.slots import Slots
 
 MOVES_PER_SLOT, MOST_MOVES = 100, 20_000

@@ -9,7 +9,8 @@ import numpy as np
 from simlib.experts.packing import holds
 from simlib.experts.score import copy_counts
 from simlib.spec.arrays import Flags, Floats, Ints
-from simlib.spec.compiling import compiled, draw
+from simlib.spec.compiling import compiled
+from simlib.spec.draws import draw
 
 POWER = 8
 SWAPS_PER_SLOT = 400

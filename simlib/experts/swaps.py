@@ -4,7 +4,8 @@ import numpy as np
 
 from simlib.experts.packing import holds
 from simlib.spec.arrays import Floats, Ints
-from simlib.spec.compiling import compiled, draw, inlined
+from simlib.spec.compiling import compiled, inlined
+from simlib.spec.draws import draw
 
 LEAST_GAIN = 1e-12
 """A swap must relieve the busiest device by more than this share, which rounding alone cannot."""

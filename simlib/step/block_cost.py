@@ -124,4 +124,5 @@ def _device_s(passes_s: Floats, which: int, imbalance: float, all_to_all_share: 
 @compilable
 def _host_wait_s(device_s: float, issue_s: float) -> float:
     """Return how long the device waits for the host: the slower one sets the pace, with a rounded corner."""
-    return sqrt(sqrt(device_s**4 + issue_s**4)) - device_s
+    device, issue = device_s * device_s, issue_s * issue_s  # a power is rounded otherwise when compiled
+    return sqrt(sqrt(device * device + issue * issue)) - device_s

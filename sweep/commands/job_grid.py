@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Generic, Literal, TypeVar
 
 from simlib.spec.errors import InputError, NothingFitsError
 from simlib.spec.result import Result
@@ -24,7 +24,7 @@ from sweep.report.page import write_report
 from sweep.report.records import Entry, entry_of
 from sweep.report.sizing import draw_sizing, print_sizing, write_sizing
 from sweep.report.summary import print_recommendation
-from sweep.report.terminal import say
+from sweep.report.terminal import note, progress, say
 from sweep.study.outcome import StudyError
 from sweep.tracking import open_run
 from sweep.tracking.run import StoreError, files_in
@@ -50,49 +50,69 @@ Work = Callable[[Request[K], dict[str, str], Path], Outcome]
 
 
 def run_grid(schema: type[K], arguments: Arguments, work: Work[K]) -> list[Outcome]:
-    """Run, track and print a grid. A point that has no answer is a row that says why."""
-    requests = [load_request(schema, arguments.at(point)) for point in points_of(arguments)]
-    keys = requests[0].keys
-    sweeps_clusters = any(key.partition(".")[0] in ("hardware", "devices") for key in arguments.axes)
-    is_sizing = any(each.budget.tokens for each in requests) or (schema.takes_choices and sweeps_clusters)
+    """Run, print and track a grid. A point that has no answer is a row that says why."""
+    points, requests = points_of(arguments), _Requests(schema)
+    note(
+        f"Checking the grid's {len(points):,} points."
+        if len(points) > 1
+        else "Checking the grid's one point."
+    )
+    first, *_, last = [requests.at(arguments.at(point)) for point in [points[0], *points]]
+    keys = first.keys
     folder = run_folder(keys, is_grid=True)
     study = keys.search.study if isinstance(keys, search_keys.Keys) else None
     if not study and any(folder.glob("[0-9]*/trials")):
         raise InputError(f"{folder} holds another search's trials: choose another output_dir")
-    title, params = describe_grid(
-        schema.primary, arguments, job_params(requests[0]), job_params(requests[-1])
-    )
+    title, params = describe_grid(schema.primary, arguments, job_params(first), job_params(last))
+    is_quick = not schema.takes_choices and first.job.backend.name == "analytical"
+    outcomes = run_points(schema.primary, arguments, folder, partial(_lay_out, requests, work), is_quick)
 
-    with open_run(keys.tracking, title, params, study and study_key(study, arguments.axes)) as run:
-        outcomes = run_points(schema.primary, arguments, folder, partial(_lay_out, schema, work))
-        entries = [outcome.entry for outcome in outcomes]
-        answer = answer_of(title, [entry for each in outcomes for entry in (each.entry, *each.runners_up)])
-        launch_files = _write_recommended(answer, requests[0], folder)
-        write_ranking(answer, folder)
-        if is_sizing:
-            write_sizing(entries if len(answer.jobs) == 1 else answer.jobs, folder)
-        if keys.format == "json":
-            for outcome in outcomes:
-                print_json((outcome.record or outcome.entry.record()) | {"varied": outcome.entry.varied})
-        else:
-            print_recommendation(answer, next_command(folder, launch_files))
-            print_ranking(answer)
-            if is_sizing and len(answer.jobs) > 1:
-                say("")
-                print_sizing(answer.jobs)
+    entries = [outcome.entry for outcome in outcomes]
+    answer = answer_of(title, [entry for each in outcomes for entry in (each.entry, *each.runners_up)])
+    launch_files = _write_recommended(answer, first, folder)
+    write_ranking(answer, folder)
+    sweeps_clusters = any(key.partition(".")[0] in ("hardware", "devices") for key in arguments.axes)
+    is_sizing = any(entry.run_figures() for entry in entries) or (schema.takes_choices and sweeps_clusters)
+    if is_sizing:
+        write_sizing(answer.jobs if schema.takes_choices else entries, folder)
+    compares_jobs = is_sizing and len(answer.jobs) > 1
+    if keys.format == "json":
+        for outcome in outcomes:
+            print_json((outcome.record or outcome.entry.record()) | {"varied": outcome.entry.varied})
+    else:
+        print_recommendation(answer, next_command(folder, launch_files))
+        print_ranking(answer)
+        if compares_jobs:
+            say("")
+            print_sizing(answer.jobs)
 
-        for number, entry in enumerate(entries):
-            run.log_child(entry, folder / str(number))
-        if keys.draws:
-            overview = (
-                draw_sizing(answer.jobs, answer.recommended, folder)
-                if is_sizing and len(answer.jobs) > 1
-                else None
-            )
-            write_report(answer, folder, launch_files, overview=overview)
+    if keys.draws:
+        overview = draw_sizing(answer.jobs, answer.recommended, folder) if compares_jobs else None
+        write_report(answer, folder, launch_files, overview=overview)
+    with open_run(keys.tracking, title, params, study and study_key(study, arguments.axes), True) as run:
+        with progress() as advance:
+            for number, entry in enumerate(entries):
+                advance("tracking", number, len(entries))
+                run.log_child(entry, folder / str(number))
         run.log_answer(answer, {}, files_in(folder), [each.run_id for each in outcomes if each.run_id])
     note_whereabouts(folder, run.link)
     return outcomes
+
+
+class _Requests(Generic[K]):
+    """Loads each point once. A launcher's other processes get none of what was loaded, and load their own."""
+
+    def __init__(self, schema: type[K]) -> None:
+        self._schema = schema
+        self._loaded: dict[str, Request[K]] = {}
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _Requests, (self._schema,)
+
+    def at(self, arguments: Arguments) -> Request[K]:
+        if (key := repr(arguments.values)) not in self._loaded:
+            self._loaded[key] = load_request(self._schema, arguments)
+        return self._loaded[key]
 
 
 def _write_recommended(answer: Answer, any_request: Request[K], folder: Path) -> list[Path]:
@@ -105,9 +125,9 @@ def _write_recommended(answer: Answer, any_request: Request[K], folder: Path) ->
 
 
 def _lay_out(
-    schema: type[K], work: Work[K], arguments: Arguments, varied: dict[str, str], folder: Path
+    requests: _Requests[K], work: Work[K], arguments: Arguments, varied: dict[str, str], folder: Path
 ) -> Outcome:
-    request = load_request(schema, arguments)
+    request = requests.at(arguments)
     try:
         check_job(request.job)
         return work(request, varied, folder)

@@ -3,18 +3,24 @@
 import pickle
 from collections.abc import Callable, Mapping
 from functools import partial
+from math import inf
 from pathlib import Path
+from time import monotonic
 from typing import TypeVar
 
 from sweep.config.arguments import Arguments
 from sweep.config.grammar import literal
-from sweep.config.grid import launch, points_of
+from sweep.config.grid import points_of
 from sweep.files import write_files
 from sweep.report.terminal import note
 
 T = TypeVar("T")
 
-_OUTCOME_FILE = ".outcome.pickle"
+MOST_JOBS = 1000
+"""Slurm's usual limit on an array."""
+MOST_QUICK_JOBS = 8
+NOTE_EVERY_S = 1.0
+_OUTCOME_FILE = ".outcomes-{}.pickle"
 
 PointWork = Callable[[Arguments, dict[str, str], Path], T]
 """The work at one point, given its arguments, the swept keys' values and a folder."""
@@ -29,22 +35,37 @@ def describe_grid(
     return f"{primary} over {', '.join(axes) or 'one job'}", params
 
 
-def run_points(primary: str, arguments: Arguments, folder: Path, work: PointWork[T]) -> list[T]:
-    """Have Hydra's launcher do the work at each point, in the folders 0, 1, …, and return the outcomes."""
-    launch(primary, arguments, folder, partial(_run_point, arguments, work, folder))
-    files = [folder / str(number) / _OUTCOME_FILE for number in range(len(points_of(arguments)))]
-    outcomes = [pickle.loads(file.read_bytes()) for file in files]
-    for file in files:
+def run_points(
+    primary: str, arguments: Arguments, folder: Path, work: PointWork[T], is_quick: bool = False
+) -> list[T]:
+    """Have Hydra's launcher do the work at each point, in the folders 0, 1, …, and return the outcomes.
+
+    Each of the launcher's jobs takes every so-manyth point. Quick points make few jobs, since one takes a second.
+    """
+    from sweep.config.launching import launch, runs_in_turn  # Hydra is slow to import
+
+    count = len(points_of(arguments))
+    jobs = 1 if runs_in_turn(primary, arguments) else min(count, MOST_QUICK_JOBS if is_quick else MOST_JOBS)
+    launch(primary, arguments, folder, jobs, partial(_run_share, arguments, work, folder, jobs))
+    outcomes: dict[int, T] = {}
+    for file in (folder / _OUTCOME_FILE.format(job) for job in range(jobs)):
+        outcomes |= pickle.loads(file.read_bytes())
         file.unlink()
-    return outcomes
+    return [outcomes[number] for number in range(count)]
 
 
-def _run_point(arguments: Arguments, work: PointWork[T], grid_folder: Path, number: int) -> None:
-    points = points_of(arguments)
-    varied = {
-        key: value if isinstance(value, str) else literal(value) for key, value in points[number].items()
-    }
-    note(" ".join([f"[{number + 1}/{len(points)}]", *(f"{key}={value}" for key, value in varied.items())]))
-    folder = grid_folder / str(number)
-    outcome = work(arguments.at(points[number]), varied, folder)
-    write_files({_OUTCOME_FILE: pickle.dumps(outcome)}, folder)
+def _run_share(arguments: Arguments, work: PointWork[T], grid_folder: Path, jobs: int, job: int) -> None:
+    points, outcomes, noted_at = points_of(arguments), {}, -inf
+    for number in range(job, len(points), jobs):
+        varied = {
+            key: value if isinstance(value, str) else literal(value) for key, value in points[number].items()
+        }
+        if monotonic() - noted_at > NOTE_EVERY_S:
+            noted_at = monotonic()
+            note(
+                " ".join(
+                    [f"[{number + 1}/{len(points)}]", *(f"{key}={value}" for key, value in varied.items())]
+                )
+            )
+        outcomes[number] = work(arguments.at(points[number]), varied, grid_folder / str(number))
+    write_files({_OUTCOME_FILE.format(job): pickle.dumps(outcomes)}, grid_folder)

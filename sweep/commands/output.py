@@ -62,19 +62,19 @@ def write_result(report: Report, folder: Path, draws: bool) -> Record:
 def publish(
     report: Report, keys: CommandKeys, folder: Path, title: str, params: Mapping[str, object]
 ) -> None:
-    """Write, track and print an answer."""
+    """Write, print and track an answer."""
     record = write_result(report, folder, keys.draws)
     files = [folder / RESULT_FILE, *map(Path, record["files"])]
     if stale := [
         path.name for path in _matching(folder, keys.outputs()) if path not in files and path.parent == folder
     ]:
         warnings.warn(f"left in {folder} from an earlier run: {', '.join(stale)}", stacklevel=1)
-    with open_run(keys.tracking, title, params) as tracked:
-        tracked.log(metrics=report.metrics(), files=files)
     if keys.format == "json":
         report.print_json(record)
     else:
         report.print()
+    with open_run(keys.tracking, title, params, is_answered=True) as tracked:
+        tracked.log(metrics=report.metrics(), files=files)
     note_whereabouts(folder)
 
 

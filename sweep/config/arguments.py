@@ -26,6 +26,8 @@ class Arguments:
     config_dirs: tuple[Path, ...] = ()
     hydra_words: tuple[str, ...] = ()
     """Hydra's own settings, such as the launcher of a grid."""
+    is_whole_process: bool = False
+    """Whether the process ends with this command."""
 
     @property
     def presets(self) -> dict[str, str]:

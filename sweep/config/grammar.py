@@ -1,21 +1,22 @@
 """Values in Hydra's override grammar, read and written."""
 
+import json
 import re
 from itertools import islice
 from math import inf
 from pathlib import Path
-from typing import Any
-
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Glob, Override, Quote, QuotedString, RangeSweep, Transformer
-from hydra.errors import HydraException
+from typing import TYPE_CHECKING, Any
 
 from simlib.spec.errors import InputError
+
+if TYPE_CHECKING:  # Hydra is slow to import, and plain numbers and words do without it
+    from hydra.core.override_parser.types import Override
 
 MAX_GRID_POINTS = 10_000
 MAX_BRACKETS = 64
 
 _PLAIN_WORD = re.compile(r"(?!(true|false|null|inf|nan)$)[a-z_/][\w./+-]*|1f1b", re.ASCII | re.IGNORECASE)
+_PLAIN_VALUE = re.compile(r"(0|[1-9]\d{0,17})(\.\d{1,17})?|true|false|null", re.ASCII)
 _LIST_ITEM = re.compile(r"""\s*(?:'([^']*)'|"([^"]*)"|([^,]*[^,\s]))\s*(?:,|$)""")
 _QUOTED = re.compile(r"""(['"]).*\1""", re.DOTALL)
 
@@ -31,7 +32,11 @@ def literal(value: Any) -> str:
     if isinstance(value, dict):
         return "{" + ",".join(f"{key}:{literal(inner)}" for key, inner in value.items()) + "}"
     if isinstance(value, str):
-        return value if _PLAIN_WORD.fullmatch(value) else QuotedString(value, Quote.single).with_quotes()
+        if _PLAIN_WORD.fullmatch(value):
+            return value
+        from hydra.core.override_parser.types import Quote, QuotedString
+
+        return QuotedString(value, Quote.single).with_quotes()
     return "null" if value is None else str(value).lower()
 
 
@@ -41,6 +46,12 @@ def read_values(key: str, text: str, names: tuple[str, ...] = ()) -> tuple[Any, 
     >>> read_values("devices", "range(8,32,8)")
     (8, 16, 24)
     """
+    if _PLAIN_WORD.fullmatch(text):
+        return (text,)
+    if _PLAIN_VALUE.fullmatch(text):
+        return (json.loads(text),)
+    from hydra.core.override_parser.types import Glob, RangeSweep, Transformer
+
     override = _parse(key, text)
     if not override.is_sweep_override():
         return (override.value(),)
@@ -58,6 +69,8 @@ def read_values(key: str, text: str, names: tuple[str, ...] = ()) -> tuple[Any, 
 
 def _unquoted(value: Any) -> Any:
     """Return a sweep's element with plain strings in place of the parser's quoted ones."""
+    from hydra.core.override_parser.types import QuotedString
+
     if isinstance(value, list):
         return [_unquoted(item) for item in value]
     if isinstance(value, dict):
@@ -87,7 +100,10 @@ def read_paths(key: str, text: str) -> list[Path]:
     return list(dict.fromkeys(Path(name).expanduser().absolute() for name in names))
 
 
-def _parse(key: str, text: str) -> Override:
+def _parse(key: str, text: str) -> "Override":
+    from hydra.core.override_parser.overrides_parser import OverridesParser
+    from hydra.errors import HydraException
+
     if sum(map(text.count, "[{(")) > MAX_BRACKETS:
         raise InputError(f"{key}: a value may have at most {MAX_BRACKETS} brackets")
     try:

@@ -1,11 +1,12 @@
 """What ``job=`` names: a ``job.yaml``, which holds everything that repeats a run, or a trainer's file."""
 
 import hashlib
+import json
 import re
 import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from importlib.metadata import version
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from simlib.formats.launch.shell.launch import with_values
 from simlib.formats.launch.trainer import MAX_LOG_BYTES, reader_under, readers, trainer_of
 from simlib.formats.text import MAX_BYTES, read_text
 from simlib.spec.errors import InputError
+from sweep import VERSION
 from sweep.config.keys import RESULT_FILE
 from sweep.config.schema import validate
 from sweep.config.tree import Tree, assign
@@ -48,13 +50,19 @@ def sha256_of(path: Path) -> str:
 
 def job_text(sections: Tree, *, seed: int, presets: dict[str, str], sha256: dict[str, str]) -> str:
     """Return a job file that holds these resolved sections."""
-    origin: dict[str, Any] = {"version": version("shardsweep"), "seed": seed}
+    origin: dict[str, Any] = {"version": VERSION, "seed": seed}
     header = {"format_version": FORMAT_VERSION, "origin": origin | {"presets": presets, "sha256": sha256}}
     return yaml_text(header | sections)
 
 
 def yaml_text(sections: Tree) -> str:
-    return yaml.safe_dump(sections, sort_keys=False, allow_unicode=True)
+    return "".join(_section_text(name, json.dumps(section)) for name, section in sections.items())
+
+
+@lru_cache(maxsize=1024)
+def _section_text(name: str, as_json: str) -> str:
+    """Writing YAML is slow, and most sections are the same for all the jobs of a grid or a search."""
+    return yaml.safe_dump({name: json.loads(as_json)}, sort_keys=False, allow_unicode=True)
 
 
 @dataclass(frozen=True)

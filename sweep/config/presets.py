@@ -1,26 +1,19 @@
 """Hydra's config groups: which presets exist, and what a choice of them composes to."""
 
-import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import hashlib
+import json
+from collections.abc import Iterable
+from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import asdict, dataclass
+from functools import cache, lru_cache
 from importlib.resources import files
 from pathlib import Path
-from typing import cast
 
-import hydra
-import yaml
-from hydra.core.global_hydra import GlobalHydra
-from hydra.errors import HydraException
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
-
+from simlib.spec.cache_folder import cache_root
 from simlib.spec.errors import InputError, nearest_name
-from sweep.config.grammar import literal
-from sweep.config.tree import Tree, flatten
-from sweep.config.yaml_file import read_yaml
+from sweep.config.tree import Tree
+from sweep.files import write_json
 
 EXAMPLES = Path(str(files("sweep.examples")))
 SHIPPED = Path(str(files("sweep.conf")))
@@ -29,9 +22,6 @@ FORMAT_VERSION = 1
 """Of a preset's file, which may state it as ``format_version``."""
 MAX_INTERPOLATIONS = 24
 """A chain of them grows exponentially."""
-_SWEPT = "sweeper.params."
-
-OmegaConf.register_new_resolver("half", lambda count: max(1, int(count) // 2), replace=True)
 
 
 @dataclass(frozen=True)
@@ -45,6 +35,8 @@ class Composed:
     """What an experiment sweeps, from ``hydra.sweeper.params``."""
     files: list[Path]
     """The user's own that went into it."""
+    launcher: str = "basic"
+    """Hydra's, which runs a grid."""
 
 
 def preset_files(group: str, config_dirs: tuple[Path, ...] = ()) -> dict[str, Path]:
@@ -61,25 +53,6 @@ def own_files(presets: dict[str, str], config_dirs: tuple[Path, ...]) -> dict[Pa
         for folder in config_dirs
     }
     return {path: path == winner for path, winner in paths.items() if path.is_file()}
-
-
-@contextmanager
-def hydra_session() -> Iterator[None]:
-    """Give Hydra our presets, unless a multirun has already done so, and put its errors in one line."""
-    try:
-        if GlobalHydra.instance().is_initialized():
-            yield
-        else:
-            with hydra.initialize_config_module("sweep.conf", version_base="1.3"):
-                yield
-    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
-        cause = str(error).split("Config search path")[0] or str(error.__cause__)
-        raise InputError(" ".join(cause.split())) from None
-
-
-def search_path(config_dirs: tuple[Path, ...]) -> str:
-    """Return the override that adds the user's folders to Hydra's."""
-    return f"hydra.searchpath={literal([f'file://{folder}' for folder in config_dirs])}"
 
 
 def compose(primary: str, presets: dict[str, str], config_dirs: tuple[Path, ...]) -> Composed:
@@ -108,56 +81,28 @@ def _preset_hint(group: str, name: str, known: Iterable[str], config_dirs: tuple
 def _compose(
     primary: str, chosen: tuple[tuple[str, str], ...], config_dirs: tuple[Path, ...], _stamps: object
 ) -> Composed:
-    """Compose, which is slow, only once for as long as the stamps of the user's files stay the same."""
-    own = _checked_files(
-        [path for path, is_read in own_files(dict(chosen), config_dirs).items() if is_read], config_dirs
-    )
-    overrides = [f"{group}={literal(name)}" for group, name in chosen]
-    if config_dirs:
-        overrides.append(search_path(config_dirs))
-    with hydra_session():
-        try:
-            config = hydra.compose(primary, overrides, return_hydra_config=True)
-        except (ValueError, AssertionError, AttributeError) as error:  # Hydra's, for a malformed section
-            cause = str(error).partition("\n")[0] if isinstance(error, ValueError) else ""
-            mend = cause or "the file's `defaults` list or `hydra` section is empty or malformed"
-            raise InputError(f"{' '.join(overrides)}: {mend}") from None
-        except RecursionError:
-            raise InputError(f"{' '.join(overrides)}: a `defaults` list leads back to itself") from None
-    tree = cast(Tree, OmegaConf.to_container(config))
-    if "experiment" in tree:
-        header = "`# @package _global_` as its first line, with no byte-order mark"
-        raise InputError(f"experiment={dict(chosen).get('experiment')}: the file needs {header}")
-    for group in GROUPS & tree.keys():
-        if not isinstance(tree[group], dict):
-            mend = f"to choose a preset, write `defaults: [override /{group}: {tree[group]}]`"
-            raise InputError(f"{group} should hold keys; {mend}")
-    settings = tree.pop("hydra")
-    choices = settings["runtime"]["choices"]
-    for group in GROUPS & tree.keys():
-        if (version := tree[group].pop("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
-            file = preset_files(group, config_dirs).get(choices.get(group)) or group
-            mend = "upgrade shardsweep, or calibrate again"
-            raise InputError(f"{file}: format_version is {version!r:.20}, not {FORMAT_VERSION}; {mend}")
-    swept = {key: value for key, value in flatten(settings).items() if key.startswith(_SWEPT)}
-    return Composed(
-        tree,
-        {group: name for group, name in choices.items() if group in GROUPS and name},
-        {key.removeprefix(_SWEPT): str(values) for key, values in swept.items()},
-        own,
-    )
+    """Compose only once for as long as the stamps of the user's files stay the same.
+
+    Importing Hydra and composing take half a second, so what the shipped presets alone give is also kept on disk.
+    """
+    name = hashlib.sha256(repr((primary, chosen, _shipped_digest())).encode()).hexdigest()[:32]
+    kept = None if config_dirs else cache_root() / "presets" / f"{name}.json"
+    if kept:
+        with suppress(OSError, ValueError, TypeError):
+            return Composed(**json.loads(kept.read_bytes()))
+    from sweep.config.composing import composed_by_hydra
+
+    composed = composed_by_hydra(primary, chosen, config_dirs)
+    if kept:
+        with suppress(InputError):  # the cache cannot be written
+            write_json(kept, asdict(composed))
+    return composed
 
 
-def _checked_files(paths: list[Path], config_dirs: tuple[Path, ...]) -> list[Path]:
-    """Read and return these files, and the user's others that they name. Hydra sets no limits on them."""
-    others = [path for folder in config_dirs for path in folder.glob("*/*.yaml") if path not in paths]
-    for path in paths:
-        named = re.findall(r"[\w.-]+", repr(read_yaml(path).get("defaults")))
-        paths += [other for other in others if other not in paths and {other.stem, other.name} & {*named}]
-    return paths
-
-
-OmegaConf.register_new_resolver("example", lambda name: str(EXAMPLES / name), replace=True)
+@cache
+def _shipped_digest() -> str:
+    sources = [*sorted(SHIPPED.rglob("*.yaml")), Path(__file__), Path(__file__).with_name("composing.py")]
+    return hashlib.sha256(b"".join(path.name.encode() + path.read_bytes() for path in sources)).hexdigest()
 
 
 def resolve(tree: Tree) -> Tree:
@@ -168,7 +113,6 @@ def resolve(tree: Tree) -> Tree:
         raise InputError(
             f"a job's values may hold {MAX_INTERPOLATIONS} ${{...}}, not {count}: write some out"
         )
-    try:
-        return cast(Tree, OmegaConf.to_container(OmegaConf.create(tree), resolve=True))
-    except OmegaConfBaseException as error:
-        raise InputError(f"{error.full_key}: {str(error).splitlines()[0]}") from None
+    from sweep.config.composing import interpolated
+
+    return interpolated(tree)

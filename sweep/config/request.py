@@ -1,8 +1,7 @@
 """A job as the user asked for it, and the two ways to ask for it again: a file, and arguments."""
 
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, fields, replace
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -83,7 +82,7 @@ class Request(Generic[K]):
         if not layout and (search := self._tree.get("search")):
             # A repeat starts afresh, and the storage's URL may hold a password.
             sections["search"] = search | {"study": None, "storage": None}
-        return self._yaml_head(tuple(switches.items())) + yaml_text(sections)
+        return self._job_text(switches) + yaml_text(sections)
 
     def _switches(self, layout: Parallelism) -> dict[str, bool]:
         job = self.job.with_layout(layout)
@@ -93,15 +92,10 @@ class Request(Generic[K]):
     def _tree(self) -> Tree:
         return dump(self.keys)
 
-    @cached_property
-    def _yaml_head(self) -> Callable[[tuple[tuple[str, bool], ...]], str]:
-        """Writing YAML is slow, and this much is the same for all trials that have the same switches."""
-        return cache(self._job_text)
-
-    def _job_text(self, switches: tuple[tuple[str, bool], ...]) -> str:
+    def _job_text(self, switches: dict[str, bool]) -> str:
         sections = {name: self._tree[name] for name in JOB_SECTIONS if self._tree[name] is not None}
         others = {key: value for key, value in sections["framework"].items() if key not in SWITCHES}
-        sections["framework"] = {"name": others["name"], **dict(switches), **others}
+        sections["framework"] = {"name": others["name"], **switches, **others}
         seed = self._tree.get("search", {}).get("seed", 0)
         return job_text(sections, seed=seed, presets=self.presets, sha256=self.sha256)
 

@@ -3,9 +3,6 @@
 from pathlib import Path
 from typing import cast
 
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
-
 from simlib.formats import text
 from simlib.spec.errors import InputError
 from sweep.config.tree import Tree
@@ -13,6 +10,8 @@ from sweep.config.tree import Tree
 
 def read_yaml(path: Path) -> Tree:
     """Return a file's keys and values, or name the line that is at fault."""
+    from omegaconf import OmegaConf  # slow to import
+    from omegaconf.errors import OmegaConfBaseException
 
     def load(content: str) -> Tree:
         try:

@@ -17,7 +17,7 @@ RECOMMENDED = "recommended"
 """The folder of an answer's recommended layout."""
 
 
-def write_entry(entry: Entry, folder: Path, draw: bool = False) -> None:
+def write_entry(entry: Entry, folder: Path) -> None:
     """Write job.yaml, result.json and, for a valid layout, stages.csv and its experts' placement."""
     write_text(folder / "job.yaml", entry.job_yaml)
     write_json(folder / RESULT_FILE, entry.record())
@@ -32,7 +32,7 @@ def write_entry(entry: Entry, folder: Path, draw: bool = False) -> None:
         if gemms := entry.result.detail.gemms():
             write_csv(folder / "gemms.csv", gemms)
         if placed := entry.result.detail.experts():
-            write_placement(placed, folder, draw)
+            write_placement(placed, folder, draw=False)
 
 
 def write_step(entry: Entry, folder: Path, name: str = "pipeline") -> Path | None:

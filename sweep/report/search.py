@@ -116,10 +116,11 @@ class SearchReport:
 
     def draw(self, folder: Path) -> None:
         """Draw the plots and the page, after ``write``."""
-        from sweep.report.study_plots import draw_study  # matplotlib takes half a second to import
-
         searched, front = self.searches[0], folder / "pareto.png" if self._has_front else None
-        draw_study(searched.found.history, folder, self.answer.title)
+        if searched.request.keys.plots:
+            from sweep.report.study_plots import draw_study  # Optuna's plots take seconds
+
+            draw_study(searched.found.history, folder, self.answer.title)
         if front:
             draw_front(searched.found.pareto, searched.found.history, front)
         trials = [*map(searched.entry, searched.found.history)]

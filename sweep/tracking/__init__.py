@@ -1,6 +1,7 @@
 """Record runs in MLflow, which is imported only when something is recorded."""
 
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
@@ -19,17 +20,23 @@ os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")  # seconds, for a ser
 
 @contextmanager
 def open_run(
-    settings: TrackingSettings, default_name: str, params: Mapping[str, object], study: str | None = None
+    settings: TrackingSettings,
+    default_name: str,
+    params: Mapping[str, object],
+    study: str | None = None,
+    is_answered: bool = False,
 ) -> Iterator[Run]:
     """Yield a new run. It ends FINISHED, KILLED on Ctrl-C, or FAILED on any other exception.
 
-    All runs and workers of one ``study`` share a run.
+    All runs and workers of one ``study`` share a run. If the command ``is_answered`` already, a store that
+    cannot be used is only a warning, and the run is kept for ``log``.
     """
+    sys.stdout.flush()  # an answer must not wait for MLflow
     if settings.name == "none":
         yield Run()
         return
     from sweep.tracking.mlflow_run import MlflowRun
 
-    run = MlflowRun(settings, default_name, params, study)
+    run = MlflowRun(settings, default_name, params, study, is_answered)
     with run.running():
         yield run

@@ -17,7 +17,7 @@ from sweep.tracking.backlog import Batch, Head, Status, write_batch, write_head
 from sweep.tracking.columns import metrics_of, params_of, tags_of
 from sweep.tracking.links import comparison, run_page
 from sweep.tracking.run import Run, StoreError, files_in
-from sweep.tracking.store import Store
+from sweep.tracking.store import Store, is_server, uri_of
 from sweep.tracking.writer import Writer
 
 
@@ -25,9 +25,14 @@ class MlflowRun(Run):
     """Use it inside ``running``."""
 
     def __init__(
-        self, settings: TrackingSettings, default_name: str, params: Mapping[str, object], study: str | None
+        self,
+        settings: TrackingSettings,
+        default_name: str,
+        params: Mapping[str, object],
+        study: str | None,
+        is_answered: bool = False,
     ) -> None:
-        self._store = Store(settings)
+        self._uri = uri_of(settings)
         self._head = Head(
             experiment=settings.experiment,
             name=settings.run_name or default_name,
@@ -39,10 +44,13 @@ class MlflowRun(Run):
         self._backlog = BACKLOGS.absolute() / uuid4().hex
         self._writer: Writer | None = None
         try:
+            self._store = Store(settings)
             self._writer = Writer(self._store, self._head)
             self.id = self._head.run_id = self._writer.id
         except StoreError as error:
-            if not self._store.is_server:  # a server may have left since the grid began, and may come back
+            if not (
+                is_answered or is_server(self._uri)
+            ):  # a server may have left since the grid began, and may come back
                 raise
             self._start_backlog(error)
 
@@ -109,7 +117,7 @@ class MlflowRun(Run):
             write_batch(self._backlog, number, batch)
         write_head(self._backlog, self._head)
         self._writer = self.id = None
-        command = shlex.join(["shardsweep", "log", f"tracking.uri={without_passwords(self._store.uri)}"])
+        command = shlex.join(["shardsweep", "log", f"tracking.uri={without_passwords(self._uri)}"])
         cause = str(error).partition("\n")[0]
         warnings.warn(f"{cause}\nThe run is kept in {BACKLOGS}. To log it later: {command}", stacklevel=1)
 

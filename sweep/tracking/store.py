@@ -21,18 +21,29 @@ from sweep.tracking.run import StoreError
 _SQLITE = "sqlite:///"
 
 
+def uri_of(settings: TrackingSettings) -> str:
+    """Return the store's address. The path of an SQLite file is made absolute."""
+    uri = settings.uri or os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}outputs/mlflow.db"
+    if not uri.startswith(_SQLITE):
+        return uri
+    name, mark, options = uri.removeprefix(_SQLITE).partition("?")
+    return f"{_SQLITE}{os.path.realpath(os.path.expanduser(name))}{mark}{options}"  # noqa: PTH111 (it cannot fail)
+
+
+def is_server(uri: str) -> bool:
+    return uri.startswith(("http://", "https://"))
+
+
 class Store:
     """An open store. Its paths are absolute, so a change of working folder does no harm."""
 
     def __init__(self, settings: TrackingSettings) -> None:
-        self.uri = settings.uri or os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}outputs/mlflow.db"
-        self.is_server = self.uri.startswith(("http://", "https://"))
+        self.uri = uri_of(settings)
+        self.is_server = is_server(self.uri)
         self._artifacts = Path("outputs/artifacts").resolve()
         with self.explaining():
             if self.uri.startswith(_SQLITE):
-                name, mark, options = self.uri.removeprefix(_SQLITE).partition("?")
-                database = Path(name).expanduser().resolve()
-                self.uri = f"{_SQLITE}{database}{mark}{options}"
+                database = Path(self.uri.removeprefix(_SQLITE).partition("?")[0])
                 self._artifacts = database.with_name("artifacts")
                 create_database(database, self._artifacts)
             self.client = MlflowClient(self.uri)

@@ -47,8 +47,8 @@ class Writer:
             if batch.child is None:
                 self._fill(self.id, batch)
                 return
-            child_id = self._begin(batch.child, {"mlflow.parentRunId": self.id})
-            self._fill(child_id, batch)
+            child_id = self._begin(batch.child, batch.tags | {"mlflow.parentRunId": self.id})
+            self._fill(child_id, replace(batch, tags={}))
             self._client.set_terminated(child_id, "FINISHED")
             if self._head.study:  # a worker died just after logging this trial, or two proved one winner
                 for twin in self._children("FINISHED", f" and attributes.run_name = '{batch.child}'")[1:]:

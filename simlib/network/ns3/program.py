@@ -16,6 +16,7 @@ from tempfile import TemporaryDirectory
 
 from pydantic import TypeAdapter, ValidationError
 
+from simlib.spec.cache_folder import cache_root
 from simlib.spec.errors import InputError
 
 SOURCE = Path(__file__).with_name("packets.cc")
@@ -31,9 +32,7 @@ _PICOSECONDS = TypeAdapter(list[int])
 
 def cache_folder() -> Path:
     """Return the folder of this version of the program and its results."""
-    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
-    root = Path(os.environ.get("SHARDSWEEP_CACHE") or user_cache / "shardsweep")
-    return root.expanduser().absolute() / f"ns3-{_source_hash()}"
+    return cache_root() / f"ns3-{_source_hash()}"
 
 
 def executable() -> Path:

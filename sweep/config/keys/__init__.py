@@ -62,7 +62,7 @@ class CommandKeys:
     output_dir: Path | None
     """Where the files go; by default a new folder under outputs/."""
     plots: bool | None = None
-    """On by default, but for format=json tracking=none with no output_dir."""
+    """On by default, but for format=json tracking=none with no output_dir. true adds Optuna's to a search."""
     tracking: TrackingSettings
 
     @property
