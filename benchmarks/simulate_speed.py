@@ -1,4 +1,4 @@
-"""Time ``simlib.simulate`` and ``search=exhaustive`` beside Calculon, on GPT-3 and 4,096 A100s.
+"""Time ``simlib.simulate`` beside Calculon, on GPT-3 and 4,096 A100s.
 
 Usage: python benchmarks/simulate_speed.py CALCULON_CHECKOUT
 
@@ -117,12 +117,6 @@ def main() -> None:
     ours_s, theirs_s = ours_s / len(every), theirs_s / len(every)
     print(f"{len(every)} layouts: simulate {ours_s * 1e6:.0f} us, Calculon {theirs_s * 1e6:.0f} us each")
     print(f"simulate is {theirs_s / ours_s:.1f} times faster")
-
-    job, start = sweep.load_job(*JOB), time.process_time()
-    screened = sweep.search(job, exhaustive).screened
-    search_s = time.process_time() - start
-    print(f"search=exhaustive covers {screened} layouts in {search_s:.2f} s")
-    print(f"that is {screened * theirs_s / search_s:.0f} times faster than Calculon over as many")
 
 
 if __name__ == "__main__":

@@ -57,7 +57,11 @@ def run_grid(schema: type[K], arguments: Arguments, work: Work[K]) -> list[Outco
         if len(points) > 1
         else "Checking the grid's one point."
     )
-    first, *_, last = [requests.at(arguments.at(point)) for point in [points[0], *points]]
+    with progress() as advance:
+        for number, point in enumerate(points):
+            advance("checking", number, len(points))
+            last = requests.at(arguments.at(point))
+    first = requests.at(arguments.at(points[0]))
     keys = first.keys
     folder = run_folder(keys, is_grid=True)
     study = keys.search.study if isinstance(keys, search_keys.Keys) else None
