@@ -5,21 +5,35 @@ import io
 import json
 import re
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
 from simlib.spec.errors import InputError
+from sweep.processes import has_ended, process_mark
 
 _FORMULA_START = re.compile(r"\s*[=+\-@]|[\t\r]")
+_DRAFT = re.compile(r"\.([\w-]+)\.[0-9a-f]{32}\.tmp(-journal)?")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+
+
+def _draft_of(path: Path) -> Path:
+    return path.with_name(f".{process_mark()}.{uuid4().hex}.tmp")
+
+
+def remove_dead_drafts(paths: Iterable[Path]) -> None:
+    """Remove those of some paths that are the temporary files or folders of a process that was killed."""
+    for path in list(paths):
+        if (draft := _DRAFT.fullmatch(path.name)) and has_ended(draft[1]):
+            with suppress(OSError):
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path, which becomes ``path`` only if the block ends well."""
-    draft = path.with_name(f".{uuid4().hex}.tmp")
+    draft = _draft_of(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -34,7 +48,7 @@ def replacing(path: Path) -> Iterator[Path]:
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
     """Yield an empty temporary folder, which becomes ``path`` only if the block ends well."""
-    draft = path.with_name(f".{uuid4().hex}.tmp")
+    draft = _draft_of(path)
     try:
         draft.mkdir(parents=True)
         yield draft

@@ -3,6 +3,7 @@
 import gzip
 import stat
 import zlib
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedIOBase, BufferedReader
@@ -15,6 +16,7 @@ MAX_GZIP_RATIO = 200
 FREE_GZIP_BYTES = 2**25
 """So much may unzip at any ratio."""
 _CHUNK_BYTES = 2**22
+_STREAMED_BYTES = 2**14
 
 
 class _Unzipped(gzip.GzipFile):
@@ -75,6 +77,17 @@ def read_bytes(path: Path, max_bytes: int) -> bytes:
     content = read_head(path, max_bytes + 1)
     check_size(path, len(content), max_bytes)
     return content
+
+
+def read_chunks(path: Path, max_bytes: int) -> Iterator[bytes]:
+    """Yield a file piece by piece, without a byte-order mark."""
+    with opened(path) as file:
+        check_size(path, path.stat().st_size, max_bytes)
+        size_bytes = 0
+        while chunk := file.read1(_STREAMED_BYTES):
+            check_size(path, size_bytes + len(chunk), max_bytes)
+            yield (chunk if size_bytes else chunk.removeprefix(BOM_UTF8)) or b" "
+            size_bytes += len(chunk)
 
 
 def check_size(path: Path, size_bytes: int, max_bytes: int) -> None:

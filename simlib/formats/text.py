@@ -36,17 +36,17 @@ def check_text(path: Path, start: str) -> None:
         raise InputError(f"{path} {_NOT_UTF_8}")
 
 
-def read_json(path: Path, max_bytes: int = MAX_BYTES, object_hook: Callable[[Any], Any] | None = None) -> Any:
+def read_json(path: Path, max_bytes: int = MAX_BYTES) -> Any:
     text = read_text(path, max_bytes)
     if not text or text.isspace():
         raise InputError(f"{path} is empty: give a JSON file")
-    return parse_json(path, text, object_hook=object_hook)
+    return parse_json(path, text)
 
 
-def parse_json(path: Path, text: str, line: int = 1, object_hook: Callable[[Any], Any] | None = None) -> Any:
+def parse_json(path: Path, text: str, line: int = 1) -> Any:
     """Return the value in a part of a file, which starts at ``line``."""
     try:
-        return json.loads(text, object_hook=object_hook)
+        return json.loads(text)
     except json.JSONDecodeError as error:
         where = f"{path}, line {line + error.lineno - 1}"
         raise InputError(f"{where}: {error.msg}; mend the JSON there") from None

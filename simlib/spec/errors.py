@@ -1,10 +1,12 @@
 """The two ways in which a request fails without being a bug."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 MOST_LISTED_CHARACTERS = 600
 NEAREST_LISTED = 8
+_NUMBERS = re.compile(r"\d+")
 
 
 class InputError(ValueError):
@@ -22,13 +24,17 @@ def nearest_name(name: str, known: Iterable[str]) -> str:
     'did you mean llama3_70b?'
     >>> nearest_name("num_layers", ["layers", "mtp_layers"]), nearest_name("BF16", ["bf16", "fp16"])
     ('did you mean layers?', 'did you mean bf16?')
+    >>> nearest_name("h20", ["h100", "h200"]), nearest_name("offload", ["lookahead"])
+    ('choose from h100, h200', 'choose from lookahead')
     """
     names = {other.lower(): other for other in sorted(known)}
     within = [other for other in names if len(other) > 3 and f"_{other}_" in f"_{name.lower()}_"]
+    # A name with other numbers in it is another chip or another model, and no slip of the finger.
+    alike = [other for other in names if _NUMBERS.findall(other) == _NUMBERS.findall(name[:200])]
     close = (
-        get_close_matches(name.lower(), names, 1, 0.85)
+        get_close_matches(name.lower(), alike, 1, 0.85)
         or within
-        or get_close_matches(name.lower(), names, 1, 0.5)
+        or get_close_matches(name.lower(), alike, 1, 0.7)
     )
     if close:
         return f"did you mean {names[close[0]]}?"

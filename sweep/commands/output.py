@@ -17,11 +17,12 @@ from sweep.config.arguments import Arguments
 from sweep.config.keys import RESULT_FILE, CommandKeys
 from sweep.config.request import Request
 from sweep.config.schema import key_types
-from sweep.files import shown_path, write_json, write_text
+from sweep.files import remove_dead_drafts, shown_path, write_json, write_text
 from sweep.report.base import Record, Report
 from sweep.report.terminal import note
 from sweep.tracking import open_run
 
+TIDIED_FOLDERS = 3
 OWNER_FILE = ".shardsweep"
 """Names the command whose folder this is."""
 
@@ -44,7 +45,19 @@ def run_folder(keys: CommandKeys, more_outputs: Iterable[str] = (), is_grid: boo
                 "and could replace: choose another output_dir"
             )
         write_text(folder / OWNER_FILE, f"{owner}\n")
+    _tidy(folder)
     return folder
+
+
+def _tidy(folder: Path) -> None:
+    """Remove the temporary files of killed commands, as deep as ours lie: here, and in the latest default folders."""
+    latest = sorted(Path("outputs").glob("20*_*"))[-TIDIED_FOLDERS:]
+    remove_dead_drafts(Path("outputs").glob(".*.tmp*"))
+    remove_dead_drafts(folder.glob("[0-9]*/**/.*.tmp"))  # a grid's points
+    for each in {folder, *latest}:
+        remove_dead_drafts(
+            path for depth in ("", "[a-z]*/", "[a-z]*/*/") for path in each.glob(f"{depth}.*.tmp")
+        )
 
 
 def _matching(folder: Path, patterns: Iterable[str]) -> list[Path]:

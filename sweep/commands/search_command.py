@@ -1,5 +1,6 @@
 """``search``: the best layout of one job, or of each job of a grid."""
 
+import shutil
 import warnings
 from collections.abc import Callable
 from dataclasses import asdict, replace
@@ -55,7 +56,7 @@ def _search(
     keys, job = request.keys, request.job
     title, study = job_title(job), keys.search.study
     if study:  # another job is refused before it touches the study's files or its run
-        from sweep.study.storage import open_study  # Optuna is slow to import
+        from sweep.study.storage import failed_trials, open_study  # Optuna is slow to import
 
         open_study(job, keys.search)
         study = study_key(study, job.train, title)
@@ -75,6 +76,10 @@ def _search(
 
         with progress() as advance:
             found = search(job, keys.search, on_trial=keep_trial, on_progress=advance)
+        for number in (
+            failed_trials(job, keys.search) if study else ()
+        ):  # another trial has taken its layout up
+            shutil.rmtree(folder / "trials" / f"{number:03}", ignore_errors=True)
         report = SearchReport([Searched(request, found, varied), *screened[1:]])
         report.write(folder)
         if job.backend.binary:  # only now, so that its failure loses nothing of the search

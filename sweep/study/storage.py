@@ -55,6 +55,22 @@ class _Storage(RDBStorage):
             super().record_heartbeat(trial_id)
 
 
+def start_heartbeats(study: optuna.Study) -> None:
+    """Give a heartbeat to each running trial that has no claim, since its worker may have died before the first."""
+    if isinstance(storage := study._storage, optuna.storages._CachedStorage | _Storage):
+        for trial in study.get_trials(deepcopy=False, states=[optuna.trial.TrialState.RUNNING]):
+            if not trial.user_attrs.get("layout"):
+                storage.record_heartbeat(trial._trial_id)
+
+
+def failed_trials(job: Job, settings: SearchSettings) -> list[int]:
+    study = open_study(job, settings)
+    with explaining(settings):
+        return [
+            trial.number for trial in study.get_trials(deepcopy=False, states=[optuna.trial.TrialState.FAIL])
+        ]
+
+
 def open_study(job: Job, settings: SearchSettings) -> optuna.Study:
     """Return the named study, new or as it was left; without a name, one in memory."""
     optuna.logging.set_verbosity(optuna.logging.CRITICAL)

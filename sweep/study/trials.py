@@ -25,7 +25,7 @@ from simlib.step.detail import StepDetail
 from sweep.config.keys.search_keys import SearchSettings
 from sweep.study.neighbours import Neighbours
 from sweep.study.space import Shape, shape_of
-from sweep.study.storage import explaining, open_study
+from sweep.study.storage import explaining, open_study, start_heartbeats
 from sweep.study.tuner import Tuner
 
 SAMPLERS: dict[str, Callable[[int], BaseSampler]] = {
@@ -63,6 +63,7 @@ class Trials:
             explaining(self._settings),
             warnings.catch_warnings(action="ignore", category=ExperimentalWarning),
         ):
+            start_heartbeats(self._study)
             while True:
                 optuna.storages.fail_stale_trials(self._study)
                 claims = self._claims()
@@ -74,7 +75,7 @@ class Trials:
                     elif not self._all():  # the best shape is often the least split one that fits
                         self._study.enqueue_trial(self._params_of(self._tuner.space.shapes[0]))
                     self._optimize_once()
-                elif any(trial.state == TrialState.RUNNING for trial in claims):
+                elif any(trial.state == TrialState.RUNNING for trial in self._all()):
                     time.sleep(POLL_S)
                 else:
                     return

@@ -1,5 +1,6 @@
 """Write one run and its children through MLflow's client, so that no global "active run" is involved."""
 
+import random
 import time
 import warnings
 from collections import Counter
@@ -10,10 +11,15 @@ from pathlib import Path
 from mlflow.entities import Metric, Param, RunInfo, RunTag
 
 from sweep.config.tracking import MAX_NAME_LENGTH
+from sweep.processes import has_ended, host_mark, process_mark
 from sweep.tracking.backlog import Batch, Head, Status, read_backlog, remove_backlog
 from sweep.tracking.run import StoreError
 from sweep.tracking.store import Store
 
+PROCESS_TAG = "process"
+CLAIM_LASTS_S = 60
+"""An older claim is that of a worker on another machine which died."""
+RETRY_S = 0.5
 MAX_RUNS = 50_000
 """The most that MLflow returns from one search."""
 
@@ -25,6 +31,7 @@ class Writer:
         self._store, self._client, self._head = store, store.client, head
         self.experiment_id = store.experiment_id(head.experiment)
         with store.explaining():
+            self._end_abandoned()
             finished = f"tags.study = '{head.study}' and attributes.status = 'FINISHED'"
             self.was_finished = bool(head.study and self._find(finished))
             """Whether another command has already brought the run's study to its end."""
@@ -66,15 +73,32 @@ class Writer:
             return Counter(child.run_name for child in self._children("FINISHED"))
 
     def _shared(self, tag: str, value: str) -> str:
-        """Return the run with this tag. Of two that were begun at once, the first counts."""
-        condition = f"tags.{tag} = '{value}'"
-        created = None if self._find(condition) else self._begin(self._head.name, {tag: value})
-        first = str(self._find(condition)[0].run_id)
-        if created and created != first:
-            self._client.set_terminated(created, "KILLED")
-            self._client.delete_run(created)
-        self._client.update_run(first, "RUNNING")
-        return first
+        """Return the one run with this tag, and begin it if there is none.
+
+        A worker first stores a claim, and then looks for others. Of two at once, at least one sees the other and
+        withdraws. Only a claim that was seen to be alone gets the tag.
+        """
+        while not (found := self._find(f"tags.{tag} = '{value}'")):
+            claim = self._begin(self._head.name, {f"claim_{tag}": value})
+            since_ms = int((time.time() - CLAIM_LASTS_S) * 1000)
+            claims = self._find(f"tags.claim_{tag} = '{value}' and attributes.start_time > {since_ms}")
+            rivals = [each for each in claims if each.run_id != claim and each.status == "RUNNING"]
+            if not (rivals or self._find(f"tags.{tag} = '{value}'")):
+                self._client.set_tag(claim, tag, value)
+                return claim
+            self._client.set_terminated(claim, "KILLED")
+            self._client.delete_run(claim)
+            time.sleep(random.uniform(0, RETRY_S))
+        self._client.update_run(found[0].run_id, "RUNNING")
+        self._client.set_tag(found[0].run_id, PROCESS_TAG, process_mark())
+        return str(found[0].run_id)
+
+    def _end_abandoned(self) -> None:
+        """End as KILLED the runs that a process of this machine left running when it was killed."""
+        condition = f"attributes.status = 'RUNNING' and tags.{PROCESS_TAG} LIKE '{host_mark()}-%'"
+        for run in self._client.search_runs([self.experiment_id], condition):
+            if has_ended(run.data.tags[PROCESS_TAG]):
+                self._client.set_terminated(run.info.run_id, "KILLED")
 
     def _children(self, status: Status, more: str = "") -> list[RunInfo]:
         return self._find(f"tags.mlflow.parentRunId = '{self.id}' and attributes.status = '{status}'{more}")
@@ -87,7 +111,9 @@ class Writer:
 
     def _begin(self, name: str, tags: dict[str, str]) -> str:
         run = self._client.create_run(
-            self.experiment_id, tags=self._head.tags | tags, run_name=name[:MAX_NAME_LENGTH]
+            self.experiment_id,
+            tags=self._head.tags | tags | {PROCESS_TAG: process_mark()},
+            run_name=name[:MAX_NAME_LENGTH],
         )
         return str(run.info.run_id)
 

@@ -9,11 +9,15 @@ import warnings
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from simlib.formats.text import quantity, read_json, whole_number
+import ijson
+
+from simlib.formats.files import read_chunks
+from simlib.formats.text import quantity, whole_number
 from simlib.formats.traces.trace import Target, TraceFormat
 from simlib.graph.log import CallKind, CommLog, LoggedCall, LoggedGroup
 from simlib.graph.recorder import Recorder
@@ -21,6 +25,7 @@ from simlib.spec.errors import InputError
 from simlib.spec.job import MAX_DEVICES
 
 MAX_BYTES = 2**30
+MAX_DEPTH = 4096
 _KINDS: dict[str, CallKind] = {  # the first that a name holds
     "barrier": "barrier",
     "allreduce": "all_reduce",
@@ -100,17 +105,37 @@ def read_events(
 ) -> tuple[dict[str, Any], list[Event]]:
     """Return a trace's ``distributedInfo``, and the wanted events that have a duration, by their start.
 
-    Other events are dropped while parsing, since they are nearly all of a trace.
+    The file is streamed, since other events are nearly all of a trace.
     """
-    document = read_json(
-        path, MAX_BYTES, lambda value: value if "ph" not in value or is_wanted(value) else None
-    )
-    if not isinstance(document, dict) or not isinstance(document.get("traceEvents"), list):
+    found, infos = ijson.sendable_list(), ijson.sendable_list()
+    of_events = ijson.items_coro(found, "traceEvents.item", use_float=True)
+    of_info = ijson.items_coro(infos, "distributedInfo", use_float=True)
+    events, has_any, depth = [], False, 0
+    try:
+        for chunk in read_chunks(path, MAX_BYTES):
+            depth += chunk.count(b"[") + chunk.count(b"{") - chunk.count(b"]") - chunk.count(b"}")
+            if depth > MAX_DEPTH:
+                raise InputError(f"{path}: the JSON is nested too deeply (past {MAX_DEPTH:,} levels)")
+            of_events.send(chunk)
+            if not infos:
+                of_info.send(chunk)
+            timed = (each for each in found if isinstance(each, dict) and each.get("ph") == "X")
+            events += [_event(each, path) for each in timed if is_wanted(each)]
+            has_any = has_any or bool(found)
+            found.clear()
+        of_events.close()
+    except (ijson.JSONError, UnicodeDecodeError) as error:
+        raise InputError(
+            f"{path} is no whole JSON ({str(error).splitlines()[0]:.80}): export it again"
+        ) from None
+    finally:
+        for each in (of_events, of_info):
+            with suppress(ijson.JSONError, ValueError):
+                each.close()
+    if not has_any:
         raise InputError(f"{path} has no list of traceEvents: give the file of export_chrome_trace")
-    timed = (each for each in document["traceEvents"] if isinstance(each, dict) and each.get("ph") == "X")
-    events = sorted((_event(each, path) for each in timed), key=lambda event: event.start_us)
-    info = document.get("distributedInfo")
-    return info if isinstance(info, dict) else {}, events
+    info = next((each for each in infos if isinstance(each, dict)), {})
+    return info, sorted(events, key=lambda event: event.start_us)
 
 
 def _is_traffic(event: dict[str, Any]) -> bool:

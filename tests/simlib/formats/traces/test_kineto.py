@@ -1,5 +1,6 @@
 import gzip
 import json
+import tracemalloc
 
 import pytest
 
@@ -107,3 +108,27 @@ def test_deep_eps_kernels_are_no_computation_and_cannot_be_replayed_alone(tmp_pa
         ("allreduce", "all_reduce"),
     ]
     assert [*(each.gap_s for each in step.entries), step.tail_s] == pytest.approx([100e-6, 500e-6, 50e-6])
+
+
+def test_a_profile_is_streamed(tmp_path):
+    path, other = (
+        tmp_path / "long.json",
+        '{"ph": "X", "name": "aten::mm", "ts": 1, "dur": 1, "args": {"a": "%s"}}',
+    )
+    path.write_text(
+        '\ufeff{{"traceEvents": [{}], "distributedInfo": {{"rank": 3}}}}'.format(
+            ",".join([other % ("x" * 900)] * 8000)
+        )
+    )
+    tracemalloc.start()
+    read = kineto.read_events(path, lambda event: False)
+    peak_bytes = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert read == ({"rank": 3}, []) and peak_bytes < path.stat().st_size / 10
+    for text, message in (
+        ('{"traceEvents": [' + "[" * 10**6, "nested"),
+        (path.read_text()[:5000], "no whole JSON"),
+    ):
+        path.write_text(text)
+        with pytest.raises(InputError, match=message):
+            kineto.read_events(path, lambda event: False)
