@@ -2,8 +2,9 @@
 
 Usage: python benchmarks/search_speed.py CALCULON_CHECKOUT
 
-Offload and overlap are off in both, since Calculon would otherwise take hours. Each time is the CPU time of the
-search: for Calculon its whole program, and for us one call with the compiled loops loaded and the caches empty.
+Offload and overlap are off in both, since Calculon would otherwise take hours. Each time is the CPU time of
+the search: for Calculon its whole program, and for us one call with the compiled loops loaded and the caches
+empty.
 """
 
 import json

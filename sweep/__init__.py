@@ -11,8 +11,6 @@ if TYPE_CHECKING:
 
 __all__ = ["SearchResult", "SearchSettings", "load_job", "search"]
 
-VERSION = "0.1.0"
-
 _HOMES = {
     "SearchResult": "sweep.study.outcome",
     "SearchSettings": "sweep.config.keys.search_keys",

@@ -13,10 +13,10 @@ from importlib import import_module
 
 from simlib.spec import compiling
 from simlib.spec.errors import InputError, NothingFitsError, nearest_name
-from sweep import VERSION
 from sweep.commands import COMMANDS
 from sweep.passwords import without_passwords
 from sweep.report.terminal import note, print_error
+from sweep.version import VERSION
 
 BAD_INPUT, NOTHING_FITS, INTERRUPTED, BROKEN_PIPE = 2, 3, 130, 141
 

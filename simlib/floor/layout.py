@@ -28,7 +28,7 @@ class Floor(NamedTuple):
     overflow: str | None = None
     """How they run out of some other memory than the device's, if that is known."""
     zero_traffic_s: float = 0.0
-    """A stage's gathers and reduces for one micro-batch. This and the next do not depend on the micro-batch."""
+    """A stage's gathers and reduces for one micro-batch. Like the next, it is the same at any size."""
     lasting_gib: float = 0.0
     """A stage's weights and optimizer state."""
 

@@ -79,7 +79,7 @@ def _floors_s(
     sync_shares: tuple[float, float],
     limit_bytes: float,
 ) -> tuple[Floats, Floats]:
-    """Return the fields of ``PipelineFloors``, given those of ``BlockCounts`` for each pipeline's stages in turn.
+    """Return the fields of ``PipelineFloors``, given ``BlockCounts`` of each pipeline's stages in turn.
 
     ``options`` is [mode of recomputation, kind of block, COLUMN], and its first mode is none.
     """

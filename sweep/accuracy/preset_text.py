@@ -12,7 +12,7 @@ from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from simlib.spec.framework import Framework
 from simlib.spec.hardware import Hardware
 from sweep.config.grammar import literal
-from sweep.config.presets import FORMAT_VERSION, SHIPPED
+from sweep.config.presets import CALIBRATED_HEADER, FORMAT_VERSION, SHIPPED
 from sweep.config.schema import dump
 from sweep.config.tree import flatten
 from sweep.config.yaml_file import read_yaml
@@ -22,7 +22,6 @@ Constants = dict[tuple[str, str], dict[str, Any]]
 
 SHARED = "_shared"
 DIGITS = 4
-HEADER = "Calibrated from the preset"
 
 
 def rounded(value: Any) -> Any:
@@ -46,7 +45,7 @@ def own_preset(spec: Hardware | Framework, start: Hardware | Framework, origin: 
         section, name = _section_of(document, key)
         section[name] = after
         section.yaml_add_eol_comment(f"was {literal(before)}", name, column=0)
-    header = f"{HEADER} {start.name}, to {origin}. Values with no comment are that preset's."
+    header = f"{CALIBRATED_HEADER} {start.name}, to {origin}. Values with no comment are that preset's."
     printable = "".join(letter if letter.isprintable() else "?" for letter in header)
     lines = wrap(printable, 108, break_on_hyphens=False, break_long_words=False)
     return "".join(f"# {line}\n" for line in lines) + _text(document)

@@ -14,7 +14,8 @@ from simlib.spec.errors import InputError
 from simlib.spec.job import Job
 from simlib.spec.rules import schedule_fault
 from simlib.spec.schedules import SCHEDULES
-from sweep.commands.output import publish, run_folder
+from sweep.commands.output import publish
+from sweep.commands.run_folder import run_folder
 from sweep.config.arguments import Arguments
 from sweep.config.keys.balance_keys import Keys, LayerKeys
 from sweep.config.layers import load_keys

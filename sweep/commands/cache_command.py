@@ -20,7 +20,8 @@ from simlib.formats.text import read_yaml
 from simlib.spec.arrays import Ints
 from simlib.spec.errors import InputError, NothingFitsError
 from simlib.spec.fields import GIB
-from sweep.commands.output import publish, run_folder
+from sweep.commands.output import publish
+from sweep.commands.run_folder import run_folder
 from sweep.config.arguments import Arguments
 from sweep.config.keys.cache_keys import Keys
 from sweep.config.layers import load_keys

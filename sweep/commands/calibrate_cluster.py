@@ -16,9 +16,9 @@ from sweep.accuracy.base_jobs import Presets
 from sweep.accuracy.cluster import FEWEST_RUNS, Cluster, calibrate, error_percent
 from sweep.accuracy.fit import Spec, residuals_of
 from sweep.accuracy.measurements import Sample, time_observations
-from sweep.accuracy.preset_text import HEADER, moved, own_preset
+from sweep.accuracy.preset_text import moved, own_preset
 from sweep.commands.calibrate_samples import read_files, time_device
-from sweep.commands.output import run_folder
+from sweep.commands.run_folder import refuse_to_overwrite, run_folder
 from sweep.config.arguments import Arguments
 from sweep.config.grammar import literal
 from sweep.config.keys import JobKeys
@@ -32,7 +32,7 @@ NAMED_ROWS = 10
 
 
 def calibrate_cluster(keys: Keys, arguments: Arguments) -> CalibrationReport:
-    _check_output(keys)
+    refuse_to_overwrite(keys)
     samples, origins, files = read_files(keys, arguments)
     folder = None
     tables: list[Path] = []
@@ -125,13 +125,6 @@ def _keep_previous(folder: Path, texts: dict[str, str]) -> None:
             warnings.warn(f"an earlier fit is replaced, and kept as {folder / name}.previous", stacklevel=1)
 
 
-def _check_output(keys: Keys) -> None:
-    for group in ("hardware", "framework") if keys.output_dir else ():
-        path = Path(keys.output_dir or "", group, f"{keys.name}.yaml")
-        if path.is_file() and not path.read_bytes().startswith(f"# {HEADER}".encode()):
-            raise InputError(f"{path} was not written by calibrate: choose another name= or output_dir=")
-
-
 def _starts(samples: Sequence[Sample], keys: Keys, arguments: Arguments) -> tuple[Hardware, Framework]:
     """Return the presets as their files have them, without the command line's keys or the rows' cells."""
     runs = [sample for sample in samples if sample.is_run]
@@ -142,7 +135,7 @@ def _starts(samples: Sequence[Sample], keys: Keys, arguments: Arguments) -> tupl
             mend = f"calibrate one at a time, or give {group}=NAME to read all rows as that"
             raise InputError(f"the measurements are of {group} {', '.join(found)}: {mend}")
         names[group] = arguments.values.get(group, found[0])
-    keys.spare(compose(JobKeys.primary, names, arguments.config_dirs).files)
+    refuse_to_overwrite(keys, compose(JobKeys.primary, names, arguments.config_dirs).files)
     job = Presets(Arguments(config_dirs=arguments.config_dirs))(names["hardware"], names["framework"])
     return job.hardware, job.framework
 

@@ -14,7 +14,7 @@ from sweep.accuracy.measurements import Sample, read_measurements, time_observat
 from sweep.accuracy.preset_text import Constants, rounded, shipped_values, updated_preset
 from sweep.accuracy.shipped import SECTIONS, chosen, fit_kernels, merged
 from sweep.accuracy.software import refit
-from sweep.commands.output import run_folder
+from sweep.commands.run_folder import run_folder
 from sweep.config.arguments import Arguments
 from sweep.config.keys.calibrate_keys import Keys
 from sweep.report.calibration import CalibrationReport, Change, Move

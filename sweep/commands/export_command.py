@@ -1,5 +1,6 @@
 """``export``: a layout as another tool's input."""
 
+import glob
 import warnings
 
 import simlib
@@ -7,7 +8,8 @@ from simlib.formats.launch.targets import target_named, targets
 from simlib.spec.errors import InputError
 from simlib.spec.job import Job
 from simlib.spec.result import FORMAT_VERSION, Result
-from sweep.commands.output import note_whereabouts, run_folder
+from sweep.commands.output import note_whereabouts
+from sweep.commands.run_folder import run_folder
 from sweep.config.arguments import Arguments
 from sweep.config.keys.export_keys import Keys
 from sweep.config.request import load_request
@@ -32,7 +34,7 @@ def run(arguments: Arguments) -> None:
     exported = export_result(request, result, name)
     _warn(job, result, name)
 
-    folder = run_folder(request.keys, exported.files)
+    folder = run_folder(request.keys, request.inputs(), map(glob.escape, exported.files))
     if any(path.name not in exported.files for path in folder.glob("workload.*.et")) and name == "astra":
         raise InputError(f"{folder} holds the traces of more devices: choose another output_dir")
     paths = write_export(exported, result, folder)

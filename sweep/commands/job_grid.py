@@ -1,7 +1,7 @@
 """A grid of training jobs, for ``simulate`` and ``search``: run, ranked, tracked and printed."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Generic, Literal, TypeVar
@@ -10,7 +10,8 @@ from simlib.spec.errors import InputError, NothingFitsError
 from simlib.spec.result import Result
 from simlib.spec.rules import check_job
 from sweep.commands.multirun import describe_grid, run_points
-from sweep.commands.output import job_params, note_whereabouts, run_folder, study_key
+from sweep.commands.output import job_params, note_whereabouts, study_key
+from sweep.commands.run_folder import launch_folder
 from sweep.config.arguments import Arguments, parse
 from sweep.config.grid import points_of
 from sweep.config.keys import JobKeys, search_keys
@@ -52,18 +53,14 @@ Work = Callable[[Request[K], dict[str, str], Path], Outcome]
 def run_grid(schema: type[K], arguments: Arguments, work: Work[K]) -> list[Outcome]:
     """Run, print and track a grid. A point that has no answer is a row that says why."""
     points, requests = points_of(arguments), _Requests(schema)
-    note(
-        f"Checking the grid's {len(points):,} points."
-        if len(points) > 1
-        else "Checking the grid's one point."
-    )
+    note(f"Checking the grid's {f'{len(points):,} points' if len(points) > 1 else 'one point'}.")
+    loaded = []
     with progress() as advance:
         for number, point in enumerate(points):
             advance("checking", number, len(points))
-            last = requests.at(arguments.at(point))
-    first = requests.at(arguments.at(points[0]))
-    keys = first.keys
-    folder = run_folder(keys, is_grid=True)
+            loaded.append(requests.at(arguments.at(point)))
+    first, last, keys = loaded[0], loaded[-1], loaded[0].keys
+    folder = launch_folder(loaded, is_grid=True)
     study = keys.search.study if isinstance(keys, search_keys.Keys) else None
     if not study and any(folder.glob("[0-9]*/trials")):
         raise InputError(f"{folder} holds another search's trials: choose another output_dir")
@@ -73,7 +70,7 @@ def run_grid(schema: type[K], arguments: Arguments, work: Work[K]) -> list[Outco
 
     entries = [outcome.entry for outcome in outcomes]
     answer = answer_of(title, [entry for each in outcomes for entry in (each.entry, *each.runners_up)])
-    launch_files = _write_recommended(answer, first, folder)
+    launch_files = _write_recommended(answer, folder)
     write_ranking(answer, folder)
     sweeps_clusters = any(key.partition(".")[0] in ("hardware", "devices") for key in arguments.axes)
     is_sizing = any(entry.run_figures() for entry in entries) or (schema.takes_choices and sweeps_clusters)
@@ -119,13 +116,13 @@ class _Requests(Generic[K]):
         return self._loaded[key]
 
 
-def _write_recommended(answer: Answer, any_request: Request[K], folder: Path) -> list[Path]:
+def _write_recommended(answer: Answer, folder: Path) -> list[Path]:
     """Write the recommended layout's folder, and return the files that launch it."""
     if (entry := answer.recommended) is None:
         return []
     write_entry(entry, folder / RECOMMENDED)
     request = load_request(JobKeys, parse(JobKeys, entry.overrides))
-    return write_launch(replace(request, keys=any_request.keys), entry.result, folder)
+    return write_launch(request, entry.result, folder)
 
 
 def _lay_out(

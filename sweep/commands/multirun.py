@@ -40,7 +40,7 @@ def run_points(
 ) -> list[T]:
     """Have Hydra's launcher do the work at each point, in the folders 0, 1, …, and return the outcomes.
 
-    Each of the launcher's jobs takes every so-manyth point. Quick points make few jobs, since one takes a second.
+    Points are dealt out to the launcher's jobs. Quick points share a few, since each job is slow to start.
     """
     from sweep.config.launching import launch, runs_in_turn  # Hydra is slow to import
 

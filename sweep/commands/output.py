@@ -1,67 +1,23 @@
-"""How a command ends: its folder, its files, its MLflow run and what it prints."""
+"""How a command ends: its files, its MLflow run and what it prints."""
 
 import hashlib
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import fields
-from datetime import datetime
 from pathlib import Path
-from secrets import token_hex
 from typing import Any
 
-from simlib.formats.text import read_text
-from simlib.spec.errors import InputError
 from simlib.spec.job import Train
 from simlib.spec.result import FORMAT_VERSION
+from sweep.commands.run_folder import existing
 from sweep.config.arguments import Arguments
 from sweep.config.keys import RESULT_FILE, CommandKeys
 from sweep.config.request import Request
 from sweep.config.schema import key_types
-from sweep.files import remove_dead_drafts, shown_path, write_json, write_text
+from sweep.files import shown_path, write_json
 from sweep.report.base import Record, Report
 from sweep.report.terminal import note
 from sweep.tracking import open_run
-
-TIDIED_FOLDERS = 3
-OWNER_FILE = ".shardsweep"
-"""Names the command whose folder this is."""
-
-
-def run_folder(keys: CommandKeys, more_outputs: Iterable[str] = (), is_grid: bool = False) -> Path:
-    """Make ``output_dir``, or else a new folder under outputs/. Only its own files may a command replace."""
-    command = keys.primary.partition("_")[0]
-    name = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{command}_{token_hex(2)}"
-    folder, owner = keys.output_dir or Path("outputs", name).absolute(), f"{command}{' -m' * is_grid}"
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot make {folder}: {error.strerror}; choose another output_dir") from None
-    found = _matching(folder, [*keys.outputs(), *more_outputs])
-    # Only now, since another worker of a study may have begun meanwhile, and it writes the mark first.
-    if not ((folder / OWNER_FILE).is_file() and read_text(folder / OWNER_FILE).strip() == owner):
-        if found:
-            raise InputError(
-                f"{folder} holds {found[0].relative_to(folder)}, which `shardsweep {owner}` did not write "
-                "and could replace: choose another output_dir"
-            )
-        write_text(folder / OWNER_FILE, f"{owner}\n")
-    _tidy(folder)
-    return folder
-
-
-def _tidy(folder: Path) -> None:
-    """Remove the temporary files of killed commands, as deep as ours lie: here, and in the latest default folders."""
-    latest = sorted(Path("outputs").glob("20*_*"))[-TIDIED_FOLDERS:]
-    remove_dead_drafts(Path("outputs").glob(".*.tmp*"))
-    remove_dead_drafts(folder.glob("[0-9]*/**/.*.tmp"))  # a grid's points
-    for each in {folder, *latest}:
-        remove_dead_drafts(
-            path for depth in ("", "[a-z]*/", "[a-z]*/*/") for path in each.glob(f"{depth}.*.tmp")
-        )
-
-
-def _matching(folder: Path, patterns: Iterable[str]) -> list[Path]:
-    return [path for pattern in patterns for path in sorted(folder.glob(pattern))]
 
 
 def write_result(report: Report, folder: Path, draws: bool) -> Record:
@@ -78,9 +34,8 @@ def publish(
     """Write, print and track an answer."""
     record = write_result(report, folder, keys.draws)
     files = [folder / RESULT_FILE, *map(Path, record["files"])]
-    if stale := [
-        path.name for path in _matching(folder, keys.outputs()) if path not in files and path.parent == folder
-    ]:
+    left = existing(folder, keys.outputs())
+    if stale := [path.name for path in left if path not in files and path.parent == folder]:
         warnings.warn(f"left in {folder} from an earlier run: {', '.join(stale)}", stacklevel=1)
     if keys.format == "json":
         report.print_json(record)

@@ -14,7 +14,8 @@ from simlib.formats.experts.expert_map import ExpertMap, read_map
 from simlib.formats.experts.loads import Window, read_windows
 from simlib.spec.arrays import Floats, Ints
 from simlib.spec.errors import InputError
-from sweep.commands.output import publish, run_folder
+from sweep.commands.output import publish
+from sweep.commands.run_folder import run_folder
 from sweep.config.arguments import Arguments
 from sweep.config.keys.place_keys import Keys
 from sweep.config.layers import load_keys

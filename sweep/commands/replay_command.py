@@ -14,7 +14,8 @@ from simlib.spec.errors import InputError
 from simlib.spec.job import BackendSpec
 from sweep.astra_binary import replayed_by_binary
 from sweep.commands.multirun import describe_grid, run_points
-from sweep.commands.output import given_params, note_whereabouts, publish, run_folder, write_result
+from sweep.commands.output import given_params, note_whereabouts, publish, write_result
+from sweep.commands.run_folder import run_folder
 from sweep.config.arguments import Arguments
 from sweep.config.grid import points_of
 from sweep.config.job_file import sha256_of
@@ -44,7 +45,7 @@ def _run_grid(arguments: Arguments) -> None:
     for keys in all_keys:
         format_of(keys.trace, keys.trace_format)
     all_params = list(map(_params, all_keys, points))
-    folder = run_folder(keys, is_grid=True)
+    folder = run_folder(keys, {path for each in all_keys for path in each.inputs()}, is_grid=True)
     title, shared = describe_grid(Keys.primary, arguments, all_params[0], all_params[-1])
     with open_run(keys.tracking, title, shared) as tracked:
         records = run_points(Keys.primary, arguments, folder, _replay_point)

@@ -10,7 +10,8 @@ from simlib.spec.errors import InputError, NothingFitsError
 from simlib.spec.result import Result
 from simlib.spec.rules import check_job
 from sweep.commands.job_grid import Outcome, run_grid
-from sweep.commands.output import job_params, note_whereabouts, run_folder, study_key
+from sweep.commands.output import job_params, note_whereabouts, study_key
+from sweep.commands.run_folder import launch_folder
 from sweep.config.arguments import Arguments
 from sweep.config.keys import RESULT_FILE
 from sweep.config.keys.search_keys import Keys, SearchSettings
@@ -35,7 +36,7 @@ def run(arguments: Arguments) -> None:
         return
     request = load_request(Keys, arguments)
     check_job(request.job)
-    folder = run_folder(request.keys)
+    folder = launch_folder([request])
 
     def show(report: SearchReport) -> None:
         if request.keys.format == "json":

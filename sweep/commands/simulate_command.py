@@ -6,7 +6,8 @@ from pathlib import Path
 import simlib
 from simlib import InputError, Job, Result
 from simlib.spec import compiling
-from sweep.commands.output import note_whereabouts, run_folder
+from sweep.commands.output import note_whereabouts
+from sweep.commands.run_folder import run_folder
 from sweep.config.arguments import Arguments
 from sweep.config.keys.simulate_keys import Keys
 from sweep.config.request import Request, load_request
@@ -36,7 +37,7 @@ def run(arguments: Arguments) -> None:
     if result.status == "invalid":
         raise InputError(result.reason)
 
-    folder = run_folder(keys)
+    folder = run_folder(keys, request.inputs())
     entry = _kept(request, {}, folder, result)
     if keys.format == "json":
         print_json(entry.record())

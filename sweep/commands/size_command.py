@@ -7,7 +7,8 @@ from math import inf
 
 from simlib import InputError, Job, NothingFitsError, Result
 from simlib.spec.rules import check_job
-from sweep.commands.output import job_params, publish, run_folder
+from sweep.commands.output import job_params, publish
+from sweep.commands.run_folder import launch_folder
 from sweep.config.arguments import Arguments
 from sweep.config.budget import HOURS_PER_DAY, S_PER_HOUR
 from sweep.config.keys.search_keys import SearchSettings
@@ -30,7 +31,7 @@ Advance = Callable[[str, int, int], None]
 def run(arguments: Arguments) -> None:
     request = load_request(Keys, arguments)
     check_job(request.job)
-    folder = run_folder(request.keys)
+    folder = launch_folder([request])
     with progress() as advance:
         chosen, entries = (_longest if request.keys.longest else _smallest)(request, advance)
     own = request.with_keys({key: int(value) for key, value in chosen.varied.items()})

@@ -10,7 +10,8 @@ from filelock import FileLock, Timeout
 
 from simlib.spec.errors import InputError, NothingFitsError
 from simlib.spec.rules import check_job
-from sweep.commands.output import job_params, note_whereabouts, run_folder, study_key, write_result
+from sweep.commands.output import job_params, note_whereabouts, study_key, write_result
+from sweep.commands.run_folder import launch_folder
 from sweep.config.arguments import Arguments
 from sweep.config.job_file import sha256_of
 from sweep.config.keys import RESULT_FILE
@@ -40,7 +41,7 @@ def run(arguments: Arguments) -> None:
     check_job(job)
     # Unless it has a name, a study belongs to this job and to the launcher as it now reads.
     name = keys.search.study or study_key(sha256_of(keys.launcher), job.given, *request.job_words)[:12]
-    settings, folder = replace(keys.search, study=name), run_folder(keys)
+    settings, folder = replace(keys.search, study=name), launch_folder([request])
     params = job_params(request) | {"launcher": keys.launcher, "search.study": name}
     with _alone(name):
         ledger, chooser = Ledger(job, settings), Chooser(job, settings)

@@ -7,7 +7,8 @@ from simlib.spec.errors import InputError
 from sweep.accuracy.base_jobs import Presets, without_presets
 from sweep.accuracy.logged_runs import logged_run
 from sweep.accuracy.measurements import Measurements, read_measurements
-from sweep.commands.output import given_params, publish, run_folder
+from sweep.commands.output import given_params, publish
+from sweep.commands.run_folder import run_folder
 from sweep.config.arguments import Arguments
 from sweep.config.keys.validate_keys import Keys
 from sweep.config.layers import load_keys

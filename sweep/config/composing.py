@@ -44,7 +44,7 @@ def search_path(config_dirs: tuple[Path, ...]) -> str:
 
 
 def choice(group: str, name: str) -> str:
-    """Return the override that chooses a preset. An experiment sets keys at the top, whatever its first line."""
+    """Return the override that chooses a preset. An experiment sets top-level keys, with no header too."""
     return f"{group}{'@_global_' * (group == 'experiment')}={literal(name)}"
 
 
@@ -76,7 +76,7 @@ def composed_by_hydra(
     choices = {key.partition("@")[0]: name for key, name in settings["runtime"]["choices"].items()}
     for group in GROUPS & tree.keys():
         if (version := tree[group].pop("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
-            file = preset_files(group, config_dirs).get(choices.get(group)) or group
+            file = preset_files(group, config_dirs).get(choices.get(group, "")) or group
             mend = "upgrade shardsweep, or calibrate again"
             raise InputError(f"{file}: format_version is {version!r:.20}, not {FORMAT_VERSION}; {mend}")
     swept = {key: value for key, value in flatten(settings).items() if key.startswith(_SWEPT)}

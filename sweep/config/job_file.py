@@ -16,11 +16,11 @@ from simlib.formats.launch.shell.launch import with_values
 from simlib.formats.launch.trainer import MAX_LOG_BYTES, reader_under, readers, trainer_of
 from simlib.formats.text import MAX_BYTES, read_text
 from simlib.spec.errors import InputError
-from sweep import VERSION
 from sweep.config.keys import RESULT_FILE
 from sweep.config.schema import validate
 from sweep.config.tree import Tree, assign
 from sweep.config.yaml_file import read_yaml
+from sweep.version import VERSION
 
 FORMAT_VERSION = 1
 _VERSION_LINE = re.compile(r"^format_version\b", re.MULTILINE)

@@ -134,7 +134,6 @@ def load_keys(schema: type[K], arguments: Arguments) -> K:
     layered = layer(schema, arguments)
     keys = validate(schema, layered.tree)
     keys.check()
-    keys.spare(map(Path, layered.sha256))
     return keys
 
 

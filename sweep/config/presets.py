@@ -21,6 +21,8 @@ GROUPS = frozenset(path.parent.name for path in SHIPPED.glob("*/*.yaml"))
 FORMAT_VERSION = 1
 """Of a preset's file, which may state it as ``format_version``."""
 MAX_INTERPOLATIONS = 24
+CALIBRATED_HEADER = "Calibrated from the preset"
+"""How the first comment of a calibrated preset starts."""
 """A chain of them grows exponentially."""
 
 
@@ -83,7 +85,7 @@ def _compose(
 ) -> Composed:
     """Compose only once for as long as the stamps of the user's files stay the same.
 
-    Importing Hydra and composing take half a second, so what the shipped presets alone give is also kept on disk.
+    Importing Hydra and composing take half a second, so results for the shipped presets are cached on disk.
     """
     name = hashlib.sha256(repr((primary, chosen, _shipped_digest())).encode()).hexdigest()[:32]
     kept = None if config_dirs else cache_root() / "presets" / f"{name}.json"

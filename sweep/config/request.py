@@ -53,6 +53,10 @@ class Request(Generic[K]):
     measured: Measured | None = None
     """What a log in ``job=`` measured of this job's own layout, or for a search of its baseline."""
 
+    def inputs(self) -> list[Path]:
+        """Return every file that the job was read from."""
+        return [*self.keys.inputs(), *map(Path, self.sha256)]
+
     def with_keys(self, values: Tree) -> "Request[K]":
         """Return the request of the same command line with some keys changed."""
         other = load_request(type(self.keys), self.arguments.at(values))
@@ -153,7 +157,7 @@ def load_request(schema: type[K], arguments: Arguments) -> Request[K]:
         if path and path.is_file()
     }
     keys.check()
-    keys.spare(map(Path, sha256 := layered.sha256 | inputs))
+    sha256 = layered.sha256 | inputs
     budget = budget_of(keys, presets["hardware"])
     return Request(
         keys, job, knobs, presets, sha256, words, budget, arguments, batches, baseline, layered.measured

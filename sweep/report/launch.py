@@ -1,6 +1,5 @@
 """A simulated layout as a target's files in a run's folder."""
 
-import glob
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -21,8 +20,6 @@ def export_result(request: Request[Any], result: Result, name: str) -> Export:
     folders = [f"--config-dir={folder}" for folder in request.arguments.config_dirs]
     native = load_job(*folders, f"framework={preset}").framework if preset else None
     exported = export(request.job.with_layout(result.parallelism), name, native)
-    inputs = [*map(Path, request.sha256), *filter(None, [request.keys.job])]
-    request.keys.spare(inputs, map(glob.escape, exported.files))
     if SCRIPT not in exported.files or result.parallelism.placement == "contiguous":
         return exported
     first, _, rest = str(exported.files[SCRIPT]).partition("\n")

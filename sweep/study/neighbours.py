@@ -58,7 +58,7 @@ class Neighbours:
         return None
 
     def _best_of(self, shapes: list[Parallelism], cap_share: float) -> Result | None:
-        """Return the best layout of these shapes if that is near the best so far, or else of the likeliest one.
+        """Return the best layout of these shapes if it is near the best so far, or else of the likeliest.
 
         Ranking a whole neighbourhood of slow shapes would be most of a search's work, and teach nothing.
         """

@@ -152,7 +152,7 @@ class Space:
     def _tallied(self, shape: Parallelism, variants: Settings) -> list[tuple[Knobs, int, int]]:
         """Group the variants that have the same techniques under any layout of the experts.
 
-        Return one of each group, the group's pipelines, and the further counts of layers that those can recompute.
+        Return one of each group, its pipelines, and the further counts of layers that those can recompute.
         """
         groups: dict[Hashable, tuple[Knobs, int, int]] = {}
         for knobs in variants:

@@ -56,7 +56,7 @@ class _Storage(RDBStorage):
 
 
 def start_heartbeats(study: optuna.Study) -> None:
-    """Give a heartbeat to each running trial that has no claim, since its worker may have died before the first."""
+    """Give each unclaimed running trial a heartbeat, since its worker may have died before sending one."""
     if isinstance(storage := study._storage, optuna.storages._CachedStorage | _Storage):
         for trial in study.get_trials(deepcopy=False, states=[optuna.trial.TrialState.RUNNING]):
             if not trial.user_attrs.get("layout"):

@@ -137,7 +137,7 @@ class Tuner:
         return _without_twins(variants) if self._chooses_tp_overlap else variants
 
     def _states(self, variant: Parallelism, work_s: float) -> Iterator[Branch]:
-        """Where another variant has shown a state's traffic and lasting memory, those make its first floor."""
+        """A state's first floor uses its traffic and lasting memory, if another variant has shown those."""
         job, shape = self._job(variant), shape_of(variant)
         for state in self.space.states(variant):
             key = shape, *state.knobs.values()

@@ -1,10 +1,10 @@
 """The floors of all of a shape's variants at once.
 
-A model with experts has tens of thousands of shapes, each with dozens of variants. But its dense layers do not
-depend on how the experts lie, and its experts depend on little else. So the two are priced apart, and added.
+A model with experts has tens of thousands of shapes, each with dozens of variants. But its dense layers do
+not depend on how the experts lie, and its experts depend on little else. So the two are priced apart.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +22,7 @@ class _Dense(NamedTuple):
     """The variants that may fit, under any layout of the experts. Each array is [variant]."""
 
     variants: list[Knobs]
-    expert_layers: list[Hashable]
+    expert_layers: Sequence[Hashable]
     """Equal for variants whose experts do the same work."""
     passes: Floats
     """How many times a stage does the whole model's work on one micro-batch."""
@@ -40,7 +40,7 @@ class VariantFloors:
         self._experts: dict[Hashable, dict[Hashable, tuple[float, float, float]]] = {}
 
     def of(self, shape: Parallelism, variants: Settings) -> tuple[list[Knobs], Floats]:
-        """Return variants and their floors in seconds. One that cannot fit is left out, or its floor is inf."""
+        """Return variants and their floors in seconds. One that cannot fit is left out, or gets inf."""
         # On racks, the experts' degrees also decide which links the dense layers use.
         is_apart = self._job.model.experts and not spans_racks(self._job.with_layout(shape))
         reference = shape.but(**self._unsplit) if is_apart else shape

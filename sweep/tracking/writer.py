@@ -75,8 +75,8 @@ class Writer:
     def _shared(self, tag: str, value: str) -> str:
         """Return the one run with this tag, and begin it if there is none.
 
-        A worker first stores a claim, and then looks for others. Of two at once, at least one sees the other and
-        withdraws. Only a claim that was seen to be alone gets the tag.
+        A worker first stores a claim, and then looks for others. Of two at once, at least one sees the other
+        and withdraws. Only a claim that was seen to be alone gets the tag.
         """
         while not (found := self._find(f"tags.{tag} = '{value}'")):
             claim = self._begin(self._head.name, {f"claim_{tag}": value})

@@ -48,6 +48,8 @@ class Target:
     """The preset whose launch rules hold, if the target is a trainer."""
     switches: Collection[str] = ()
     """The fields of ``Framework`` that ``write`` sets. The others must be as in that preset."""
+    files: Collection[str] = ()
+    """The files that a trainer's ``write`` may return beside its script. A search checks for them first."""
 
 
 def transformer_of(job: Job, expressible: Collection[str]) -> Transformer:

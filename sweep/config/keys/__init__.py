@@ -3,17 +3,14 @@
 That module's docstring opens the command's ``--help``, and each key's docstring follows it there.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, fields, is_dataclass
-from fnmatch import fnmatchcase
-from itertools import product
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal
 
 from annotated_types import Ge, Le
 
 from simlib.formats.experts.counts import RunLayout
-from simlib.spec.errors import InputError
 from simlib.spec.fields import CountOrZero, NonNegative, Positive
 from simlib.spec.framework import Framework
 from simlib.spec.hardware import Hardware
@@ -75,34 +72,14 @@ class CommandKeys:
     def check(self) -> None:
         """Refuse keys that do not go together, before any work is done."""
         self.tracking.check()
-        self.spare(_paths_in(self, skip="output_dir"))
+
+    def inputs(self) -> list[Path]:
+        """Return the files and folders that the keys name."""
+        return list(_paths_in(self, skip="output_dir"))
 
     def outputs(self) -> tuple[str, ...]:
+        """Return the patterns of ``writes`` as they are under these keys."""
         return self.writes
-
-    def spare(self, inputs: Iterable[Path], outputs: Iterable[str] | None = None) -> None:
-        """Refuse an ``output_dir`` in which an output could replace one of these files, or one in them."""
-        if self.output_dir is None:
-            return
-        patterns = list(outputs or self.outputs())
-        for given in inputs:
-            if given.resolve() == self.output_dir.resolve() and given.is_dir():
-                raise InputError(
-                    f"output_dir={self.output_dir} could overwrite the input in it: choose another"
-                )
-            for path in map(Path.resolve, given.iterdir() if given.is_dir() else [given]):
-                points = [self.output_dir / part for part in path.parts if part.isdigit() and self.has_grid]
-                for folder, pattern in product([self.output_dir, *points], patterns):
-                    if _matches(path, folder / pattern):
-                        fault = f"output_dir={self.output_dir} could overwrite the input {path.name}"
-                        raise InputError(f"{fault}: choose another")
-
-
-def _matches(path: Path, pattern: Path) -> bool:
-    """A pattern that ends in a lone ``*`` covers its folder at any depth. Some file systems ignore case."""
-    if pattern.name == "*":
-        return path.is_relative_to(pattern.parent.resolve())
-    return fnmatchcase(path.name.lower(), pattern.name.lower()) and path.parent == pattern.parent.resolve()
 
 
 def _paths_in(value: object, skip: str = "") -> Iterator[Path]:

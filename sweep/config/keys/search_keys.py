@@ -52,16 +52,7 @@ class Keys(JobKeys):
     has_grid = True
     takes_choices = takes_batches = True
     writes = (
-        *(
-            RESULT_FILE,
-            "job.yaml",
-            "shardsweep_job.py",
-            "expert_map.json",
-            "best/*",
-            "contiguous/*",
-            "trials/*",
-            "top/*",
-        ),
+        *(RESULT_FILE, "job.yaml", "expert_map.json", "best/*", "contiguous/*", "trials/*", "top/*"),
         *("history.png", "importance.png", "parallel_coordinates.png", "pareto.png", *RANKING_FILES),
     )
 

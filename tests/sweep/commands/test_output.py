@@ -102,6 +102,32 @@ def test_a_command_replaces_only_its_own_files(run_cli):
     assert contents(".") == before
 
 
+@pytest.mark.parametrize("command", ["search", "size", "simulate -m parallelism.zero=2,3"])
+@pytest.mark.parametrize("framework", ["deepspeed", "transformers", "torchtitan"])
+def test_a_users_file_is_not_replaced_by_any_that_launches_the_answer(run_cli, command, framework):
+    words = *command.split(), f"framework={framework}", "model.layers=2", "train.global_batch=8"
+    words += "train.seq_len=256", "plots=false", *["search=exhaustive"] * (command == "search")
+    assert run_cli(*words, "output_dir=first").code == 0
+    others = {"result.json", "job.yaml", "multirun.yaml"}
+    written = {
+        path.name for path in Path("first").glob("*") if path.suffix in (".py", ".json", ".sh")
+    } - others
+    assert len(written) >= 3
+    for name in written:
+        Path(name).write_text("mine")
+        assert f"holds {name}, which" in run_cli(*words, "output_dir=.").stderr
+        assert Path(name).read_text() == "mine"
+        Path(name).unlink()
+
+
+def test_a_preset_of_ones_own_beside_calibrated_ones_is_kept(run_cli):
+    shutil.copytree(ROOT / "examples", "examples")
+    words = "calibrate", *WORDS["calibrate"], "output_dir=conf", "plots=false"
+    assert run_cli(*words).code == 0
+    Path("conf/hardware/mine.yaml").write_text("name: mine")
+    assert "holds hardware/mine.yaml, which" in run_cli(*words, "name=mine").refusal()
+
+
 def test_what_an_earlier_run_left_is_named(run_cli):
     words = "cache", "batch_size=8", "batches=2", "output_dir=out", "plots=false"
     assert "earlier run" not in run_cli(*words, "trainers=2").stderr

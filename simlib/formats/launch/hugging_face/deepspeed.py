@@ -4,7 +4,7 @@ from typing import Any
 
 from simlib.formats.launch.hugging_face.launch_rules import attention_of, job_obstacle, offload_obstacle
 from simlib.formats.launch.hugging_face.reader import reader_of
-from simlib.formats.launch.hugging_face.writer import SWITCHES, export_of
+from simlib.formats.launch.hugging_face.writer import MODEL_CONFIG, SWITCHES, TRAINING_SCRIPT, export_of
 from simlib.formats.launch.launcher import Export, Target
 from simlib.formats.launch.trainer import Trainer
 from simlib.spec.job import Job
@@ -89,6 +89,7 @@ TRAINER = Trainer(
         write=_write,
         framework="deepspeed",
         switches=(*SWITCHES, "dp_overlap", "zero_prefetch", "bucket_params"),
+        files=(TRAINING_SCRIPT, MODEL_CONFIG, DS_CONFIG),
     ),
     launch_rules={"shape": _shape_obstacle, "batch": _batch_obstacle, "state": _state_obstacle},
     rules_read={"state": lambda job: job.parallelism.kp1 > 1},

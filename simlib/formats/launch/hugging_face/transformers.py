@@ -4,7 +4,13 @@ from operator import attrgetter
 
 from simlib.formats.launch.hugging_face.launch_rules import attention_of, job_obstacle, offload_obstacle
 from simlib.formats.launch.hugging_face.reader import reader_of
-from simlib.formats.launch.hugging_face.writer import SWITCHES, Flags, export_of
+from simlib.formats.launch.hugging_face.writer import (
+    MODEL_CONFIG,
+    SWITCHES,
+    TRAINING_SCRIPT,
+    Flags,
+    export_of,
+)
 from simlib.formats.launch.launcher import Export, Target
 from simlib.formats.launch.trainer import Trainer
 from simlib.spec.job import Job
@@ -67,7 +73,13 @@ def _write(job: Job) -> Export:
 
 TRAINER = Trainer(
     reader=reader_of("transformers", "a launch script of the Hugging Face Trainer, or an FSDP config"),
-    target=Target(version=VERSION, write=_write, framework="transformers", switches=SWITCHES),
+    target=Target(
+        version=VERSION,
+        write=_write,
+        framework="transformers",
+        switches=SWITCHES,
+        files=(TRAINING_SCRIPT, MODEL_CONFIG, FSDP_CONFIG),
+    ),
     launch_rules={"shape": _shape_obstacle, "state": _state_obstacle},
     rules_read={"state": attrgetter("parallelism.kp1")},
 )

@@ -303,4 +303,5 @@ TARGET = Target(
     write=_write,
     framework="torchtitan",
     switches=("compiled", "tp_overlap", "deepep", "chunked_loss", "optimizer_bytes"),
+    files=(f"{MODULE}.py", PARTS),
 )
