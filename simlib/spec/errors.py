@@ -30,7 +30,8 @@ def nearest_name(name: str, known: Iterable[str]) -> str:
     names = {other.lower(): other for other in sorted(known)}
     within = [other for other in names if len(other) > 3 and f"_{other}_" in f"_{name.lower()}_"]
     # A name with other numbers in it is another chip or another model, and no slip of the finger.
-    alike = [other for other in names if _NUMBERS.findall(other) == _NUMBERS.findall(name[:200])]
+    numbers = set(_NUMBERS.findall(name[:200]))
+    alike = [other for other in names if set(_NUMBERS.findall(other)) in (numbers, set())]
     close = (
         get_close_matches(name.lower(), alike, 1, 0.85)
         or within

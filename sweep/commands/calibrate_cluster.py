@@ -32,7 +32,6 @@ NAMED_ROWS = 10
 
 
 def calibrate_cluster(keys: Keys, arguments: Arguments) -> CalibrationReport:
-    refuse_to_overwrite(keys)
     samples, origins, files = read_files(keys, arguments)
     folder = None
     tables: list[Path] = []

@@ -15,7 +15,7 @@ from simlib.formats.experts.loads import Window, read_windows
 from simlib.spec.arrays import Floats, Ints
 from simlib.spec.errors import InputError
 from sweep.commands.output import publish
-from sweep.commands.run_folder import run_folder
+from sweep.commands.run_folder import refuse_to_overwrite, run_folder
 from sweep.config.arguments import Arguments
 from sweep.config.keys.place_keys import Keys
 from sweep.config.layers import load_keys
@@ -24,6 +24,7 @@ from sweep.report.placement import Answer, PlacementReport, Recorded
 
 def run(arguments: Arguments) -> None:
     keys = load_keys(Keys, arguments)
+    refuse_to_overwrite(keys)  # before the work, which can take minutes
     answer = _judge(keys, keys.map) if keys.map else _place(keys)
     publish(PlacementReport(answer, keys.name), keys, run_folder(keys), f"place {keys.name}", answer.settings)
     if barring := [violation for violation in answer.violations if violation.bars_score]:

@@ -29,9 +29,10 @@ def comparison(store: Store, parent_ids: Sequence[str], metric: str = "step_time
     best: list[Run] = []
     with suppress(StoreError), store.explaining():  # the results matter more than a link to them
         for parent_id in parent_ids:
+            # A worker that was killed may have left a child without its metrics.
             best += store.client.search_runs(
                 [store.client.get_run(parent_id).info.experiment_id],
-                f"tags.mlflow.parentRunId = '{parent_id}' and tags.status = 'ok'",
+                f"tags.mlflow.parentRunId = '{parent_id}' and tags.status = 'ok' and metrics.{metric} > 0",
                 max_results=max(1, COMPARED_RUNS // len(parent_ids)),
                 order_by=[f"metrics.{metric} ASC"],
             )

@@ -70,5 +70,5 @@ def test_heavy_libraries_stay_unloaded(tmp_path, words, also_absent):
     command = [sys.executable, "-c", PROBE, *words]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     loaded = set(done.stdout.splitlines()[-1].split())
-    assert "hydra" in loaded
+    assert "sweep.config.presets" in loaded
     assert not loaded & {"mlflow", "torch", "optuna", "matplotlib", *also_absent}

@@ -101,6 +101,5 @@ def test_a_grid_composes_once_for_each_choice_of_presets(run_cli, monkeypatch):
     presets._compose.cache_clear()
     run = run_cli("simulate", "-m", "hardware=a100,h100", "parallelism.tp=1,2,4", "parallelism.zero=1,3")
     assert len(run.objects) == 12 and run.stderr.startswith("Checking the grid's 12 points")
-    assert (
-        len(list(Path("cache/presets").iterdir())) == 3
-    )  # the two chips, and the recommended layout's export
+    composed = len(list(Path("cache/presets").iterdir()))
+    assert composed == 2 + 2  # the two chips; and once each, the recommended layout and its trainer's preset

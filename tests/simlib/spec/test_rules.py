@@ -78,7 +78,7 @@ def test_what_cannot_be_launched_is_still_simulated(framework, knobs, words):
     assert run(job_of(), **knobs).unlaunchable is None
 
 
-@pytest.mark.parametrize("knobs", [{"tp": 4}, {"zero": 5}, {"recompute": "Full"}])
+@pytest.mark.parametrize("knobs", [{"tpp": 4}, {"zero": 5}, {"recompute": "Full"}])
 def test_a_mistyped_knob_is_refused_in_python_too(knobs):
     with pytest.raises(InputError, match=next(iter(knobs))):
         Parallelism.filled(**knobs)

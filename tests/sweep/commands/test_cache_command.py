@@ -97,7 +97,6 @@ def test_a_late_fault_leaves_earlier_results_whole(run_cli):
         ("data=missing.csv", "missing.csv: No such file"),
         ("lookahead=0", "lookahead"),
         ("warm=true|exact_time_limit_s=1", "empty caches"),
-        ("data=batches.csv|output_dir=.", "could overwrite"),
     ],
 )
 def test_bad_input_is_named(run_cli, words, message):

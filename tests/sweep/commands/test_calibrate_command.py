@@ -131,7 +131,10 @@ def test_a_later_format_is_refused(run_cli):
 def test_a_file_of_the_users_own_is_not_overwritten(run_cli):
     Path("conf/hardware").mkdir(parents=True)
     own = Path(shutil.copy(SHIPPED / "hardware/h100.yaml", "conf/hardware/ours.yaml"))
-    assert "not written by calibrate" in run_cli("calibrate", LOG, "name=ours", "output_dir=conf").refusal()
+    assert (
+        "`shardsweep calibrate` did not write"
+        in run_cli("calibrate", LOG, "name=ours", "output_dir=conf").refusal()
+    )
     assert own.read_text() == (SHIPPED / "hardware/h100.yaml").read_text()
 
 

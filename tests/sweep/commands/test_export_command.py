@@ -63,9 +63,10 @@ def test_mindspeed_in_fp16_keeps_whole_master_weights(run_cli):
     assert "--reuse-fp32-param" not in done.result["args"]
 
 
-def test_a_grids_report_has_the_command_that_writes_its_launch_file(run_cli):
+def test_a_grids_report_has_the_script_that_launches_its_best(run_cli):
     rows = run_cli("simulate", "-m", *SMALL, "parallelism.tp=2,8", "output_dir=grid").objects
-    shown = re.search(r'id="launch".*\n(.*)</pre>', Path("grid/report.html").read_text())[1]
-    args = run_cli(*shlex.split(html.unescape(shown))[1:]).result["args"]
+    shown = re.search(r'(?s)id="launch"[^>]*>(.*?)</pre>', Path("grid/report.html").read_text())[1]
+    assert html.unescape(shown).strip() == Path("grid/launch.sh").read_text().strip()
+    args = html.unescape(shown).split()
     best = min(rows, key=lambda row: row["step_time_s"])
     assert args[args.index("--tensor-model-parallel-size") + 1] == str(best["parallelism"]["kp2"])

@@ -31,7 +31,7 @@ def test_recorded_loads_give_a_permutation_that_repeats_and_beats_contiguous(run
     for name in ("launch.sh", "report.html"):
         text = (tmp_path / "out" / name).read_text()
         assert "expert_map.json" in text and "shardsweep permute" in text and "Without it this layout" in text
-    assert (tmp_path / "out/trials/000/placement.png").exists()
+    assert (tmp_path / "out/placement.png").exists() and (tmp_path / "out/trials/000/placement.csv").exists()
     for again in (best["overrides"], ["job=out/best/job.yaml"]):
         assert run_cli("simulate", *again).result["step_time_s"] == best["step_time_s"]
 

@@ -62,6 +62,8 @@ def test_a_read_only_folder_is_named(run_cli):
         ("search job={}", "launch/llama3_70b.sh", "launch.sh"),
         ("replay trace={}", "replay/zero2.log", "aicb_workload.csv"),
         ("place loads=[{}] devices=8", "place/loads.csv", "RESULT.JSON"),
+        ("validate table={}", "validate/runs.csv", "predictions.csv"),
+        ("cache data={} batch_size=16", "cache/clicks.csv", "batches.csv"),
         ("calibrate logs={}", "calibrate/all_reduce.log", "result.json"),
         ("export to=astra model=gemms model.path={}", "gemms/mat_dims.txt", "workload.txt"),
     ],
@@ -98,7 +100,7 @@ def test_a_command_replaces_only_its_own_files(run_cli):
     assert run_cli(*export, "output_dir=out").code == run_cli(*export, "output_dir=out").code == 0
     before = contents(".")
     for other in (["simulate"], ["simulate", "-m", "devices=8,16"], ["search"]):
-        assert "holds result.json" in run_cli(*other, "output_dir=out").refusal()
+        assert "holds job.yaml" in run_cli(*other, "output_dir=out").refusal()
     assert contents(".") == before
 
 

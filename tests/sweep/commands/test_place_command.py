@@ -200,7 +200,6 @@ def test_a_run_is_tracked_with_its_maps_and_plot(run_cli, store):
         ("loads=absent.csv devices=2", "absent.csv: No such file"),
         ("loads=loads.csv devices=2 name=a/b", "no slash"),
         ("loads=[loads.csv,short.csv] devices=2", "short.csv has load in 1 layers of 2 experts"),
-        ("loads=result.json devices=2 output_dir=.", "overwrite"),
         ("loads=loads.csv devices=4 nodes=4 groups=2 constraint=hierarchical", "groups=2"),
     ],
 )

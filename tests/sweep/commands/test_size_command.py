@@ -41,8 +41,8 @@ def test_the_smallest_cluster_that_ends_in_time(run_cli):
     assert below > 10 >= sized["days"] == chosen > above
     assert sized["cost"] == pytest.approx(sized["days"] * 24 * sized["devices"] * 2)
     failing = ["downtime.device_mtbf_hours=100", "downtime.write_gb_per_s=0.1"]
-    with_failures = run_cli("size", *words, "days=10", *failing).result
-    assert with_failures["devices"] > sized["devices"] and with_failures["days"] <= 10
+    with_failures = run_cli("size", *words, f"days={chosen * 1.01}", *failing).result
+    assert with_failures["devices"] > sized["devices"] and with_failures["days"] <= chosen * 1.01
     assert "no cluster of up to 8" in run_cli("size", *words, "days=10", "most_devices=8").refusal(code=3)
 
 

@@ -126,11 +126,7 @@ def test_a_bad_preset_is_named(tmp_path, text, message):
         load_job(f"--config-dir={tmp_path}", "model=mine")
 
 
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [("devices: 16\n", "@package _global_"), ("# @package _global_\nhardware: h100\n", "override /hardware")],
-)
-def test_a_bad_experiment_gets_its_mend(tmp_path, text, message):
-    write(tmp_path / "experiment/mine.yaml", text)
-    with pytest.raises(InputError, match=message):
+def test_a_bad_experiment_gets_its_mend(tmp_path):
+    write(tmp_path / "experiment/mine.yaml", "hardware: h100\n")
+    with pytest.raises(InputError, match="override /hardware"):
         load_job(f"--config-dir={tmp_path}", "experiment=mine")
