@@ -8,6 +8,7 @@ import simlib
 import sweep
 from simlib import Parallelism
 from simlib.floor import loaded_floor, mean_floor, pipeline_floors_s, stage_floor, work_floor
+from simlib.floor.states import layer_options, paired_floors_s, state_costs
 from simlib.spec.knobs import Settings, knob_names
 from sweep.study.space import Space
 
@@ -73,6 +74,11 @@ def assert_floors_hold(base, count):
         assert max(tight_s, *(floor.step_time_s for floor in floors)) <= result.step_time_s * (1 + 1e-9), (
             layout
         )
+        other = base.with_layout(layout.but(micro_batch=1, recompute="none", recompute_layers=None))
+        options = layer_options(job.with_layout(layout.but(zero=0, shard_group=None)), ("selective", "full"))
+        for state in (None, state_costs(other if job.microbatches > 1 else job)):
+            (paired_s,) = paired_floors_s(job, own, options, state, result.peak_memory_gib).fitting_s
+            assert paired_s <= result.step_time_s * (1 + 1e-9), layout
         assert work_floor(job).peak_memory_gib <= result.peak_memory_gib, layout
         assert mean.peak_memory_gib <= close.peak_memory_gib == result.peak_memory_gib, layout
         assert close.overflow or not mean.overflow, layout

@@ -10,7 +10,6 @@ from simlib.floor.layout import (
     most_layers,
     recomputing_only_slows,
     stage_floor,
-    traffic_floor_s,
     work_floor,
     work_in_parts,
 )
@@ -25,7 +24,6 @@ __all__ = [
     "pipeline_floors_s",
     "recomputing_only_slows",
     "stage_floor",
-    "traffic_floor_s",
     "usable_gib",
     "work_floor",
     "work_in_parts",

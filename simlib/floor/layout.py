@@ -12,7 +12,6 @@ from simlib.step.blocks import WorkParts, blocks_of
 from simlib.step.cost import BlockCost
 from simlib.step.host import host_overflow
 from simlib.step.plan import Plan, lay_out, virtual_stage_costs
-from simlib.step.pricer import exposed_s, pricer_of
 from simlib.step.routing import least_imbalance
 from simlib.step.sums import sum_stages
 from simlib.step.switches import all_to_all_share
@@ -27,10 +26,6 @@ class Floor(NamedTuple):
     peak_memory_gib: float
     overflow: str | None = None
     """How they run out of some other memory than the device's, if that is known."""
-    zero_traffic_s: float = 0.0
-    """A stage's gathers and reduces for one micro-batch. Like the next, it is the same at any size."""
-    lasting_gib: float = 0.0
-    """A stage's weights and optimizer state."""
 
     def fits(self, limit_gib: float) -> bool:
         return self.peak_memory_gib <= limit_gib and not self.overflow
@@ -81,15 +76,7 @@ def mean_floor(job: Job) -> Floor:
         (microbatches * model.passes_s + update_s) / pp,
         (model.state_bytes + model.saved_bytes) / pp / GIB,
         host_overflow(job, node_bytes / GIB),
-        (model.forward_gather_s + model.backward_gather_s + model.pass_reduce_s) / pp,
-        (model.weight_bytes + model.optimizer_bytes) / pp / GIB,
     )
-
-
-def traffic_floor_s(job: Job, work_s: float, sibling: Floor) -> float:
-    """Bound a layout without pricing it, from a floor of its work and the mean floor of another variant."""
-    traffic_s = job.microbatches * sibling.zero_traffic_s
-    return work_s + exposed_s(traffic_s, work_s, pricer_of(job).zero_share)
 
 
 def stage_floor(job: Job) -> Floor:

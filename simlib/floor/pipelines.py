@@ -21,6 +21,7 @@ from simlib.step.block_cost import block_costs, overlaps_of
 from simlib.step.blocks import Pattern, blocks_of
 from simlib.step.cost import COLUMN
 from simlib.step.plan import layer_counts
+from simlib.step.prices import Prices
 from simlib.step.routing import block_imbalance
 
 
@@ -57,11 +58,17 @@ def pipeline_floors_s(
     A stage waits for its first input, works, syncs and updates. Each block takes the least time of its
     options. A stage that lacks memory also pays for that, at the best rate that any block offers.
     """
+    blocks = blocks_of(job, ends_together=True)
+    prices = [blocks.priced(job, mode).prices for mode in dict.fromkeys(["none", *modes])]
+    return floors_of_prices(job, pipelines, prices, limit_gib)
+
+
+def floors_of_prices(job: Job, pipelines: Settings, prices: list[Prices], limit_gib: float) -> PipelineFloors:
+    """Like ``pipeline_floors_s``, given the blocks' prices without recomputation and then under each mode."""
     blocks, pp = blocks_of(job, ends_together=True), job.parallelism.pp
     counts = _counts_of_all(pipelines, pp, job.microbatches, blocks.pattern, blocks.weights)
     imbalance, overlaps = _least_imbalances(job, blocks.pattern), overlaps_of(job, blocks.pricer)
-    modes = ("none", *(mode for mode in modes if mode != "none"))
-    options = np.array([block_costs(*blocks.priced(job, mode).prices, imbalance, overlaps) for mode in modes])
+    options = np.array([block_costs(*each, imbalance, overlaps) for each in prices])
     limit_bytes = limit_gib * GIB * (1 + 1e-9)
     return PipelineFloors(*_floors_s(options, *counts, pp, blocks.pricer.sync_shares, limit_bytes))
 

@@ -50,20 +50,22 @@ def prices_of(pricer: Pricer, blocks: list[Block], as_lowered: tuple[Layers, ...
     ``alone`` says that they make up the only stage.
     """
     layers, states = zip(*[(block.layers, block.states) for block in blocks], strict=True)
-    passes_s, activations = _layer_prices(pricer, layers, as_lowered)
-    records = activations + _state_records(pricer, states)
+    passes_s, activations = layer_prices(pricer, layers, as_lowered)
+    records = activations + state_records(pricer, states)
     write_workspaces(records, blocks, pricer.framework.memory, alone)
     return passes_s, records
 
 
 @lru_cache(maxsize=16384)
-def _layer_prices(pricer: Pricer, blocks: tuple[Layers, ...], as_lowered: tuple[Layers, ...]) -> Prices:
+def layer_prices(pricer: Pricer, blocks: tuple[Layers, ...], as_lowered: tuple[Layers, ...]) -> Prices:
+    """Price the layers of some blocks, without their model state."""
     records = [_activations(pricer, *pair) for pair in zip(blocks, as_lowered, strict=True)]
     return np.array([_passes_s(pricer, layers) for layers in blocks]), np.array(records)
 
 
 @lru_cache(maxsize=16384)
-def _state_records(pricer: Pricer, blocks: tuple[tuple[ModelState, ...], ...]) -> Floats:
+def state_records(pricer: Pricer, blocks: tuple[tuple[ModelState, ...], ...]) -> Floats:
+    """Return [block, load, COLUMN]: what the model state of some blocks adds to their records."""
     return np.array([_model_state(pricer, states) for states in blocks])
 
 

@@ -42,10 +42,12 @@ class Saver(NamedTuple):
 
     knobs: Knobs
     recomputations: list[Knobs]
+    modes: tuple[str, ...]
+    """The values of ``recompute`` among those."""
 
-    @property
-    def modes(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(knobs["recompute"] for knobs in self.recomputations))
+    @classmethod
+    def of(cls, knobs: Knobs, recomputations: list[Knobs]) -> "Saver":
+        return cls(knobs, recomputations, tuple(dict.fromkeys(each["recompute"] for each in recomputations)))
 
     def leanest(self, layout: Parallelism) -> Parallelism:
         """Return a layout under this setting, with the recomputation that keeps the least."""
@@ -130,7 +132,7 @@ class Space:
         if settings not in self._states:
             memory = knob_names(self.default, "memory")
             self._states[settings] = [
-                State(knobs, [Saver(*each) for each in _grouped(rest, RECOMPUTE_KNOBS)])
+                State(knobs, [Saver.of(*each) for each in _grouped(rest, RECOMPUTE_KNOBS)])
                 for knobs, rest in _grouped(settings, memory)
             ]
         return self._states[settings]

@@ -1,7 +1,7 @@
 """Exact tuning: open the tree of layouts in order of their floor, until a real step time comes first."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -12,21 +12,20 @@ from typing import Any
 
 from simlib import InputError, Job, Parallelism, Result, simulate
 from simlib.floor import (
-    Floor,
     loaded_floor,
     mean_floor,
     most_layers,
     pipeline_floors_s,
     recomputing_only_slows,
     stage_floor,
-    traffic_floor_s,
     usable_gib,
 )
 from simlib.spec.confidence import default_headroom_gib
 from simlib.spec.job import BackendSpec
-from simlib.spec.knobs import Settings, values_at
+from simlib.spec.knobs import Settings
 from simlib.spec.switches import chosen_switches
-from sweep.study.space import Knobs, Saver, Space, shape_of
+from sweep.study.space import Knobs, Saver, Space
+from sweep.study.state_floors import StateFloors
 from sweep.study.variant_floors import VariantFloors
 
 Branch = tuple[float, "Result | Callable[[], Iterable[Branch]]"]
@@ -53,8 +52,7 @@ class Tuner:
         self._chooses_tp_overlap = "tp_overlap" in {*chosen_switches(space.job)} - space.job.given.keys()
         self._floors = VariantFloors(self._analytical, space.default, self.limit_gib)
         self._shape_floors_s: dict[Parallelism, float] = {}
-        self._siblings: dict[Hashable, Floor] = {}
-        """For each shape, state and saver, the mean floor of the first variant that was opened."""
+        self._state_floors = StateFloors(self._analytical)
         # Trials near each other, the proof and the search for a contiguous layout open the same branches.
         remembered = lru_cache(MAX_FLOORS)
         self._mean_floor = remembered(lambda layout: mean_floor(self._job(layout)))
@@ -125,7 +123,7 @@ class Tuner:
     def _loaded(self, shape: Parallelism, knobs: Knobs) -> Iterator[Branch]:
         variant = shape.but(**knobs)
         if (floor := loaded_floor(self._job(variant))).fits(self.limit_gib):
-            yield floor.step_time_s, partial(self._states, variant, floor.step_time_s)
+            yield floor.step_time_s, partial(self._activations, variant, floor.step_time_s)
 
     def _leading_variants(self, shape: Parallelism) -> Settings:
         """Return the variants, less those that only turn another's ``tp_overlap`` off to save its buffers.
@@ -136,37 +134,34 @@ class Tuner:
         variants = self.space.variants(shape)
         return _without_twins(variants) if self._chooses_tp_overlap else variants
 
+    def _activations(self, variant: Parallelism, work_s: float) -> Iterator[Branch]:
+        """Raise a variant's floor by its pipelines' bubbles and the recomputation that it cannot avoid."""
+        if (states := self.space.states(variant)) and (pipelines := self.space.pipelines(variant)):
+            floor_s = self._state_floors.of_any_state(variant, states, pipelines, self.limit_gib)
+            yield max(floor_s, work_s), partial(self._states, variant, work_s)
+
     def _states(self, variant: Parallelism, work_s: float) -> Iterator[Branch]:
-        """A state's first floor uses its traffic and lasting memory, if another variant has shown those."""
-        job, shape = self._job(variant), shape_of(variant)
         for state in self.space.states(variant):
-            key = shape, *state.knobs.values()
-            if savers := [
-                each for each in state.savers if not self._cannot_hold((*key, *each.knobs.values()))
-            ]:
-                sibling = self._siblings.get(key)
-                floor_s = traffic_floor_s(job, work_s, sibling) if sibling else work_s
-                yield floor_s, partial(self._state, variant.but(**state.knobs), key, savers)
-
-    def _cannot_hold(self, key: Hashable) -> bool:
-        return key in self._siblings and self._siblings[key].lasting_gib > self.limit_gib
-
-    def _state(self, layout: Parallelism, key: Hashable, savers: list[Saver]) -> Iterator[Branch]:
-        """The memory level only adds time, so a floor without it holds for all of its settings."""
-        floor = self._siblings[key] = self._mean_floor(layout)
-        yield floor.step_time_s, partial(self._savers, layout, savers)
+            layout = variant.but(**state.knobs)
+            yield self._state_floors.of_traffic(layout, work_s), partial(self._savers, layout, state.savers)
 
     def _savers(self, layout: Parallelism, savers: list[Saver]) -> Iterator[Branch]:
-        """Open the first saver, which usually saves nothing, and leave the others until they could win."""
-        first, *others = savers
-        yield from self._pipelines(layout, first)
-        if others and (pipelines := self.space.pipelines(layout)):
-            floor_s = self._mean_floor(layout).step_time_s
-            if layout.but(**first.knobs) == layout:
-                floors = self._pipeline_floors_s(layout, pipelines, first.modes, self.limit_gib)
-                floor_s = max(floor_s, floors.unlimited_s.min())
-            for saver in others:
-                yield floor_s, partial(self._pipelines, layout, saver)
+        """The memory level only adds time, so the floor without it holds for the other savers too."""
+        pipelines, floor_s = self.space.pipelines(layout), 0.0
+        for saver in savers:
+            if not self._state_floors.can_hold(layout, saver, self.limit_gib):
+                continue
+            if floor_s:
+                yield floor_s, partial(self._saver, layout, saver)
+                continue
+            floors = self._state_floors.of_saver(layout, saver, pipelines, self.limit_gib)
+            yield float(floors.fitting_s.min()), partial(self._pipelines, layout, saver)
+            if layout.but(**saver.knobs) == layout:
+                floor_s = float(floors.unlimited_s.min())
+
+    def _saver(self, layout: Parallelism, saver: Saver) -> Iterator[Branch]:
+        floors = self._state_floors.of_saver(layout, saver, self.space.pipelines(layout), self.limit_gib)
+        yield float(floors.fitting_s.min()), partial(self._pipelines, layout, saver)
 
     def _pipelines(self, layout: Parallelism, saver: Saver) -> Iterator[Branch]:
         if self._may_fit(layout, saver) and (pipelines := self.space.pipelines(layout)):
@@ -229,9 +224,6 @@ class Tuner:
     def _may_fit(self, layout: Parallelism, saver: Saver) -> bool:
         """Say whether the mean stage fits, as it is or with the most recomputation."""
         floor = self._mean_floor(layout.but(**saver.knobs))
-        self._siblings[shape_of(layout), *values_at(layout, "state"), *saver.knobs.values()] = floor
-        if floor.lasting_gib > self.limit_gib:
-            return False
         return floor.fits(self.limit_gib) or self._mean_floor(saver.leanest(layout)).fits(self.limit_gib)
 
     def _fits(self, layout: Parallelism) -> bool:
