@@ -15,7 +15,7 @@ from simlib.spec import compiling
 from simlib.spec.errors import InputError, NothingFitsError, nearest_name
 from sweep.commands import COMMANDS
 from sweep.passwords import without_passwords
-from sweep.report.terminal import note, print_error
+from sweep.report.terminal import discard_output, note, print_error
 from sweep.version import VERSION
 
 BAD_INPUT, NOTHING_FITS, INTERRUPTED, BROKEN_PIPE = 2, 3, 130, 141
@@ -33,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             _dispatch(list(sys.argv[1:] if argv is None else argv), is_whole_process=argv is None)
             sys.stdout.flush()
     except BrokenPipeError:  # the reader has left, as `head` does
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard_output(sys.stdout)
         return BROKEN_PIPE
     except OSError as error:
         return _fail(f"{error.filename or 'cannot read or write'}: {error.strerror or error}", BAD_INPUT)

@@ -22,7 +22,7 @@ from benchmarks.readers.writers import (
 )
 from simlib.formats.embedding.examples import ExampleReader, read_table_sizes
 from simlib.formats.launch.megatron.reader import READER
-from simlib.formats.launch.trainer import MAX_LOG_BYTES
+from simlib.formats.limits import LOG_BYTES
 from simlib.formats.measured.nccl import read_log
 from simlib.formats.models import deepflow, hugging_face
 from simlib.formats.stages import assignment, mindformers, sapp
@@ -55,7 +55,7 @@ def measurements(path: Path) -> object:
 
 
 def flags(path: Path) -> object:
-    return READER.read(path, read_text(path, MAX_LOG_BYTES))
+    return READER.read(path, read_text(path, LOG_BYTES))
 
 
 def stages(form: Any) -> Callable[[Path], object]:

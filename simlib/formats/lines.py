@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 from simlib.formats.files import check_size, opened
+from simlib.formats.limits import COMMS_LOG_BYTES
 from simlib.formats.text import check_text
 from simlib.spec.errors import InputError
 
-MAX_BYTES = 2**34
 MAX_LINE_CHARACTERS = 2**20
 BLOCK_CHARACTERS = 2**18
 
 
-def read_blocks(path: Path, max_bytes: int = MAX_BYTES) -> Iterator[str]:
+def read_blocks(path: Path, max_bytes: int = COMMS_LOG_BYTES) -> Iterator[str]:
     """Yield many whole lines at a time. Every kind of line end becomes a newline."""
     with opened(path) as stream, TextIOWrapper(cast(BinaryIO, stream), "utf-8-sig", "replace") as file:
         size_bytes, read = path.stat().st_size, 0
@@ -29,7 +29,7 @@ def read_blocks(path: Path, max_bytes: int = MAX_BYTES) -> Iterator[str]:
             yield block + rest
 
 
-def read_lines(path: Path, max_bytes: int = MAX_BYTES) -> Iterator[tuple[int, str]]:
+def read_lines(path: Path, max_bytes: int = COMMS_LOG_BYTES) -> Iterator[tuple[int, str]]:
     """Yield each line that is not blank, without its end, and its number from 1."""
     return filled_lines(read_blocks(path, max_bytes))
 

@@ -11,10 +11,10 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
+from simlib.formats.limits import TABLE_BYTES
 from simlib.formats.text import read_text, whole_number
 from simlib.spec.errors import InputError
 
-MAX_BYTES = 2**25
 MAX_LINES = 2**21
 MAX_CELLS = 2**23
 MAX_COLUMNS = 2**13
@@ -116,7 +116,7 @@ class Table:
 
 
 def read_table(
-    path: Path, max_bytes: int = MAX_BYTES, comment: str | None = None, most_columns: int | None = None
+    path: Path, max_bytes: int = TABLE_BYTES, comment: str | None = None, most_columns: int | None = None
 ) -> Table:
     """Read cells that commas, semicolons, tabs or else spaces separate, or only the first so many columns."""
     lines = read_text(path, max_bytes).split("\n", MAX_LINES + 1)

@@ -9,11 +9,10 @@ from typing import Any
 import yaml
 
 from simlib.formats.files import read_bytes
+from simlib.formats.limits import CONFIG_BYTES, MAX_DEPTH
 from simlib.spec.errors import InputError
 from simlib.spec.fields import MAX_QUANTITY
 
-MAX_BYTES = 2**20
-MAX_DEPTH = 16
 MAX_YAML_VALUES = 2**16
 MAX_WHOLE = 2**31 - 1
 _NOT_UTF_8 = (
@@ -21,7 +20,7 @@ _NOT_UTF_8 = (
 )
 
 
-def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
+def read_text(path: Path, max_bytes: int = CONFIG_BYTES) -> str:
     """Return a file's text, in which every kind of line end is a newline."""
     try:
         text = TextIOWrapper(BytesIO(read_bytes(path, max_bytes)), "utf-8-sig").read()
@@ -36,7 +35,7 @@ def check_text(path: Path, start: str) -> None:
         raise InputError(f"{path} {_NOT_UTF_8}")
 
 
-def read_json(path: Path, max_bytes: int = MAX_BYTES) -> Any:
+def read_json(path: Path, max_bytes: int = CONFIG_BYTES) -> Any:
     text = read_text(path, max_bytes)
     if not text or text.isspace():
         raise InputError(f"{path} is empty: give a JSON file")

@@ -251,6 +251,7 @@ class Framework(HashOnce):
     split_loss: bool
     """The loss works on each rank's share of the vocabulary. Otherwise every rank gathers all logits."""
     compiled: bool
+    """A compiler fuses the small kernels."""
     tp_overlap: bool
     """Sequence-parallel gathers and scatters are pipelined with their GEMMs."""
     dp_overlap: bool

@@ -110,22 +110,24 @@ class Hardware(HashOnce):
     peak_tflops: Rate
     """Dense 16-bit matrix rate."""
     fp8_peak_ratio: Rate | None
-    """The fp8 peak over the 16-bit one; None where the chip has no fp8."""
+    """The fp8 peak over the 16-bit one, if the chip has fp8."""
     compute_units: Count
     """Streaming multiprocessors or cube cores: how many tiles run at once."""
     hbm_gib: Positive
-    """What the framework sees."""
+    """The memory that the framework sees."""
     hbm_gb_per_s: Rate
     devices_per_node: DomainSize
     intra_node_gb_per_s: Rate
     """All of one device's links together."""
     intra_node_topology: Literal["switch", "mesh", "pcie"]
     in_switch_reduction: bool
+    """The switch adds up an all-reduce, as with NVLink SHARP."""
     die_to_die_gb_per_s: Rate | None
     """The link between devices 2i and 2i + 1 where they are the dies of one package."""
     nodes_per_supernode: DomainSize
     """Nodes that a switch joins at ``intra_node_gb_per_s``."""
     inter_node_gbit_per_device: Rate
+    """A device's NIC, or its share of the node's."""
     oversubscription: Annotated[float, Ge(1), Le(MAX_QUANTITY)]
     """The NICs' rate over what the fabric carries when all of them send."""
     nic_port_gbit: Rate | None = None
@@ -135,7 +137,7 @@ class Hardware(HashOnce):
     devices_per_host_link: DomainSize = 1
     """The devices that share that link, as behind one PCIe switch."""
     host_memory_gib: Positive = 1024.0
-    """A node's."""
+    """A node's memory, which limits offload."""
     host_memory_gb_per_s: Rate = 410.0
     """The peak of all of a node's memory channels together."""
     gemm: GemmConstants

@@ -28,17 +28,18 @@ class Train(HashOnce):
     global_batch: Count
     """Sequences in a step."""
     seq_len: Count
+    """Tokens in a sequence; by default the preset's ``context_len``."""
     dtype: Dtype = "bf16"
     """Under fp8 only the layers' GEMMs run in 8 bits."""
     document_len: Count | None = None
-    """The mean length of the packed document that a token lies in; None for the whole sequence."""
+    """For packed documents, their mean length over the tokens: Σ length² / Σ length."""
     optimizer: Optimizer = "adam"
     lora_rank: Count | None = None
-    """Freeze the model, and train adapters of this rank; None to train all of it."""
+    """Freeze the model, and train LoRA adapters of this rank."""
     lora_targets: LoraTargets = "all"
     """The matrices that get adapters. Those of the router, the embedding and the head never do."""
     base_dtype: BaseDtype = "bf16"
-    """How the frozen matrices are stored."""
+    """How the frozen matrices are stored; ``nf4`` is QLoRA."""
 
     __hash__ = HashOnce.__hash__
 

@@ -33,36 +33,41 @@ class Parallelism:
     """
 
     split: Annotated[Split, Knob("shape", optional=True)] = "RC"
-    """RC is context x tensor parallelism, and CR is 2-D tensor parallelism."""
+    """RC is context × tensor parallelism, and CR is 2-D tensor parallelism."""
     kp1: Annotated[
         Count, Knob("shape", choices.degrees, choices.distinct_kp1, after="kp2", optional=True)
     ] = 1
-    """Divides a GEMM's tokens (RC) or its inner dimension (CR)."""
+    """Context parallelism, also named ``cp``. Under CR it divides each GEMM's inner dimension."""
     kp2: Annotated[Count, Knob("shape", choices.degrees, optional=True)] = 1
-    """Divides a GEMM's weight columns."""
+    """Tensor parallelism, also named ``tp``. It divides each GEMM's weight columns."""
     pp: Annotated[Count, Knob("shape", choices.degrees, optional=True, changes_layers=spans_racks)] = 1
+    """Pipeline stages."""
     vpp: Annotated[
         Count, Knob("pipeline", choices.chunk_counts, choices.distinct_chunk_counts, "schedule")
     ] = 1
-    """Chunks of the model on each stage. One chunk on one stage is a virtual stage."""
+    """Virtual stages on each device."""
     schedule: Annotated[str, Knob("pipeline", choices.schedules)] = "1f1b"
-    """A key of ``SCHEDULES``."""
+    """The pipeline's order of work; by default ``interleaved`` if vpp > 1."""
     micro_batch: Annotated[Count, Knob("batch", choices.micro_batches, choices.ascending, optional=True)] = 1
     zero: Annotated[ZeroStage, Knob("state", optional=True)] = 0
     """Shard the optimizer (1), also the gradients (2), also the weights (3)."""
     sequence_parallel: Annotated[
         bool, Knob("batch", lambda _: (True, False), choices.distinct_sequence_parallel)
     ] = False
+    """On by default under RC with kp2 > 1."""
     cp_algo: Annotated[CpAlgo, Knob("batch", distinct=choices.distinct_cp_algos, optional=True)] = "ring"
+    """``hybrid`` is Ulysses within groups of ranks, and a ring across the groups."""
     recompute: Annotated[Recompute, Knob("memory", optional=True)] = "none"
     recompute_layers: Annotated[Count | None, Knob("memory", choices.recomputed_layers)] = None
-    """Recompute only the first so many layers of each virtual stage; None for all."""
+    """Recompute only the first n layers of each virtual stage, like Megatron's ``block``; by default all."""
     stages: Annotated[Stages, Knob("pipeline", choices.stage_rules, choices.distinct_stages)] = "even"
-    """A rule, or each virtual stage's layers in the model's order. ``balanced`` picks the faster rule."""
+    """``levelled`` evens out the work, counting the embedding and the head, and ``balanced`` takes the
+    faster rule. A list such as ``[7,9,9,7]`` gives each virtual stage's layers.
+    """
     ep: Annotated[Count, Knob("experts", choices.expert_degrees)] = 1
-    """Divides a layer's experts, among the devices of a stage."""
+    """Expert parallelism, among the devices of a stage."""
     etp: Annotated[Count, Knob("experts", choices.expert_degrees)] = 1
-    """Divides each expert's width."""
+    """Tensor parallelism within each expert."""
     placement: Annotated[
         Placement,
         Knob(
@@ -72,9 +77,9 @@ class Parallelism:
             changes_layers=switches.placement_changes_layers,
         ),
     ] = "contiguous"
-    """``node_local`` and ``global`` balance the load; the first keeps groups of experts on their nodes."""
+    """``global`` and ``node_local`` balance the experts' load; the second keeps each group on its nodes."""
     redundant_experts: Annotated[CountOrZero, Knob("experts", choices.redundant_experts)] = 0
-    """Spare slots in each layer, for copies of busy experts."""
+    """Further slots in each layer, for copies of busy experts. Only ``framework=generic`` launches them."""
     embedding: Annotated[Embedding, Knob("experts", optional=True)] = "sharded"
     """A recommendation model's tables are sharded over the devices, or cached from servers."""
     lookahead: Annotated[int, Ge(1), Le(MAX_LOOKAHEAD), Knob("batch", choices.lookaheads, optional=True)] = 1
@@ -86,11 +91,13 @@ class Parallelism:
     ulysses_degree: Annotated[
         Count | None, Knob("batch", lambda _: (None,), choices.distinct_ulysses_degrees, optional=True)
     ] = None
-    """Under ``cp_algo=hybrid``, the ranks in each Ulysses group; None for as many as fit in a node."""
+    """Under ``cp_algo=hybrid``, the ranks in each Ulysses group; by default as many as fit in a node."""
     shard_group: Annotated[Count | None, Knob("state", choices.shard_groups)] = None
-    """The replicas that shard one copy of the state among them; None for all."""
+    """Hybrid sharding: the replicas that shard one copy of the state; by default all."""
     offload: Annotated[str, Knob("memory", choices.offloads, optional=True)] = "none"
-    """One of ``OFFLOADS``."""
+    """What the host holds, joined by ``+``: ``optimizer`` (which runs there) or ``optimizer_state`` (which
+    is only parked there), ``weights``, ``activations``.
+    """
 
     tp_overlap: Annotated[bool | None, Knob("batch", switches.tp_overlaps)] = None
     """Like the next two, this overrides the framework's switch of the same name, unless it is None."""

@@ -43,9 +43,9 @@ class Transformer(Model):
     ffn_hidden: Count
     heads: Count
     kv_heads: Count | None = None
-    """Query groups; None for as many as ``heads``."""
+    """Query groups; by default as many as ``heads``."""
     head_dim: Count | None = None
-    """None for ``hidden / heads``."""
+    """By default ``hidden / heads``."""
     vocab: Count
     tied_embeddings: bool = False
     gated_mlp: bool = True
@@ -56,7 +56,7 @@ class Transformer(Model):
     linear_bias: bool = False
     """A bias on the MLP's matrices and the router."""
     attention_bias: bool | None = None
-    """A bias on the attention's output; None to follow ``linear_bias``."""
+    """A bias on the attention's output; by default as ``linear_bias``."""
     learned_positions: CountOrZero = 0
     """Rows of a learned position table; 0 for rotary positions."""
     dropout: bool = False
@@ -73,14 +73,16 @@ class Transformer(Model):
     attention_sinks: bool = False
     sliding_window: Count | None = None
     full_attention_every: CountOrZero = 0
-    """Despite the window, every so-manyth layer sees everything; 0 for none."""
+    """Every n-th layer ignores ``sliding_window``."""
     full_attention_first: CountOrZero = 0
-    """So do this many leading layers."""
+    """The first n layers ignore ``sliding_window``."""
 
     mixers: Annotated[tuple[str, ...], MaxLen(MAX_LAYERS)] = ()
-    """Each layer's mixer, repeated to the model's depth. By default attention, with the windows above."""
+    """Each layer's first part, repeated to the model's depth: ``attention``, ``sliding_attention``,
+    ``chunked_attention``, ``sparse_attention``, ``gated_delta_net``, ``mamba2`` or ``none``.
+    """
     feed_forwards: Annotated[tuple[FeedForward, ...], MaxLen(MAX_LAYERS)] = ()
-    """The same for the feed-forward parts. By default ``dense_layers`` dense ones, and then the experts."""
+    """Each layer's second part, likewise: ``dense``, ``experts`` or ``none``."""
 
     latent_kv_rank: Count | None = None
     """Multi-head latent attention: the width through which keys and values pass."""
@@ -88,7 +90,7 @@ class Transformer(Model):
     latent_rope_dim: CountOrZero = 0
     """The part of ``head_dim`` that all heads' keys share."""
     v_head_dim: Count | None = None
-    """None for ``head_dim``."""
+    """By default ``head_dim``."""
 
     attention_chunk: Count | None = None
     """The tokens in each chunk of ``chunked_attention``."""
@@ -103,12 +105,12 @@ class Transformer(Model):
     linear_key_dim: Count = 128
     linear_value_dim: Count = 128
     mamba_heads: Count | None = None
-    """The heads of ``mamba2``; None for ``2·hidden / mamba_head_dim``. Its defaults are Megatron's."""
+    """The heads of ``mamba2``; by default ``2·hidden / mamba_head_dim``."""
     mamba_head_dim: Count = 64
     mamba_state_dim: Count = 128
     mamba_groups: Count = 8
     mamba_chunk: Count = 128
-    """The tokens in each chunk of its scan."""
+    """The tokens in each chunk of the scan of ``mamba2``."""
     conv_kernel: Count = 4
     """The tokens that the convolution of ``gated_delta_net`` or ``mamba2`` spans."""
 
@@ -116,12 +118,12 @@ class Transformer(Model):
     """Routed experts in each MoE layer."""
     top_k: Count = 1
     expert_ffn_hidden: Count | None = None
-    """None for ``ffn_hidden``."""
+    """By default ``ffn_hidden``."""
     expert_latent_dim: Count | None = None
-    """Tokens are narrowed to this width on their way to the routed experts; None for ``hidden``."""
+    """Tokens are narrowed to this width on their way to the routed experts."""
     shared_experts: CountOrZero = 0
     shared_expert_ffn_hidden: Count | None = None
-    """The width of each shared expert; None for that of a routed one."""
+    """By default the width of a routed expert."""
     shared_expert_gate: bool = False
     """A sigmoid gate, one value a token, on the shared experts' output."""
     dense_layers: CountOrZero = 0
@@ -132,10 +134,10 @@ class Transformer(Model):
     balancing: OwnBalancing = "aux_loss"
     """What makes its router spread the tokens: an auxiliary loss, or a bias on each expert's score."""
     mtp_layers: Annotated[int, Ge(0), Le(MAX_MTP_LAYERS)] = 0
-    """Multi-token-prediction layers, which sit with the head."""
+    """Multi-token-prediction layers; none unless you set it. ``params`` leaves them out."""
 
     norm_eps: Positive | None = None
-    """The epsilon of every norm. For this and the other ``NUMERICS``, None leaves the trainer's default."""
+    """This and the keys for the rotary positions and the router matter only to exports."""
     rope_base: Positive | None = None
     """The base of the rotary frequencies, which Hugging Face calls ``rope_theta``."""
     rope_share: Share | None = None

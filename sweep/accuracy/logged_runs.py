@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from simlib.formats.files import read_bytes
-from simlib.formats.launch.trainer import MAX_LOG_BYTES, trainer_of
+from simlib.formats.launch.trainer import trainer_of
+from simlib.formats.limits import LOG_BYTES
 from simlib.formats.measured.training_log import WARM_UP_STEPS, Measured, measured_in
 from simlib.spec.errors import InputError
 from sweep.accuracy.base_jobs import Presets
@@ -38,11 +39,11 @@ def logged_run(path: Path, number: int, presets: Presets, job_file: Path | None 
 
 def is_logged_run(path: Path) -> bool:
     """Say whether a file is a log with step times or an out-of-memory error."""
-    return path.is_file() and path.stat().st_size <= MAX_LOG_BYTES and _has_outcome(measured_in(_text(path)))
+    return path.is_file() and path.stat().st_size <= LOG_BYTES and _has_outcome(measured_in(_text(path)))
 
 
 def _text(path: Path) -> str:
-    return read_bytes(path, MAX_LOG_BYTES).decode(errors="replace")
+    return read_bytes(path, LOG_BYTES).decode(errors="replace")
 
 
 def _has_outcome(measured: Measured) -> bool:

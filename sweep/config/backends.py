@@ -15,11 +15,17 @@ _ASTRA_ONLY = ("system", "network", "congestion", "binary", "ns3_config")
 class BackendKeys:
     name: str = "analytical"
     system: Path | None = None
+    """ASTRA-sim's system.json; by default it is derived from the hardware."""
     network: Path | None = None
+    """Its network.yml, in GiB/s and ns, for as many devices as the job has."""
     congestion: bool = False
+    """Time as ASTRA-sim's congestion-aware program does: one dimension only, and no Ring of 2."""
     binary: Path | None = None
+    """Your own build of ASTRA-sim."""
     ns3_config: Path | None = None
+    """The network configuration of ``binary``, if that is the ns-3 build."""
     timeout_s: Positive = BackendSpec.timeout_s
+    """For one run of ``binary`` or of ns-3."""
 
     @property
     def files(self) -> tuple[Path, ...]:

@@ -13,8 +13,9 @@ from typing import Any
 import yaml
 
 from simlib.formats.launch.shell.launch import with_values
-from simlib.formats.launch.trainer import MAX_LOG_BYTES, reader_under, readers, trainer_of
-from simlib.formats.text import MAX_BYTES, read_text
+from simlib.formats.launch.trainer import reader_under, readers, trainer_of
+from simlib.formats.limits import CONFIG_BYTES, LOG_BYTES
+from simlib.formats.text import read_text
 from simlib.spec.errors import InputError
 from sweep.config.keys import RESULT_FILE
 from sweep.config.schema import validate
@@ -111,7 +112,7 @@ def trainer_file(path: Path, script_values: Mapping[str, object]) -> TrainerFile
     if path.name == RESULT_FILE:
         raise InputError(f"job={path} is an answer: name the job.yaml beside it, or its folder")
     is_yaml = path.suffix.lower() in (".yaml", ".yml")
-    text = read_text(path, MAX_BYTES if is_yaml else MAX_LOG_BYTES)
+    text = read_text(path, CONFIG_BYTES if is_yaml else LOG_BYTES)
     if _VERSION_LINE.search(text) if is_yaml else _VERSION_LINE.match(text):
         return None
     text = with_values(path, text, script_values)

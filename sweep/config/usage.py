@@ -7,6 +7,7 @@ from dataclasses import fields, is_dataclass
 from itertools import pairwise
 from pathlib import Path
 from textwrap import fill
+from types import ModuleType
 from typing import Any, get_origin
 
 from sweep.config.grammar import literal
@@ -47,7 +48,7 @@ def _rows(
     """Describe the keys that a class itself declares. A shared section's keys are only named."""
     if not is_dataclass(owner):
         return
-    values, meanings = flatten(defaults.tree), _docstrings(owner)
+    values, meanings = flatten(defaults.tree), docstrings(owner)
     for field in (each for each in fields(owner) if each.name in inspect.get_annotations(owner)):
         key = prefix + field.name
         inner = [other for other in types if other.rpartition(".")[0] == key]
@@ -66,13 +67,13 @@ def _rows(
             yield _row(f"{key}.", f"{meanings.get(field.name, '')} {names}")
 
 
-def _docstrings(owner: type) -> dict[str, str]:
-    """Return the text under each of a class's fields, which Python itself drops."""
-    (definition,) = ast.parse(inspect.getsource(owner)).body
+def docstrings(owner: type | ModuleType) -> dict[str, str]:
+    """Return the text under each field of a class or constant of a module, which Python itself drops."""
+    tree = ast.parse(inspect.getsource(owner))
     return {
-        ast.unparse(field.target): str(ast.literal_eval(text.value))
-        for field, text in pairwise(ast.iter_child_nodes(definition))
-        if isinstance(field, ast.AnnAssign) and isinstance(text, ast.Expr)
+        ast.unparse(next(ast.iter_child_nodes(field))): str(ast.literal_eval(text.value))
+        for field, text in pairwise(ast.iter_child_nodes(tree.body[0] if isinstance(owner, type) else tree))
+        if isinstance(field, ast.AnnAssign | ast.Assign) and isinstance(text, ast.Expr)
     }
 
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from simlib.formats.launch.trainer import MAX_LOG_BYTES
+from simlib.formats.limits import LOG_BYTES
 from simlib.formats.measured.training_log import Measured, measured_in
 from simlib.spec.errors import InputError
 
@@ -71,7 +71,7 @@ def recover(folder: Path, timeout_s: float) -> Ending:
 
 def _ending(folder: Path, failure: str | None) -> Ending:
     with (folder / LOG_FILE).open("rb") as log:
-        measured = measured_in(log.read(MAX_LOG_BYTES).decode(errors="replace"))
+        measured = measured_in(log.read(LOG_BYTES).decode(errors="replace"))
     if measured.out_of_memory:
         return Ending(Measured(out_of_memory=True))
     if failure or not measured.step_time_s:

@@ -1,10 +1,13 @@
 """What every command's answer can do, unless it is a layout."""
 
 import json
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
+from sweep.report.terminal import discard_output
 
 Record = dict[str, Any]
 
@@ -28,4 +31,7 @@ class Report(ABC):
 
 
 def print_json(record: Record) -> None:
-    print(json.dumps(record, allow_nan=False), flush=True)
+    try:
+        print(json.dumps(record, allow_nan=False), flush=True)
+    except BrokenPipeError:
+        discard_output(sys.stdout)

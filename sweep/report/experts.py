@@ -22,7 +22,8 @@ def draw_balance(
         axes = drawn.subplots()
         for name, loads in (("contiguous", before), ("placed", after)):
             busiest = loads[has_load].max(axis=1)
-            label = f"{name}: {_figure(busiest.mean())}\n{(busiest / mean).mean():.3f} × the mean"
+            size = "" if np.allclose(mean, 1) else f" {_figure(busiest.mean())}"
+            label = f"{name}:{size}\n{(busiest / mean).mean():.3f} × the mean"
             axes.plot(numbers, busiest, marker="o", markersize=3, label=label)
         label = f"mean device: {_figure(mean.mean())}"
         axes.plot(numbers, mean, "--", marker="_", color="0.2", linewidth=1, label=label)

@@ -85,7 +85,7 @@ def placement_advice(job: Job, result: Result) -> list[str]:
         return []
     if layout.placement == "contiguous":
         return [] if routing.loads else _what_placing_might_add(job, result)
-    if not routing.loads:
+    if routing.is_made_up:
         return [f"For a placement that you can use, {HOW_TO_RECORD}."]
     scoring = (
         "windows that it was not made for" if routing.later_loads else "the one window after the usual drift"

@@ -1,11 +1,13 @@
 """Tables on stdout; notes, errors and progress on stderr. No text is ever read as markup."""
 
+import os
 import re
 import sys
 import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from shutil import get_terminal_size
+from typing import IO
 
 from rich.cells import cell_len
 from rich.console import Console
@@ -124,4 +126,14 @@ def _spelt_out(text: str) -> str:
 
 def say(text: str, *, stderr: bool = False, style: str = "", wrap: bool = False) -> None:
     """Print a line. Unless it is to wrap at words, it stays whole, so that it can be copied."""
-    Console(stderr=stderr).print(Text(_spelt_out(text), style=style), soft_wrap=not wrap)
+    _Console(stderr=stderr).print(Text(_spelt_out(text), style=style), soft_wrap=not wrap)
+
+
+def discard_output(stream: IO[str]) -> None:
+    """Let a command go on to its files and tracking after a pipe's reader has left, as `head` does."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        discard_output(self.file)

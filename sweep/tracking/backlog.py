@@ -6,12 +6,12 @@ from typing import Literal, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from simlib.formats.limits import TABLE_BYTES
 from simlib.formats.text import read_text
 from simlib.spec.errors import InputError
 from sweep.files import write_json
 
 HEAD_FILE = "run.json"
-MAX_BYTES = 2**24
 
 Status = Literal["RUNNING", "FINISHED", "KILLED", "FAILED"]
 T = TypeVar("T")
@@ -72,7 +72,7 @@ def _batch_files(folder: Path) -> list[Path]:
 
 def _read(kind: type[T], path: Path) -> T:
     try:
-        return TypeAdapter(kind).validate_json(read_text(path, MAX_BYTES))
+        return TypeAdapter(kind).validate_json(read_text(path, TABLE_BYTES))
     except ValidationError as error:
         first = error.errors()[0]
         cause = ": ".join([*map(str, first["loc"]), first["msg"]])

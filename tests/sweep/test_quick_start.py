@@ -103,3 +103,13 @@ def test_a_grid_composes_once_for_each_choice_of_presets(run_cli, monkeypatch):
     assert len(run.objects) == 12 and run.stderr.startswith("Checking the grid's 12 points")
     composed = len(list(Path("cache/presets").iterdir()))
     assert composed == 2 + 2  # the two chips; and once each, the recommended layout and its trainer's preset
+
+
+@pytest.mark.parametrize("form", ["table", "json"])
+def test_a_reader_that_leaves_early_costs_none_of_the_files(tmp_path, form):
+    words = "simulate", "parallelism.pp=2", "tracking=none", f"format={form}", "output_dir=out"
+    with subprocess.Popen(
+        [sys.executable, "-m", "sweep", *words], cwd=tmp_path, stdout=subprocess.PIPE
+    ) as run:
+        run.stdout.close()
+    assert run.returncode == 0 and (tmp_path / "out/pipeline.png").exists()

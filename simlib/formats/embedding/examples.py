@@ -10,12 +10,11 @@ import numpy as np
 
 from simlib.embedding.batches import EMPTY_INDEX, MAX_LOOKUPS, MAX_TABLES, Batch
 from simlib.formats.embedding.example_lines import Tables, delimited_examples, json_examples
+from simlib.formats.limits import CONFIG_BYTES, EXAMPLES_BYTES
 from simlib.formats.lines import read_lines
 from simlib.formats.table import SAMPLE_LINES, read_table
-from simlib.formats.text import MAX_BYTES
 from simlib.spec.errors import InputError
 
-MAX_EXAMPLES_BYTES = 2**42
 _PART = re.compile(r"part_(\d+)\.txt(\.gz)?", re.IGNORECASE)
 
 
@@ -49,7 +48,7 @@ class ExampleReader:
 
 def read_table_sizes(path: Path) -> list[int]:
     """Read one size from each line, as Bagpipe's ``--emb-info-file`` has them, below any heading."""
-    table = read_table(path, MAX_BYTES, comment="#")
+    table = read_table(path, CONFIG_BYTES, comment="#")
     first = table.first_row(lambda row: not row.cells[0][:1].isalpha())
     rows = [] if first is None else table.rows[first:]
     if not 1 <= len(rows) <= MAX_TABLES:
@@ -74,7 +73,7 @@ def _parts(folder: Path) -> list[Path]:
 
 
 def _examples(path: Path, tables: Tables) -> Iterator[list[int]]:
-    lines = ((number, text) for number, text in read_lines(path, MAX_EXAMPLES_BYTES) if text.strip(' \t,;"'))
+    lines = ((number, text) for number, text in read_lines(path, EXAMPLES_BYTES) if text.strip(' \t,;"'))
     sample = list(islice(lines, SAMPLE_LINES))
     if any(text.lstrip().startswith("{") for _, text in sample):
         yield from json_examples(path, chain(sample, lines), tables)

@@ -15,12 +15,12 @@ from typing import Any, BinaryIO, NamedTuple
 from safetensors import SafetensorError, safe_open
 
 from simlib.formats.files import check_file
+from simlib.formats.limits import TRACE_BYTES
 from simlib.formats.text import read_json
 from simlib.spec.errors import InputError
 
 SINGLE_FILE, INDEX_FILE, CONFIG_FILE = "model.safetensors", "model.safetensors.index.json", "config.json"
 WEIGHT_SUFFIXES = {".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".distcp", ".gguf", ".h5", ".msgpack"}
-MAX_INDEX_BYTES = 2**27
 _METADATA, _LENGTH_BYTES, _CHUNK_BYTES = "__metadata__", 8, 2**24
 
 
@@ -98,7 +98,7 @@ def write_checkpoint(source: Checkpoint, edits: Edits, folder: Path, on_shard: C
 
 
 def _read_index(path: Path) -> dict[str, Any]:
-    index = read_json(path, MAX_INDEX_BYTES)
+    index = read_json(path, TRACE_BYTES)
     shard_of = index.get("weight_map") if isinstance(index, dict) else None
     if not isinstance(shard_of, dict) or not shard_of:
         raise InputError(f"{path} has no weight_map: copy it again")

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from simlib.formats.experts import ascend_map, ascend_placement, sglang
 from simlib.formats.experts.counts import check_size, check_slots
 from simlib.formats.experts.tensors import TORCH_SUFFIXES, read_torch
+from simlib.formats.limits import TABLE_BYTES
 from simlib.formats.text import read_json
 from simlib.spec.errors import InputError
 
-MAX_BYTES = 2**25
 _NAMED_EXPERTS = 16
 
 
@@ -74,7 +74,7 @@ class ExpertMap:
 def read_map(path: Path, devices: int | None) -> ExpertMap:
     """Read either of vLLM-Ascend's files, or SGLang's. Only the last needs ``devices``."""
     is_torch = path.suffix.lower() in TORCH_SUFFIXES
-    tree = read_torch(path) if is_torch else read_json(path, MAX_BYTES)
+    tree = read_torch(path) if is_torch else read_json(path, TABLE_BYTES)
     if not isinstance(tree, dict) or not {ascend_map.MAP_KEY, ascend_placement.TARGET, sglang.MAP_KEY} & set(
         tree
     ):

@@ -9,7 +9,6 @@ import numpy as np
 
 from simlib.formats.experts import loads_table, megatron_counts, routes
 from simlib.formats.experts.counts import (
-    MAX_JSON_BYTES,
     Counts,
     Hints,
     Loads,
@@ -20,12 +19,13 @@ from simlib.formats.experts.counts import (
 from simlib.formats.experts.loads_tree import counts_of
 from simlib.formats.experts.tensors import TORCH_SUFFIXES, read_npy, read_torch
 from simlib.formats.files import check_file
+from simlib.formats.limits import LOG_BYTES
 from simlib.formats.text import read_json
 from simlib.spec.errors import InputError
 
 READERS: dict[tuple[str, ...], Callable[[Path, Hints], Counts]] = {
     (".csv", ".tsv", ".txt"): lambda path, _: loads_table.read_counts(path),
-    (".json",): lambda path, hints: counts_of(read_json(path, MAX_JSON_BYTES), path, hints),
+    (".json",): lambda path, hints: counts_of(read_json(path, LOG_BYTES), path, hints),
     (".npy",): lambda path, hints: from_array(read_npy(path), str(path), hints),
     TORCH_SUFFIXES: lambda path, hints: counts_of(read_torch(path), path, hints),
     (".jsonl",): lambda path, _: routes.read_counts(path),

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from simlib.formats.experts.counts import (
-    MAX_JSON_BYTES,
     MAX_LAYERS,
     Counts,
     Loads,
@@ -19,6 +18,7 @@ from simlib.formats.experts.counts import (
     from_rows,
     read_each,
 )
+from simlib.formats.limits import LOG_BYTES
 from simlib.formats.lines import counted_lines
 from simlib.formats.text import parse_json, read_text, whole_number
 from simlib.spec.errors import InputError
@@ -102,7 +102,7 @@ def _read_rank(path: Path) -> Counts:
     """Return ``[local layer, local expert]``, summed over iterations and micro-batches."""
     width, has_mtp = 0, False
     sums: defaultdict[int, Loads] = defaultdict(lambda: np.zeros(width))
-    for number, line in counted_lines(path, [read_text(path, MAX_JSON_BYTES)], MAX_LINES):
+    for number, line in counted_lines(path, [read_text(path, LOG_BYTES)], MAX_LINES):
         where, entry = f"{path}, line {number}", parse_json(path, line, number)
         if not isinstance(entry, dict):
             raise InputError(f"{where} is no JSON object: remove the line")

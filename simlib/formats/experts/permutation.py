@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from simlib.formats.experts import ascend_map, ascend_placement, sglang
-from simlib.formats.experts.expert_map import MAX_BYTES, read_map
+from simlib.formats.experts.expert_map import read_map
 from simlib.formats.experts.tensors import TORCH_SUFFIXES
+from simlib.formats.limits import TABLE_BYTES
 from simlib.formats.text import read_json, whole_number
 from simlib.spec.errors import InputError
 from simlib.spec.result import FORMAT_VERSION
@@ -53,7 +54,7 @@ class Permutation:
 
 def read_permutation(path: Path) -> Permutation:
     """Read the ``expert_map.json`` of a search or an export, or a server's map from ``place``."""
-    tree = None if path.suffix.lower() in TORCH_SUFFIXES else read_json(path, MAX_BYTES)
+    tree = None if path.suffix.lower() in TORCH_SUFFIXES else read_json(path, TABLE_BYTES)
     keys = tree.keys() if isinstance(tree, dict) else set()
     if MAP_KEY in keys:
         return Permutation(path, _checked(_own_rows(tree, path), path), has_dense_rows=False)

@@ -7,12 +7,12 @@ from pathlib import Path
 from simlib.formats.experts.counts import MAX_EXPERTS, MAX_LAYERS, Counts, from_rows
 from simlib.formats.experts.loads_table import LAYER_COLUMNS
 from simlib.formats.files import read_head
+from simlib.formats.limits import PROFILE_BYTES
 from simlib.formats.lines import read_lines
 from simlib.formats.text import parse_json, whole_number
 from simlib.spec.errors import InputError
 
 KEY = "topk_ids"
-MAX_BYTES = 2**30
 HEAD_BYTES = 2**16
 UNUSED = -1
 """The id of a choice that a token did not make, as where it is padding."""
@@ -25,7 +25,7 @@ def recognises(path: Path) -> bool:
 def read_counts(path: Path) -> Counts:
     """Count how often each expert was chosen. A line holds one token's choices, or a list of tokens'."""
     rows: defaultdict[int, Counter[int]] = defaultdict(Counter)
-    for number, text in read_lines(path, MAX_BYTES):
+    for number, text in read_lines(path, PROFILE_BYTES):
         record, where = parse_json(path, text, number), f"{path}, line {number}"
         if isinstance(record, dict) and KEY not in record and record.get("type", "route") != "route":
             continue  # such as a first line that describes the run

@@ -8,11 +8,9 @@ from zipfile import BadZipFile, ZipFile, is_zipfile
 import numpy as np
 
 from simlib.formats.files import check_file, check_size
-from simlib.formats.text import MAX_DEPTH
+from simlib.formats.limits import ARRAY_BYTES, MAX_DEPTH, TABLE_BYTES
 from simlib.spec.errors import InputError
 
-MAX_BYTES = 2**32
-MAX_PICKLE_BYTES = 2**25
 """Of all that is no tensor's content. torch unpickles that in Python."""
 MAX_VALUES = 2**23
 MAX_TENSORS = 2**17
@@ -43,7 +41,7 @@ def _check_archive(path: Path) -> None:
     """torch stores its zip's members as they are, but would unpack any. Its old form is one pickle."""
     check_file(path)
     size_bytes = pickle_bytes = path.stat().st_size
-    check_size(path, size_bytes, MAX_BYTES)
+    check_size(path, size_bytes, ARRAY_BYTES)
     try:
         if is_zipfile(path):
             with ZipFile(path) as archive:
@@ -53,8 +51,8 @@ def _check_archive(path: Path) -> None:
             pickle_bytes = sum(member.file_size for member in members if "/data/" not in member.filename)
     except (BadZipFile, NotImplementedError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is a damaged archive ({error!s:.80}): copy it again") from None
-    if pickle_bytes > MAX_PICKLE_BYTES:
-        raise InputError(f"{path} may hold {MAX_PICKLE_BYTES >> 20} MiB besides tensors: save tensors")
+    if pickle_bytes > TABLE_BYTES:
+        raise InputError(f"{path} may hold {TABLE_BYTES >> 20} MiB besides tensors: save tensors")
 
 
 class _Unfolding:
@@ -102,7 +100,7 @@ class _Unfolding:
 
 def read_npy(path: Path) -> Any:
     check_file(path)
-    check_size(path, path.stat().st_size, MAX_BYTES)
+    check_size(path, path.stat().st_size, ARRAY_BYTES)
     try:
         with np.errstate(over="raise"):  # of the shape that the header declares
             return np.lib.format.open_memmap(path, mode="r")

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
+from simlib.formats.limits import MAX_DEPTH
 from simlib.formats.text import fields_of, whole_number
 from simlib.spec.errors import InputError
 
 T = TypeVar("T")
-
-MAX_LEVELS = 16
 
 
 class Section:
@@ -21,7 +20,7 @@ class Section:
         if not isinstance(tree, dict):
             raise InputError(f"{path}: {prefix[:-1] or 'the file'} should hold keys with their values")
         if _is_too_deep(tree):
-            raise InputError(f"{path}: a trainer's config may have at most {MAX_LEVELS} levels")
+            raise InputError(f"{path}: a trainer's config may have at most {MAX_DEPTH} levels")
         self._fields = {
             name.removeprefix("fsdp_").removeprefix("parallelism_config_"): value
             for name, value in fields_of(tree).items()
@@ -76,7 +75,7 @@ class Section:
 
 def _is_too_deep(tree: dict[Any, Any]) -> bool:
     level: list[Any] = [tree]
-    for _ in range(MAX_LEVELS):
+    for _ in range(MAX_DEPTH):
         children = (each for node in level for each in (node.values() if isinstance(node, dict) else node))
         level = [each for each in children if isinstance(each, dict | list)]
     return bool(level)

@@ -11,7 +11,6 @@ from simlib.spec.job import Job
 from simlib.spec.launch import LaunchRule
 from simlib.spec.trainers import TRAINERS
 
-MAX_LOG_BYTES = 2**26
 """The limit on any trainer's file, of which logs are the longest."""
 
 

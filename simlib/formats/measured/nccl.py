@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from simlib.formats.limits import LOG_BYTES
 from simlib.formats.lines import counted_lines, read_blocks
 from simlib.spec.errors import InputError
 from simlib.spec.fields import MAX_QUANTITY
 from simlib.spec.operations import CollectiveKind
 
-MAX_BYTES = 2**26
 MAX_LINES = 2**19
 MAX_TESTS = 2**12
 
@@ -123,7 +123,7 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
     """Yield the lines in lower case, without tags. A row that NCCL's own messages broke is joined again."""
     first = 0
     parts: list[str] = []
-    for number, tagged in counted_lines(path, read_blocks(path, MAX_BYTES), MAX_LINES):
+    for number, tagged in counted_lines(path, read_blocks(path, LOG_BYTES), MAX_LINES):
         plain = _PREFIX.sub("", _TAG.sub(" ", tagged))
         text, *debug = _DEBUG.split(plain, maxsplit=1) if "] NCCL " in plain else [plain]
         if not (text := text.strip().lower()):

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from simlib.formats.files import read_head
+from simlib.formats.limits import TRACE_BYTES
 from simlib.formats.table import read_table
 from simlib.formats.traces import kineto
 from simlib.spec.errors import InputError
 
-MAX_CSV_BYTES = 2**28
 READ_COLUMNS = 16
 """Of kernel_details.csv. Some thirty counters follow them."""
 
@@ -82,7 +82,7 @@ def _from_kineto(path: Path) -> tuple[list[Kernel], int, list[float], int | None
 
 def _from_ascend(path: Path) -> tuple[list[Kernel], int, list[float], None]:
     """A collective is named as in hcom_allReduce__503_96_1, whose first number is its group."""
-    table = read_table(path, MAX_CSV_BYTES, most_columns=READ_COLUMNS)
+    table = read_table(path, TRACE_BYTES, most_columns=READ_COLUMNS)
     header = table.first_row(lambda row: set(_ASCEND_COLUMNS) <= set(row.names))
     if header is None:
         raise InputError(

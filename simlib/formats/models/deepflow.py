@@ -6,8 +6,9 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, Literal
 
+from simlib.formats.limits import CONFIG_BYTES
 from simlib.formats.table import Row, Table, is_number, read_table
-from simlib.formats.text import MAX_BYTES, fields_of, read_text, read_yaml
+from simlib.formats.text import fields_of, read_text, read_yaml
 from simlib.spec.errors import InputError
 from simlib.spec.fields import GIB, MAX_COUNT, MAX_QUANTITY
 from simlib.spec.hardware import TrainingConstants
@@ -19,7 +20,7 @@ _SIZES = ("m", "n", "k")
 
 def read_gemms(path: Path, order: Order | None) -> tuple[tuple[int, int, int], ...]:
     """Return (m, n, k) from rows of three sizes, in the order of a header, or else ``order``, or else mnk."""
-    table = read_table(path, MAX_BYTES, comment="#")
+    table = read_table(path, CONFIG_BYTES, comment="#")
     first = table.first_row(_has_sizes)
     if first is None or len(table.rows) - first > MAX_LAYERS:
         raise InputError(f"{path} should list 1 to {MAX_LAYERS} GEMMs, each as three sizes on a line")

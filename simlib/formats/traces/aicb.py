@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simlib.formats.limits import LOG_BYTES
 from simlib.formats.table import SAMPLE_LINES, Record, Table, read_table
 from simlib.formats.text import quantity
 from simlib.formats.traces.trace import Target, TraceFormat
@@ -20,7 +21,6 @@ from simlib.graph.recorder import Recorder
 from simlib.spec.errors import InputError, nearest_name
 from simlib.spec.job import MAX_DEVICES
 
-MAX_BYTES = 2**26
 MAX_CALLS = 2**24
 MAX_STEPS = 2**19
 _BATCH = 2**16
@@ -59,7 +59,7 @@ class _Row(NamedTuple):
 
 
 def read_log(path: Path, target: Target) -> CommLog:
-    table, notes = read_table(path, MAX_BYTES), []
+    table, notes = read_table(path, LOG_BYTES), []
     records = _records(table)
     if len(records) > 1 and [*records[-2].cells.values()][-1] and not [*records[-1].cells.values()][-1]:
         notes.append(f"Line {records.pop().line} is cut off, and is left out.")

@@ -6,6 +6,7 @@ from itertools import accumulate
 from operator import mul
 from pathlib import Path
 
+from simlib.formats.limits import TABLE_BYTES
 from simlib.formats.text import read_json, whole_number
 from simlib.graph.members import ranks_with
 from simlib.graph.nodes import Members
@@ -14,7 +15,6 @@ from simlib.spec.operations import Dimensions, Group
 
 GROUPS_FILE = "comm_groups.json"
 NETWORK_FILE = "network.yml"
-MAX_BYTES = 2**25
 
 Ranks = tuple[int, ...]
 
@@ -51,7 +51,7 @@ def as_tiles(ranks: Sequence[int], devices: int) -> Members:
 
 
 def read_groups(path: Path, devices: int) -> dict[str, Sequence[int]]:
-    groups = read_json(path, MAX_BYTES)
+    groups = read_json(path, TABLE_BYTES)
     if not isinstance(groups, dict):
         raise InputError(f'{path} should give each group\'s ranks, as in {{"1": [0, 1], "2": [2, 3]}}')
     named = {}

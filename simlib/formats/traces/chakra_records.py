@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from simlib.formats.files import read_bytes
+from simlib.formats.limits import TRACE_BYTES
 from simlib.graph.nodes import MAX_NODES
 from simlib.spec.errors import InputError
 from simlib.spec.operations import CollectiveKind
 
-MAX_FILE_BYTES = 2**28
 MAX_KNOWN = 2**20
 VERSION = "1.0.0"
 # An attribute's value is field 3, 5, 7 and so on for these types, and a list of them is the field after.
@@ -184,7 +184,7 @@ def _cut_short(path: Path, offset: int) -> InputError:
 
 
 def _records(path: Path) -> Iterator[tuple[int, bytes]]:
-    content, offset = read_bytes(path, MAX_FILE_BYTES), 0
+    content, offset = read_bytes(path, TRACE_BYTES), 0
     while offset < len(content):
         start, size = offset + 1, content[offset]
         if size > 0x7F:

@@ -17,28 +17,17 @@ from typing import Any, NamedTuple
 import ijson
 
 from simlib.formats.files import read_chunks
+from simlib.formats.limits import PROFILE_BYTES
 from simlib.formats.text import quantity, whole_number
+from simlib.formats.traces.nccl_debug import NCCL_CALLS
 from simlib.formats.traces.trace import Target, TraceFormat
 from simlib.graph.log import CallKind, CommLog, LoggedCall, LoggedGroup
 from simlib.graph.recorder import Recorder
 from simlib.spec.errors import InputError
 from simlib.spec.job import MAX_DEVICES
 
-MAX_BYTES = 2**30
 MAX_DEPTH = 4096
-_KINDS: dict[str, CallKind] = {  # the first that a name holds
-    "barrier": "barrier",
-    "allreduce": "all_reduce",
-    "allgather": "all_gather",
-    "reducescatter": "reduce_scatter",
-    "alltoall": "all_to_all",
-    "broadcast": "broadcast",
-    "reduce": "reduce",
-    "gather": "gather",
-    "scatter": "scatter",
-    "send": "send",
-    "recv": "recv",
-}
+_KINDS: dict[str, CallKind] = {"barrier": "barrier", **NCCL_CALLS}  # the first that a name holds
 _KERNEL_OF: dict[CallKind | None, CallKind] = {
     "barrier": "all_reduce",
     **dict.fromkeys(("all_to_all", "gather", "scatter", "recv"), "send"),
@@ -112,7 +101,7 @@ def read_events(
     of_info = ijson.items_coro(infos, "distributedInfo", use_float=True)
     events, has_any, depth = [], False, 0
     try:
-        for chunk in read_chunks(path, MAX_BYTES):
+        for chunk in read_chunks(path, PROFILE_BYTES):
             depth += chunk.count(b"[") + chunk.count(b"{") - chunk.count(b"]") - chunk.count(b"}")
             if depth > MAX_DEPTH:
                 raise InputError(f"{path}: the JSON is nested too deeply (past {MAX_DEPTH:,} levels)")

@@ -5,13 +5,13 @@ from itertools import islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+from simlib.formats.limits import TABLE_BYTES
 from simlib.formats.lines import read_lines
 from simlib.formats.table import SAMPLE_LINES
 from simlib.spec.errors import InputError
 from simlib.spec.fields import MAX_QUANTITY
 from simlib.spec.operations import CollectiveKind
 
-MAX_BYTES = 2**25
 MAX_ROWS = 2**17
 COLUMNS = 12
 KINDS: dict[str, CollectiveKind] = {
@@ -45,7 +45,7 @@ class LayerRows(NamedTuple):
 
 def read_rows(path: Path, kinds: Collection[str]) -> LayerRows:
     """Return a file whose type is one of ``kinds``. Comments, and a title above the type, are skipped."""
-    filled = (pair for pair in read_lines(path, MAX_BYTES) if not pair[1].lstrip().startswith("#"))
+    filled = (pair for pair in read_lines(path, TABLE_BYTES) if not pair[1].lstrip().startswith("#"))
     lines = list(islice(filled, MAX_ROWS + SAMPLE_LINES + 3))
     pairs = enumerate(pairwise(text.split()[0] for _, text in lines[:SAMPLE_LINES]))
     del lines[: next((at for at, (kind, count) in pairs if kind.upper() in kinds and count.isdigit()), 0)]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simlib.formats.limits import PROFILE_BYTES
 from simlib.formats.lines import read_lines
 from simlib.formats.traces.deepspeed import without_colours
 from simlib.formats.traces.trace import Target, TraceFormat
@@ -18,7 +19,6 @@ from simlib.graph.recorder import Recorder
 from simlib.spec.errors import InputError
 from simlib.spec.job import MAX_DEVICES
 
-MAX_BYTES = 2**30
 _MARK = re.compile(r"NCCL\sINFO\s\w{1,40}:\sopCount\s")
 _CALL = re.compile(
     r"(?<![\w.-])([\w.-]{1,255}+:\d{1,9}):\d{1,9} \[(\d{1,4})\] NCCL INFO (\w{1,40}): opCount \w+ "
@@ -27,7 +27,7 @@ _CALL = re.compile(
 )
 _ELEMENT_BYTES = (1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1)
 """By ``ncclDataType_t``: six integer types, fp16, fp32, fp64, bf16 and two fp8 types."""
-_KINDS: dict[str, CallKind] = {
+NCCL_CALLS: dict[str, CallKind] = {
     "allreduce": "all_reduce",
     "allgather": "all_gather",
     "reducescatter": "reduce_scatter",
@@ -39,6 +39,7 @@ _KINDS: dict[str, CallKind] = {
     "send": "send",
     "recv": "recv",
 }
+"""The kind of each of NCCL's functions, by its name in lower case."""
 _COUNTED_FOR_EACH_RANK = ("all_gather", "reduce_scatter", "all_to_all", "gather", "scatter")
 _SEND_RECV = "SendRecv"
 """The name given to an all-to-all that is made of a send and a receive for each rank."""
@@ -75,7 +76,7 @@ def read_log(path: Path, target: Target) -> CommLog:
 
 def _calls(path: Path) -> Iterator[tuple[int, _Call | None]]:
     """Yield each call with its line, or None for one that is garbled. Ranks' lines may run together."""
-    for number, printed in read_lines(path, MAX_BYTES):
+    for number, printed in read_lines(path, PROFILE_BYTES):
         if "opCount" not in printed:
             continue
         line = " ".join(without_colours(printed).split())
@@ -135,7 +136,7 @@ def _with_all_to_alls(calls: Iterable[_Call]) -> Iterator[_Call]:
 
 
 def _logged(call: _Call, world_size: int) -> LoggedCall:
-    kind: CallKind | None = "all_to_all" if call.op == _SEND_RECV else _KINDS.get(call.op.lower())
+    kind: CallKind | None = "all_to_all" if call.op == _SEND_RECV else NCCL_CALLS.get(call.op.lower())
     group = LoggedGroup(size=call.ranks)
     if call.ranks != world_size:
         group = LoggedGroup(f"of {call.ranks} ranks", call.ranks, grows=False)

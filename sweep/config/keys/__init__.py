@@ -59,7 +59,7 @@ class CommandKeys:
     output_dir: Path | None
     """Where the files go; by default a new folder under outputs/."""
     plots: bool | None = None
-    """On by default, but for format=json tracking=none with no output_dir. true adds Optuna's to a search."""
+    """On by default, except under format=json tracking=none with no output_dir. true adds Optuna's plots."""
     tracking: TrackingSettings
 
     @property
@@ -96,12 +96,16 @@ def _paths_in(value: object, skip: str = "") -> Iterator[Path]:
 @dataclass(frozen=True, kw_only=True)
 class RoutingKeys:
     loads: Path | tuple[Path, ...] | None
-    """Recorded counts, or a list of such windows."""
+    """Recorded expert loads in any form that place reads, or a list of such recordings."""
     skew: Skew | None
+    """Without loads, the sigma of the experts' lognormal load; 0 is even."""
     seed: CountOrZero
     balancing: Balancing | None = None
+    """By default the model's own; forced is even load."""
     capacity_factor: Positive | None = None
+    """An expert drops tokens beyond this multiple of the mean."""
     padded: bool = False
+    """Each expert's tokens are padded to its capacity."""
     megatron: RunLayout | None = None
     """The layout of the run that wrote the loads, if they are Megatron's logs."""
     spread: Spread
@@ -151,6 +155,7 @@ class JobKeys(CommandKeys):
     downtime: Downtime | None = None
     """Adds failures and checkpoints to the days and the cost."""
     experiment: str | None = None
+    """One file that sets any keys, and may define a grid."""
     job: Path | None = None
     """A run's job.yaml or its folder, or a trainer's file, such as a Megatron or MindSpeed script or log."""
     script: dict[str, str] | None = None

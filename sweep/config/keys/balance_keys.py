@@ -33,13 +33,13 @@ class LayerKeys(CommandKeys):
     stages: Count | None = None
     """Pipeline stages."""
     chunks: Count | None = None
-    """On each stage; by default 1, or 2 if the schedule needs them."""
+    """Virtual stages on each device; by default 1, or 2 if the schedule needs them."""
     microbatches: Count | None = None
-    """In a step; by default the job's."""
+    """Micro-batches in a step; by default the job's."""
     schedule: str | None = None
     """As for parallelism.schedule; by default 1f1b, or interleaved with chunks."""
     memory_limit_mb: Positive | None = None
-    """Of a stage; by default what the job's device can allocate."""
+    """The most that a stage may hold; by default what the job's device can allocate."""
     constant_memory_mb: NonNegative | None = None
     """What every stage holds besides its layers."""
     p2p_time_ms: NonNegative | None = None

@@ -42,7 +42,7 @@ class Keys(CommandKeys):
     row_bytes: Annotated[int, Ge(1), Le(2**24)]
     """One embedding row's size."""
     trainers: Annotated[int, Ge(1), Le(2**10)] = 1
-    """They share each batch equally."""
+    """The trainers, which share each batch equally."""
     routing: Literal["contiguous", "optimized"] = "contiguous"
     """optimized gives examples that share rows to one trainer."""
     warm: bool = False
@@ -54,7 +54,7 @@ class Keys(CommandKeys):
     exponent: Annotated[float, Ge(0), Le(10)] | None = None
     """The trace's skew; by default that of model=dlrm_kaggle."""
     seed: CountOrZero = 0
-    """Of the trace and the router."""
+    """The seed of the trace and the router."""
 
     def check(self) -> None:
         super().check()

@@ -53,7 +53,7 @@ class Keys(PresetKeys):
     device: Literal["cuda", "npu", "cpu"] | None = None
     """By default the first that torch finds."""
     name: str = "calibrated"
-    """Of the new presets."""
+    """The name of the new presets."""
     refit: RefitKeys
 
     def check(self) -> None:

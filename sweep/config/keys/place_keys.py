@@ -41,7 +41,7 @@ class Keys(CommandKeys):
     groups: SlotCount = 1
     """The router's groups of consecutive experts."""
     redundant: Annotated[int, Ge(0), Le(MAX_SLOTS)] | None = None
-    """Spare slots in each layer; by default none, or the map's."""
+    """Further slots in each layer, for copies; by default none, or the map's."""
     policy: Literal["default", "eplb", "contiguous"] = "default"
     """eplb is DeepSeek's, which may put two copies on one device."""
     constraint: Literal["hierarchical", "global"] | None = None
@@ -56,7 +56,7 @@ class Keys(CommandKeys):
     first_layer: Annotated[int, Ge(0), Le(MAX_LAYERS)] | None = None
     """The model's number of its first MoE layer: 3 for DeepSeek-V3."""
     axes: Axes | None = None
-    """Of an array that has more than two."""
+    """The axes of an array that has more than two."""
     megatron: RunLayout | None = None
     """The layout of the run that wrote Megatron's logs."""
 

@@ -23,13 +23,13 @@ class SearchSettings:
     """The ``search.`` keys."""
 
     sampler: Literal["tpe", "gp", "nsga2", "random", "exhaustive"] = "tpe"
-    """What search=NAME sets."""
+    """What search=NAME sets. exhaustive runs no trials, and gp needs torch."""
     trials: Count = 40
-    """How many shapes Optuna tries, over all runs and workers of a study."""
+    """How many trials Optuna runs, over all commands and workers of a study."""
     seed: CountOrZero = 0
     """The same seed gives the same trials."""
     prove: bool = True
-    """Afterwards, tune every untried shape that could still win."""
+    """After the trials, check every untried layout that could be among the ten best."""
     headroom_gib: NonNegative | None = None
     """Memory that a layout must leave free; by default the error in predicted peaks."""
     study: str | None = None

@@ -20,7 +20,7 @@ class Keys(CommandKeys):
     primary = "ui"
 
     port: Annotated[int, Ge(1), Le(65535)] = UI_PORT
-    """On 127.0.0.1."""
+    """The port on 127.0.0.1."""
 
     def check(self) -> None:
         super().check()

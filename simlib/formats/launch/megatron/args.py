@@ -8,8 +8,9 @@ from typing import NamedTuple, TypeVar
 
 from simlib.formats.launch.shell.launch import Launch, Word, launch_of
 from simlib.formats.launch.shell.variables import Gap
+from simlib.formats.limits import CONFIG_BYTES
 from simlib.formats.lines import counted_lines
-from simlib.formats.text import MAX_BYTES, parse_json
+from simlib.formats.text import parse_json
 from simlib.spec.errors import InputError
 
 T = TypeVar("T")
@@ -157,8 +158,8 @@ def parse_flags(path: Path, text: str) -> Flags:
     """Return the flags in a file's text."""
     if _LOG_BLOCK.search(text):
         return _from_log(path, text)
-    if len(text) > MAX_BYTES:
-        raise InputError(f"{path} has no argument block, and a script may hold at most {MAX_BYTES} bytes")
+    if len(text) > CONFIG_BYTES:
+        raise InputError(f"{path} has no argument block, and a script may hold at most {CONFIG_BYTES} bytes")
     launch = _launch(path, text)
     given: dict[str, Given] = {}
     name = program = ""

@@ -7,7 +7,8 @@ from pathlib import Path
 from simlib.formats.launch.megatron.args import Flags, holds_flags, parse_flags
 from simlib.formats.launch.megatron.reader import Keys, as_reading, common_keys
 from simlib.formats.launch.trainer import Reader, Reading, Trainer
-from simlib.formats.text import MAX_BYTES, read_text
+from simlib.formats.limits import CONFIG_BYTES
+from simlib.formats.text import read_text
 
 _OWN_FLAGS = re.compile(r"--(deepspeed(-.+)?|zero-stage|ds-sequence-parallel-size|no-pipeline-parallel)")
 _FLASH = [f"--use-flash-attn{kind}" for kind in ("", "-v1", "-v2", "-triton", "-builder")]
@@ -82,7 +83,7 @@ def _config_text(flags: Flags) -> str:
     if given.values[0] in flags.written:
         return flags.written[given.values[0]]
     beside = flags.path.parent / given.values[0].rpartition("/")[2][-200:]
-    return read_text(beside, MAX_BYTES) if beside.is_file() else ""
+    return read_text(beside, CONFIG_BYTES) if beside.is_file() else ""
 
 
 def _zero_keys(flags: Flags, config: str) -> Keys:

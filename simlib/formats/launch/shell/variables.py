@@ -11,7 +11,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Literal
 
-from simlib.formats.text import MAX_BYTES
+from simlib.formats.limits import CONFIG_BYTES
 from simlib.spec.errors import InputError
 
 MAX_WORD = 2**15
@@ -84,8 +84,10 @@ class Variables:
 
     def spend(self, characters: int) -> None:
         self._characters += characters
-        if characters > MAX_WORD or self._characters > MAX_BYTES:
-            raise self.error(f"a word may grow to at most {MAX_WORD} characters, and a script to {MAX_BYTES}")
+        if characters > MAX_WORD or self._characters > CONFIG_BYTES:
+            raise self.error(
+                f"a word may grow to at most {MAX_WORD} characters, and a script to {CONFIG_BYTES}"
+            )
 
     def mark(self, gap: Gap) -> str:
         if len(self._gaps) >= MAX_STEPS:

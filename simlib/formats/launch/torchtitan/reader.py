@@ -5,19 +5,17 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from simlib.formats.launch.section import MAX_LEVELS, Section
+from simlib.formats.launch.section import Section
 from simlib.formats.launch.torchtitan.flavors import FLAVORS
 from simlib.formats.launch.torchtitan.writer import SCHEDULES
 from simlib.formats.launch.trainer import Reader, Reading
-from simlib.formats.text import MAX_BYTES
+from simlib.formats.limits import CONFIG_BYTES, MAX_DEPTH
 from simlib.spec.errors import InputError
 
 Keys = dict[str, Any]
 
 _TABLE = re.compile(r"^[ \t]*\[[ \t]*(model|training|parallelism)[ \t]*\][ \t]*(#.*)?$", re.I | re.MULTILINE)
-_DEEP_KEY = re.compile(
-    rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{MAX_LEVELS}}}"""
-)
+_DEEP_KEY = re.compile(rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{MAX_DEPTH}}}""")
 """The parser's time and memory grow as the square of a dotted key's parts."""
 _FP8_CONVERTERS = {"float8", "quantize.linear.float8", "quantize.grouped_mm.float8"}
 _COSTLY = re.compile(
@@ -32,8 +30,8 @@ _HARMLESS = re.compile(
 
 
 def _read(path: Path, text: str) -> Reading:
-    if len(text) > MAX_BYTES or _DEEP_KEY.search(text):
-        raise InputError(f"{path}: TOML may have at most {MAX_BYTES:,} bytes and {MAX_LEVELS} levels")
+    if len(text) > CONFIG_BYTES or _DEEP_KEY.search(text):
+        raise InputError(f"{path}: TOML may have at most {CONFIG_BYTES:,} bytes and {MAX_DEPTH} levels")
     try:
         tree = tomllib.loads(text)
     except (ValueError, RecursionError) as error:

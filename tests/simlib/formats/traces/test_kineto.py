@@ -88,7 +88,7 @@ def test_refusals(tmp_path, events, message):
 
 
 def test_the_limit_holds_after_unzipping(tmp_path, monkeypatch):
-    monkeypatch.setattr(kineto, "MAX_BYTES", 2000)
+    monkeypatch.setattr(kineto, "PROFILE_BYTES", 2000)
     with pytest.raises(InputError, match="at most 2000 bytes"):
         read(tmp_path, labelled(10) * 20, gzip.compress)
 

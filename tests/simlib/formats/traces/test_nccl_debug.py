@@ -62,6 +62,6 @@ def test_faults_name_their_line(tmp_path, monkeypatch):
         read(tmp_path, cut)
     with pytest.raises(InputError, match="line 2: datatype is 77"):
         read(tmp_path, line("AllReduce", 8, 77))
-    monkeypatch.setattr(nccl_debug, "MAX_BYTES", 100)
+    monkeypatch.setattr(nccl_debug, "PROFILE_BYTES", 100)
     with pytest.raises(InputError, match="at most 100 bytes"):
         read(tmp_path, whole)
