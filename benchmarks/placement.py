@@ -2,6 +2,8 @@
 
 Usage: python benchmarks/placement.py LOADS_FOLDER [EXPERT_REFERENCE.csv]
 
+The recordings are from SGLang's attachment_ep_statistics.zip, which states no licence. Near-copies among
+them form six clusters, each of which is held out in turn.
 The folder holds dsv3_*.csv, with a row for each layer. The reference file holds the imbalance of DeepSeek's
 own code, against which the eplb policy is checked.
 """

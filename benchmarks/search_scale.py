@@ -11,28 +11,29 @@ import subprocess
 import sys
 import tempfile
 
-JOB = "model=llama3_405b hardware=h100 train.seq_len=8192 tracking=none format=json"
-SIZES = (  # devices, sequences a step, layers
-    (1024, 2048, 126),
-    (16384, 2048, 126),
-    (163840, 20480, 126),
-    (16384, 2048, 1260),
+LLAMA = "model=llama3_405b hardware=h100 train.seq_len=8192"
+DEEPSEEK = "model=deepseek_v3 hardware=h800 devices=2048 train.global_batch=15360 train.seq_len=4096"
+JOBS = (
+    f"{LLAMA} devices=1024 train.global_batch=2048",
+    f"{LLAMA} devices=16384 train.global_batch=2048",
+    f"{LLAMA} devices=163840 train.global_batch=20480",
+    f"{LLAMA} devices=16384 train.global_batch=2048 model.layers=1260",
+    f"{DEEPSEEK} framework=megatron",
+    f"{DEEPSEEK} framework=generic",
 )
 
 
 def main() -> None:
-    print("| Devices | Batch | Layers | Layouts | CPU s | Peak MiB |")
-    for devices, batch, layers in SIZES:
-        words = f"{JOB} devices={devices} train.global_batch={batch} model.layers={layers}".split()
+    print("| Job | Layouts | CPU s | Peak MiB |")
+    for job in JOBS:
         with tempfile.TemporaryDirectory() as folder:
-            command = [sys.executable, "-m", "sweep", "search", *words]
+            command = [sys.executable, "-m", "sweep", "search", *job.split(), "tracking=none", "format=json"]
             process = subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE)
             found = json.loads(process.stdout.read())
             usage = os.wait4(process.pid, 0)[2]
         assert found["proved"]
         cpu_s, peak_mib = usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
-        row = f"{devices:,} | {batch:,} | {layers:,} | {found['screened']:,} | {cpu_s:.1f} | {peak_mib:.0f}"
-        print(f"| {row} |", flush=True)
+        print(f"| {job} | {found['screened']:,} | {cpu_s:.1f} | {peak_mib:.0f} |", flush=True)
 
 
 if __name__ == "__main__":

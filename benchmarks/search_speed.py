@@ -2,7 +2,7 @@
 
 Usage: python benchmarks/search_speed.py CALCULON_CHECKOUT
 
-Offload and overlap are off in both, since Calculon would otherwise take hours. Each time is the CPU time of
+Offload and overlap are off in both, since Calculon takes twenty minutes even so. Each time is the CPU time of
 the search: for Calculon its whole program, and for us one call with the compiled loops loaded and the caches
 empty.
 """

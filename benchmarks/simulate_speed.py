@@ -2,6 +2,7 @@
 
 Usage: python benchmarks/simulate_speed.py CALCULON_CHECKOUT
 
+The checkout is of github.com/calculon-ai/calculon, which needs psutil.
 Both tools get the same distinct layouts, each once. Our caches start empty, and only the compiled
 loops are loaded beforehand. Times are CPU time, taken in alternating slices so that both see the same load.
 """

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import pytest
 
+from docs.tables import with_tables
 from sweep.commands import COMMANDS
 from sweep.config.arguments import parse
 from sweep.config.schema import key_types
@@ -77,7 +78,7 @@ def assert_shown(pasted, printed):
 
 @pytest.mark.parametrize("source", [name for name in SCRIPTS if SCRIPTS[name] or "```python" in PAGES[name]])
 def test_the_examples_run(source, run_cli, monkeypatch):
-    monkeypatch.setenv("COLUMNS", "110")
+    monkeypatch.setenv("COLUMNS", "80")
     run_cli("examples").result  # noqa: B018 (it asserts)
     for command in SCRIPTS[source]:
         name, *words = command.words
@@ -101,12 +102,14 @@ def test_a_command_has_examples_and_its_keys_are_in_the_manual(name, run_cli):
     assert run_cli(name, "--help").stdout.count(f"    shardsweep {name}") == len(examples)
     assert any(command.words[0] == name for page in PAGES for command in SCRIPTS[page])
 
-    reference = PAGES["docs/keys.md"]
-    linked = re.findall(r"\]\(([\w-]+\.md)", reference)
-    text = BLOCK.sub("", "".join([reference, *(PAGES[f"docs/{page}"] for page in set(linked))]))
-    named = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`]+)`", text))))
+    named = set(re.findall(r"\w+", " ".join(re.findall(r"`[^`\n]+`|\n### .*", PAGES["docs/keys.md"]))))
     keys = [key for key in key_types(INTERFACES[name].Keys) if key.count(".") < 2]
     assert [key for key in keys if key.rpartition(".")[2] not in named] == []
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if "<!--" in PAGES[page]])
+def test_the_tables_are_those_of_the_code(page):
+    assert with_tables(PAGES[page]) == PAGES[page], "run python -m docs.tables"
 
 
 def anchors(text):

@@ -1,4 +1,4 @@
-# What every framework file starts from. docs/model.md gives each key's place in the formulas.
+# What every framework file starts from. simlib/spec/framework.py explains each key.
 flash_attention: true
 legacy_attention: false
 fused_norm: true

@@ -1,4 +1,4 @@
-"""The ways worth having to recompute each span of consecutive layers.
+"""For each span of consecutive layers, the mixes of recomputation that no other beats in time and memory.
 
 A virtual stage acts on the step only through its time and its activations. So of all mixes of kinds, only
 those on the Pareto frontier of the two matter, and the search picks a point on it, not a kind per layer.

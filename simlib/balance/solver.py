@@ -1,4 +1,10 @@
-"""The balancer from end to end: bound, search, and on small cases proof."""
+"""The balancer from end to end: bound, search, and on small cases proof.
+
+For each span of layers, only the mixes of recomputation that no other beats in both time and memory are kept.
+A linear program, with each solution's critical path added as a constraint, gives the lower bound. Annealing
+starts from the even split and from the rounded linear solution. A small case is also solved in whole layers,
+which can prove the answer.
+"""
 
 from math import ceil
 from typing import NamedTuple

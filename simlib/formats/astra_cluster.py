@@ -1,4 +1,12 @@
-"""ASTRA-sim's system.json and network.yml, read and written."""
+"""ASTRA-sim's system.json and network.yml, read and written.
+
+Of system.json we follow the four ``-implementation`` lists, ``preferred-dataset-splits``,
+``active-chunks-per-dimension``, ``endpoint-delay``, ``collective-optimization``, ``local-mem-bw``,
+``roofline-enabled``, ``peak-perf`` and ``replay-only``, and ignore other keys. These are refused: custom
+algorithms; ``model-shared-bus``; ``oneRing`` and its like on several dimensions; any limit on messages in
+flight but an all-to-all's ``direct1``; and ``halvingDoubling`` for an all-to-all, or on a dimension that is
+no power of two.
+"""
 
 import json
 import re

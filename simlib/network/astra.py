@@ -1,4 +1,17 @@
-"""ASTRA-sim's analytical timing, in process: a collective is cut into chunks that pass through phases."""
+"""ASTRA-sim's analytical timing, in process: a collective is cut into chunks that pass through phases.
+
+To agree with ASTRA-sim, it keeps these quirks:
+
+- Without congestion, messages never share a link, so ``direct`` on a Switch of p moves p − 1 times the link's
+  rate. With congestion, a Switch stores a whole message before it forwards it.
+- A size that the chunks do not divide costs a whole further chunk.
+- A send is charged only for the innermost dimension in which its two ends differ.
+- A list of algorithms that is shorter than the network skips the outer dimensions.
+
+These cases are estimates, and warn of it: ``doubleBinaryTree``, ``direct`` all-reduce on a Ring, ``direct``
+or ``halvingDoubling`` on a congested Ring, and several active chunks of any algorithm but ``ring`` under
+congestion.
+"""
 
 import warnings
 from collections import deque

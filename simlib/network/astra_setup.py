@@ -1,4 +1,10 @@
-"""The system and network that ASTRA-sim is given: the user's, or else ones derived from the hardware."""
+"""The system and network that ASTRA-sim is given: the user's, or else ones derived from the hardware.
+
+The node, the supernode and the fabric are one dimension each. A switch has the rate that an all-gather
+reaches on it, and runs ``ring``, or ``halvingDoubling`` if its size is a power of two above 8. A mesh is
+FullyConnected, and runs ``direct``. Reductions are free, since the fitted rates include them. An all-to-all
+on a switch runs ``direct1``, so that a rank keeps to its link's rate; no recorded run covers that.
+"""
 
 from math import prod
 

@@ -267,7 +267,7 @@ class Framework(HashOnce):
     ep_overlap: bool
     """One micro-batch's expert all-to-alls run beside another's kernels."""
     selective: tuple[Module, ...]
-    """What ``recompute=selective`` redoes. Flash attention is never redone: it keeps no scores."""
+    """What ``recompute=selective`` recomputes. Flash attention is never recomputed: it keeps no scores."""
     gradient_bytes: Literal[2, 4, 6]
     """Per parameter, as accumulated. It is 6 where a 16-bit gradient stays beside the fp32 sum."""
     optimizer_bytes: Count

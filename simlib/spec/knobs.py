@@ -14,7 +14,7 @@ Level = Literal["shape", "experts", "batch", "state", "pipeline", "memory"]
 
 - ``shape`` and ``experts``: the degrees, and how experts and tables lie. Optuna proposes these.
 - ``batch``: the other knobs that change a layer's operations, but not its parameters.
-- ``state``: techniques that may make a step faster or slower, such as ZeRO. All are tried.
+- ``state``: techniques that change only the model state, such as ZeRO. All are tried.
 - ``pipeline``: the schedule and the stages. They arrange blocks, and change none.
 - ``memory``: techniques that free memory at a cost in time, such as recomputation. No layout may be faster
   than the same one with all of these at their defaults, so they are tried only where that does not fit.

@@ -30,7 +30,7 @@ def feed_forward(model: Transformer, split: Split, ffn_hidden: int) -> Layer:
     )
     function = activation(model, split, split.tokens * width, "activation").freed_by("first_linear")
     if model.gated_mlp and "alternate_products" in split.framework.memory.keeps:
-        inputs, *others = function.saved  # the gate's projection stays, and the other one is redone
+        inputs, *others = function.saved  # the gate's projection stays, and the other one is recomputed
         half = inputs._replace(size_bytes=inputs.size_bytes / 2)
         function = replace(function, saved=(half._replace(freed_by=()), half, *others))
         # The last matrix's output stays too, before it is scattered. It is as large as the gathered input.

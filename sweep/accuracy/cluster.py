@@ -1,4 +1,10 @@
-"""Fitting a cluster's hardware and framework to its own measurements, near the presets where they are few."""
+"""Fitting a cluster's hardware and framework to its own measurements, near the presets where they are few.
+
+Collectives fit ``links.*``, GEMMs ``gemm.*``, attention ``attention.*`` and streams ``stream.*``. A
+datasheet's rate moves only if the largest calls are off by over a quarter, or would need an efficiency above
+1. Step times fit one broad factor on every part of a step, and a narrow one on each of ``framework.time.*``.
+Allocated peaks fit the two corrections of ``framework.memory``. A constant that no row depends on stays.
+"""
 
 import warnings
 from collections import defaultdict

@@ -2,6 +2,9 @@
 
 Errors and regrets are given for each ``Sample.group``. A headline is their mean, so that a large source
 does not drown a small one.
+
+Only verdicts on memory are pooled over rows. Regret needs a *sweep* of five timed layouts of one job. Those
+that we say do not fit rank last in it, and a tie goes to the slower.
 """
 
 from collections import defaultdict

@@ -1,4 +1,9 @@
-"""``calibrate refit.data=FOLDER``: the kernels and links of each chip, then the software on top of them."""
+"""``calibrate refit.data=FOLDER``: the kernels and links of each chip, then the software on top of them.
+
+The folder holds gemms.csv, attention.csv, collectives.csv, runs.csv and any NAME_runs.csv. Kernels and links
+are fitted first, and then the frameworks, each with a pull towards a shared value. conf/calibrate.yaml says
+which sources count, and why. To ship the result, copy its files over those in conf/.
+"""
 
 import warnings
 from functools import partial

@@ -1,4 +1,15 @@
-"""An Optuna study that outlives its process, and that several workers can share."""
+"""An Optuna study that outlives its process, and that several workers can share.
+
+The study's user attributes are ``format_version`` and ``job``: every key that a trial's result depends on, as
+text, or as its SHA-256 if it is long. A trial's params are the sampler's proposal as indices, which is not
+the layout, and under NSGA-II a ``memory_cap_share``. Its values are the logarithm of the step time in
+seconds, and under NSGA-II the peak in GiB. Its user attributes are:
+
+- ``layout``: the knobs of the layout that it claimed.
+- ``result``: under a backend other than the analytical one, the prediction, so that nobody repeats it.
+- ``retry``: the layout of the failed trial that it takes up.
+- ``from_proof``: a mark on the proof's winner, which does not count towards ``search.trials``.
+"""
 
 import hashlib
 import shlex

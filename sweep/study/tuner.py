@@ -1,4 +1,16 @@
-"""Exact tuning: open the tree of layouts in order of their floor, until a real step time comes first."""
+"""Exact tuning: open the tree of layouts in order of their floor, until a real step time comes first.
+
+The layouts of a *shape* (its degrees and its placement of experts) branch in this order, and each level has a
+closer floor than the one above it:
+
+- A *variant* sets the other knobs that change layers, such as the micro-batch. Its floor is its work, and
+  then also its pipelines' bubbles and the recomputation that its activations force.
+- A *state* sets the ZeRO stage and the shard group. Its floor adds their traffic and memory.
+- A *saver* sets the ways to save memory other than recomputation, such as offload.
+- A *pipeline* sets the schedule, vpp and stages. Its floor is that of its busiest stage.
+- Recomputation comes last. It is tried only where a layout does not fit without it, and the number of
+  recomputed layers is found by bisection.
+"""
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator

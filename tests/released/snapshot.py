@@ -31,6 +31,7 @@ ROOT = Path(__file__).parents[2]
 PLACE = "/PROJECT"
 """Stands for the working folder in the kept files."""
 JOB = ["model.layers=4", "devices=8", "train.global_batch=16", "train.seq_len=1024"]
+FEW = [*JOB, "parallelism.cp=1", "parallelism.pp=1", "parallelism.offload=none"]
 STUDY = ["search.study=kept", "search.prove=false", "search=random"]
 UNUSUAL = ["hardware.hbm_gib=70", "framework.time.step_ms=3", "routing.seed=5"]
 UNUSUAL += ["tokens=1e9", "price_per_device_hour=2"]
@@ -39,10 +40,28 @@ OTHER_JOBS = {
     "dlrm": ["model=dlrm_kaggle", "parallelism.embedding=cache"],
     "gemms": ["model=gemms", "model.path=examples/gemms/mat_dims.txt", "backend=astra"],
     "hf": ["model=hf", "model.path=examples/models/config.json"],
+    "lora": [
+        "framework=deepspeed",
+        "train.lora_rank=8",
+        "parallelism.zero=3",
+        "parallelism.offload=optimizer",
+    ],
+    "placed": [
+        *(
+            "model=qwen3_30b_a3b",
+            "model.layers=13",
+            "model.dense_layers=1",
+            "model.experts=32",
+            "parallelism.ep=8",
+        ),
+        *("routing.loads=examples/place/loads.csv", "parallelism.placement=global"),
+    ],
 }
 CALLS = {
     "simulate": [*JOB, *UNUSUAL, "parallelism.tp=2", "parallelism.pp=2"],
     "search": [*JOB, *STUDY, "search.trials=2"],
+    "size": [*FEW, "tokens=1e9", "days=9", "downtime.device_mtbf_hours=1e4", "downtime.write_gb_per_s=1"],
+    "tune": [*FEW, f"launcher={Path(__file__).with_name('launcher.sh')}", "search.study=kept", "runs=1"],
     "export": [*JOB, "to=megatron", "parallelism.tp=8"],
     "balance": ["layers=examples/balance/layers.json", "config=examples/balance/pipeline.yaml", "effort=0.1"],
     "place": ["loads=examples/place/loads.csv", "devices=8", "redundant=8"],
@@ -59,6 +78,7 @@ CALLS = {
 STORED = [
     *("simulate/job.yaml", "simulate/result.json", "search/job.yaml", "search/best/job.yaml"),
     *("balance/result.json", "calibrate/hardware/kept.yaml", "calibrate/framework/kept.yaml"),
+    *("size/job.yaml", "tune/job.yaml", "placed/expert_map.json"),
     *(f"{name}/job.yaml" for name in OTHER_JOBS),
 ]
 DATABASES = ("mlflow", "studies")
@@ -135,7 +155,7 @@ def main():
         texts["interface.json"] = "{\n" + ",\n".join(lines) + "\n}\n"
         for name, text in texts.items():
             (kept / name).parent.mkdir(parents=True, exist_ok=True)
-            (kept / name).write_text(text.replace(str(Path.cwd()), PLACE))
+            (kept / name).write_text(text.replace(str(Path.cwd()), PLACE).replace(str(ROOT), PLACE))
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from mlflow.db import commands as mlflow_db
 
 import simlib
 import sweep
+from simlib.formats.experts.permutation import read_permutation
 from sweep.commands import COMMANDS
 from sweep.config.schema import dump
 from sweep.config.tree import flatten
@@ -95,7 +96,7 @@ def test_the_json_fields_are_still_there_and_each_file_is_declared(run_cli, comm
 
 
 def test_job_files_keep_every_value(stored, run_cli):
-    for name in ("simulate", "search/best", *OTHER_JOBS):
+    for name in ("simulate", "search/best", *(name for name in ("size", *OTHER_JOBS) if Path(name).exists())):
         assert run_cli("simulate", f"job={name}", "output_dir=again", "plots=false").code == 0
         saved, again = (flatten(read_yaml(Path(folder, "job.yaml"))) for folder in (name, "again"))
         assert [key for key in saved if saved[key] != again.get(key) and not key.startswith("origin.")] == []
@@ -153,6 +154,14 @@ def test_a_store_of_an_older_library_names_the_command_that_upgrades_it(stored, 
         database.execute("update alembic_version set version_num = ?", [older])
     words = ["tracking=mlflow"] if name == "mlflow" else STUDY[:2]
     assert mend in run_cli("search", "devices=8", *words).refusal()
+
+
+@pytest.mark.parametrize("stored", RELEASES[1:], ids=lambda release: release.name, indirect=True)
+def test_a_tuning_keeps_its_real_runs_and_a_map_of_experts_opens(stored, run_cli):
+    words = "job=tune/job.yaml", *CALLS["tune"][-3:]
+    (run,) = upgraded(lambda: run_cli("tune", *words)).result["runs"]
+    assert run["measured_step_time_s"] == 0.25 and run["log"].startswith(str(Path("tune").absolute()))
+    assert len(read_permutation(Path("placed/expert_map.json")).rows) == 12
 
 
 @pytest.mark.parametrize("word", ["train.lora_rank=16", "framework.chunked_loss=True"])

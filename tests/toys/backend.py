@@ -1,4 +1,7 @@
-"""A backend in one file: a plain ring, at the nominal rate of its slowest link."""
+"""A backend in one file: a plain ring, at the nominal rate of its slowest link.
+
+A backend also needs a line in ``BACKENDS``, and a preset in conf/backend/ with its ``name``.
+"""
 
 from simlib.network import Backend
 from simlib.network.topology import span

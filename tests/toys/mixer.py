@@ -1,4 +1,10 @@
-"""A mixer in one file: each token takes the mean of those before it, between two projections."""
+"""A mixer in one file: each token takes the mean of those before it, between two projections.
+
+A mixer is a subclass of ``Mixer`` with a line in ``MIXERS``. Its ``layer`` adds up pieces such as
+``column_parallel_linear``, which bring their backward passes, saved tensors and collectives with them.
+``check``, ``shape_fault`` and ``batch_fault`` refuse what it cannot take. Sizes of its own are new fields of
+``Transformer``.
+"""
 
 from simlib.spec.mixers import Mixer
 from simlib.spec.model import Fault

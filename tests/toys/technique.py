@@ -1,4 +1,14 @@
-"""A technique in one file: saved activations are packed into half their bytes, and unpacked for backward."""
+"""A technique in one file: saved activations are packed into half their bytes, and unpacked for backward.
+
+To add one, give ``Parallelism`` a field with a ``Knob``, and add it as null to conf/parallelism/_unset.yaml.
+Take the level ``memory`` if it only frees memory at a cost in time, and ``state`` if it changes only the
+model state. Write ``apply(block, job)``, and add it to ``TECHNIQUES``, where each sees what the earlier ones
+have left. Make new layers in a cached function, since each object is priced once.
+
+What it drops from the saved tensors is counted as workspace. A rule for its knob goes in ``state_fault``, and
+if that reads another level, say so in ``READ_FROM_EARLIER_LEVELS``. A technique that makes the layers faster
+must come before the floors, as ``with_adapters`` does.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cache

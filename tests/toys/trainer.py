@@ -1,4 +1,10 @@
-"""A trainer in one file. It takes a small YAML file, and its tensor parallelism spans at most two devices."""
+"""A trainer in one file. It takes a small YAML file, and its tensor parallelism spans at most two devices.
+
+A trainer is a module with a ``TRAINER`` and a line in ``TRAINERS``. A file goes to the last trainer that
+recognises it. It must not import numba, since reading a config imports it. A preset in conf/framework/ with
+``launch.trainer: NAME`` ties its rules to a framework; a limit that a ``framework.launch`` key expresses
+needs no code.
+"""
 
 import yaml
 

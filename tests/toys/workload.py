@@ -1,4 +1,9 @@
-"""A workload in one file: a stack of square linear layers."""
+"""A workload in one file: a stack of square linear layers.
+
+A workload has ``MODEL``, ``lower`` and ``totals``, a line in ``WORKLOADS``, and a preset in conf/model/ with
+its ``kind`` and ``context_len``. It must not import numba. One that is read from a file also needs a line in
+``READERS``, in sweep/config/models.py.
+"""
 
 from dataclasses import dataclass
 from typing import Literal

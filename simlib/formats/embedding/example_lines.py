@@ -1,4 +1,13 @@
-"""The rows that each line looks up, in Bagpipe's JSON Lines and in delimited forms such as Criteo's."""
+"""The rows that each line looks up, in Bagpipe's JSON Lines and in delimited forms such as Criteo's.
+
+- JSON Lines: ``{"sparse": [3, 58, [7, 9]]}``, with an index or a list of them for each table.
+- Raw Criteo: a label (none in the test set), 13 numbers and 26 hexadecimal hashes, with no header.
+- A CSV with hashes or zero-based indices in the columns C1, C2 and so on.
+- Avazu's CSV, whose tables are ``banner_pos`` and the ``C``, ``site_``, ``app_`` and ``device_`` columns.
+
+Cells count as hashes if, in any column, most of those in the first 100 lines have a letter. An empty cell or
+-1 is one more value of its table.
+"""
 
 import csv
 import re

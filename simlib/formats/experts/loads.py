@@ -1,4 +1,19 @@
-"""Recorded expert loads, from any of the forms in which users have them."""
+"""Recorded expert loads, from any of the forms in which users have them.
+
+- ``.pt``, ``.npy`` or nested JSON lists: [layer, expert]. With ``axes=``, also [step, layer, expert], or
+  [layer, device, slot] with or without steps in front, recorded with the experts in order and no copies.
+- A CSV matrix, with a row for each layer; or a header ``expert_0,expert_1,...`` with optional ``layer`` and
+  ``step``; or lines of ``layer_id,expert_id,count``. Steps add up, and a row or column of totals is refused.
+- JSON as ``{"<layer>": [counts]}`` or ``{"<layer>": {"<expert>": count}}``, also under a wrapper key. Shares
+  do as well as counts.
+- SGLang's ``stat`` dump, or every rank's ``per_pass`` or ``per_token`` dump under one placement.
+- A ``.jsonl`` with ``{"layer": 0, "topk_ids": [3, 7]}`` for each token, which needs ``experts=``.
+- Megatron's ``tokens_per_expert`` folder, with every rank's file. Multi-token-prediction layers are left out,
+  and vpp above 1 is refused, since a rank's chunks share layer numbers.
+
+The files of ranks add up to one window: SGLang's, Megatron's, and tables with ``rank0``, ``rank1`` and so on
+in their names. Any other file is a window of its own. A recording that looks partial gets a warning.
+"""
 
 import warnings
 from collections.abc import Callable, Sequence

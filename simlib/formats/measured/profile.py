@@ -94,8 +94,10 @@ def _from_ascend(path: Path) -> tuple[list[Kernel], int, list[float], None]:
         start_us, duration_us = (table.number(cells[name], line, name) for name in _ASCEND_COLUMNS[1:])
         if not (isfinite(start_us + duration_us) and duration_us >= 0):
             raise InputError(f"{path}, line {line}: give a start and a duration in microseconds")
-        steps.add(cells.get("step_id", ""))
-        name, kind = cells["name"], cells.get("type", "")
+        step, name, kind = cells.get("step_id", ""), cells["name"], cells.get("type", "")
+        if not name or not (step.isdigit() or step in ("", "N/A")):
+            raise InputError(f"{path}, line {line} has no kernel's name and step: remove it if it is a total")
+        steps.add(step)
         if kind.lower().startswith("hcom_") and not name.lower().startswith("hcom_"):
             continue  # a vector core's part of a collective, which has a row of its own too
         group = "".join(re.findall(r"^hcom_[a-z]+_+(\d+)", name, re.IGNORECASE))

@@ -1,6 +1,23 @@
 """A row of a table of measured training runs, as the job that it describes.
 
 Only inputs are read here: never a row's id, source, model name or measurements.
+
+These columns are optional, and an empty cell takes the default:
+
+- the cluster: ``framework``, ``devices_per_node``, ``inter_node_gbit_per_device``
+- the model: ``kv_heads``, ``head_dim``, ``tied_embeddings``, ``experts``, ``top_k``, ``expert_ffn_hidden``,
+  ``shared_experts``, ``dense_layers``; ``gated_mlp``, where false means GPT, with layer norms, biases and a
+  tied head; and ``mla``, as ``q_rank=1536 kv_rank=512 qk_dim=192 v_dim=128``
+- the training: ``dtype``, ``lora_rank``, ``lora_targets``, ``base_dtype``, ``optimizer``, ``document_len``
+- the layout: ``tp``, ``cp``, ``pp``, ``ep``, ``etp``, ``micro_batch``, ``vpp``, ``zero``, ``recompute``,
+  ``recompute_layers``, ``sequence_parallel``, ``schedule``, ``cp_algo``, ``ulysses_degree``, ``shard_group``,
+  ``offload``; ``dp``, as a check; ``layers_per_stage``, as 7/9/9/7; and ``embedding_in_split``, if the
+  embedding and the loss each take a layer's place
+- the framework: ``flash_attention``, ``fused_norm``, ``compiled``, ``tp_overlap``, ``dp_overlap``,
+  ``ep_overlap``, ``deepep``, ``chunked_loss``; and ``balanced_routing``, which is false for dropless routing
+- the measurements: ``step_time_s``, ``peak_memory_gib``, ``oom``, and ``memory_kind``, which is allocated,
+  reserved or nvidia-smi
+- labels that are not read: ``software``, ``year``, ``reported_as``, ``assumed``, ``notes``
 """
 
 import re

@@ -62,7 +62,7 @@ def measured_in(text: str) -> Measured:
     >>> measured_in("step 1: 9.0 s\\nstep 2: 3.0 s\\nstep 3: 2.0 s").step_time_s
     2.0
     """
-    text = _COLOUR.sub("", text)
+    text = _COLOUR.sub("", text).replace("\xa0", " ")  # as pasted from a web page
     megatron = ((step, float(time) / 1e3 ** (unit == "ms")) for step, unit, time in _MEGATRON.findall(text))
     time_s = (
         _steady_s(megatron)

@@ -1,4 +1,23 @@
-"""SAPP-PPB's two inputs: the layer JSON, and the ``pipeline_config`` YAML. Both are in ms and MB."""
+"""SAPP-PPB's two inputs: the layer JSON, and the ``pipeline_config`` YAML. Both are in ms and MB.
+
+``layers_description`` lists the entries in the model's order. Each has a ``name``, a ``type`` (HEAD, BODY or
+TAIL) and the forward ``time`` of one layer. A body is a group of ``nb_layer`` equal layers, with
+``memory_parameter`` and the memory of each kind of recomputation that it allows. These are each kind's
+memory, backward time and coefficient:
+
+- none: ``memory_activation``, ``backward_time``, ``backward_coef`` (0)
+- selective: ``memory_select_rec``, ``select_rec_time``, ``select_rec_coef`` (0.04)
+- comm: ``memory_select_comm``, ``select_comm_time``, ``select_comm_coef`` (0.125)
+- selective_comm: ``memory_both_comm_select``, ``both_comm_select_time``, ``both_comm_select_coef`` (0.165)
+- full: ``memory_recompute``, ``recompute_time``, ``recompute_coef`` (0.5)
+
+Without its time, a backward pass takes ``2·time·(1 + coefficient)``, plus whatever a measured
+``backward_time`` exceeds its own estimate by, unless the config has ``use_backward_time: false``.
+
+The config's ``pipeline_num``, ``num_of_interleave``, ``vpp_less_memory``, ``micro_batch_num``,
+``memory_limit``, ``constant_memory`` and ``sim_comm_time`` stand for our ``stages``, ``chunks``,
+``schedule``, ``microbatches``, ``memory_limit_mb``, ``constant_memory_mb`` and ``p2p_time_ms``.
+"""
 
 import warnings
 from difflib import get_close_matches

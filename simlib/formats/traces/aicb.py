@@ -2,6 +2,10 @@
 
 A size is the whole buffer in bytes, except in the converter's output, which copies DeepSpeed's printed size.
 A result's times are in ms. A workload has times only on its computation rows, in ns.
+
+Rows before the first ``epoch_end`` are start-up, each later one ends a step, and ``count`` repeats a row or a
+step. The world size comes from a line such as ``[rank0 ~ rank127]`` above the header, or else from the
+groups. Ranks vary by tensor, expert, data and pipeline index, fastest first.
 """
 
 import re

@@ -1,6 +1,9 @@
 """A log as AICB's workload CSV, in the form of its ``Workload.dump`` (log_analyzer/log.py).
 
 Cells are not quoted, a missing value is ``None``, sizes are whole buffers, and computation is in ns.
+
+AICB's visualiser reads the file. Its runner loads only pickles, so build a ``Workload`` from the rows to run
+them. Past ``MAX_CALLS``, each distinct step is written once with a ``count``, which that runner ignores.
 """
 
 import re

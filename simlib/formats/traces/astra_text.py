@@ -1,6 +1,18 @@
 """ASTRA-sim's text workload, read and written.
 
 Times are in microseconds, and an all-gather's size is one rank's input.
+
+The file starts with its type and its count of layers. Each layer has a name, a reserved column, then a time,
+a collective and bytes for its forward, input-gradient and weight-gradient passes, and an ignored update
+delay. As in Chakra's converter, every collective spans all ranks, and the type says which of them run:
+
+- DATA and MICRO: the weight-gradient ones. MICRO has no compute.
+- MODEL: the forward ones, and the input-gradient ones of all layers but the first.
+- HYBRID_DATA_MODEL and HYBRID_MODEL_DATA: those of both.
+- HYBRID_DLRM and HYBRID_DLRM_ENHANCED, with the last bottom layer: forward all-to-alls, the first layer's
+  input-gradient one, and the weight-gradient ones.
+
+NONE runs nothing, except under ``backend=astra``, where it is an all-reduce as in ASTRA-sim.
 """
 
 import re

@@ -1,4 +1,10 @@
-"""A set of Chakra traces, ``PREFIX.<rank>.et``, read as a graph. A fault is named with its file and byte."""
+"""A set of Chakra traces, ``PREFIX.<rank>.et``, read as a graph. A fault is named with its file and byte.
+
+Times are whole µs, and an all-gather's ``comm_size`` is one rank's input. A collective runs on the group of
+its ``pg_name``, on the dimensions of its ``involved_dim``, or else on all ranks. A broadcast, and any
+communication under ``replay-only``, takes its recorded time in the CPU's slot. Under ``roofline-enabled``, a
+node with ``num_ops`` and ``tensor_size`` takes its roofline time.
+"""
 
 import re
 from collections import Counter, defaultdict

@@ -1,4 +1,11 @@
-"""What DeepSpeed's verbose lines and its summary table share: names, sizes and bandwidths."""
+"""What DeepSpeed's verbose lines and its summary table share: names, sizes and bandwidths.
+
+The verbose lines are read if there are any, and otherwise the last summary, which has no order, steps or
+computation. The world size follows from busbw over algbw, or else from the printed config. Steps follow from
+the timers of ``wall_clock_breakdown``, or else from the calls' period. Computation is the time between
+stamps, less the calls' own. DeepSpeed's source suggests that from 0.18.3 it logs running totals, so if times
+never fall, a warning offers ``running_totals=true``.
+"""
 
 import re
 from collections.abc import Iterator

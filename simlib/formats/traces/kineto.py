@@ -2,6 +2,10 @@
 
 A collective appears as up to five events. Only its kernel counts or, where kernels carry no sizes, only its
 ``nccl:`` annotation.
+
+Steps are the ``ProfilerStep`` events, and the time between NCCL's kernels is computation. An annotation is
+taken to span all ranks unless its buffers show fewer, and gets a time only if the kernels match the
+annotations in number.
 """
 
 import re

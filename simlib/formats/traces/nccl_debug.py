@@ -1,4 +1,10 @@
-"""NCCL's own log under ``NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=COLL``: a line for each call, with no times."""
+"""NCCL's own log under ``NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=COLL``: a line for each call, with no times.
+
+The calls are those of the process that logs first. A size is count × type, which is one rank's piece in an
+all-gather or a reduce-scatter. The world size is the largest communicator or the number of processes. Smaller
+groups are taken to be consecutive ranks that do not grow, so a data-parallel group across nodes is predicted
+too fast. A send to and a receive from every rank of a group make one all-to-all.
+"""
 
 import re
 import warnings

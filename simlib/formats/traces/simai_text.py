@@ -1,6 +1,11 @@
 """SimAI's workload text: the layers of one pipeline stage, run as SimAI's ``Workload.cc`` runs them.
 
 It shares its columns with ASTRA-sim's text, but times are in nanoseconds and every size is the whole buffer.
+
+A collective with no suffix is on the tensor-parallel group, or for a weight gradient the data-parallel one.
+Only weight-gradient collectives overlap with compute. ``all_gpus`` is the default count of devices, and
+another count changes the data-parallel groups. A pipeline costs two blocking messages for each micro-batch.
+``vpp``, the update time and broadcasts take no time, and the DLRM and customized types are refused.
 """
 
 import re

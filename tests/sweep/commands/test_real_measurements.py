@@ -85,6 +85,11 @@ def test_an_ascend_profile_names_its_largest_gap(run_cli):
     assert Path("out/profile.png").is_file()
 
 
+def test_a_row_of_totals_is_not_taken_for_another_step(run_cli):
+    Path("sum.csv").write_text((EXAMPLES / "validate/kernel_details.csv").read_text() + "Total,0,,,,9,9\n")
+    assert "line 9 has no kernel" in run_cli("validate", f"job={LOG}", "trace=sum.csv", CHIP).refusal()
+
+
 def test_a_pytorch_profile_counts_each_moment_once(run_cli):
     def event(name, start_s, length_s, category="kernel", **args):
         return {

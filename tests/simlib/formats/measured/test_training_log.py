@@ -61,6 +61,7 @@ LOGS = {
 def test_a_log_gives_its_steady_step_and_its_peak(name):
     text, kind = LOGS[name]
     assert measured_in(text) == Measured(step_time_s=2.0, peak_memory_gib=2.0, memory_kind=kind)
+    assert measured_in(text.replace(" ", "\xa0")) == measured_in(text)
 
 
 def test_one_report_of_many_steps_holds_the_whole_warm_up():

@@ -1,0 +1,376 @@
+format_version: 1
+origin:
+  version: 0.2.0
+  seed: 0
+  presets:
+    model: llama3_8b
+    hardware: a100
+    framework: megatron
+    backend: analytical
+  sha256: {}
+devices: 8
+train:
+  global_batch: 16
+  seq_len: 1024
+  dtype: bf16
+  document_len: null
+  optimizer: adam
+  lora_rank: null
+  lora_targets: all
+  base_dtype: bf16
+routing:
+  loads: null
+  skew: null
+  seed: 0
+  balancing: null
+  capacity_factor: null
+  padded: false
+  megatron: null
+  spread:
+    aux_loss_lasting: 0.126
+    bias_lasting: 0.00892
+    aux_loss_changing: 0.0409
+    bias_changing: 0.0325
+    sparsity_power: 0.556
+    doubling_tokens: 3980.0
+    variance_power: 1.46
+    drift: 0.27
+model:
+  kind: transformer
+  name: llama3_8b
+  layers: 4
+  hidden: 4096
+  ffn_hidden: 14336
+  heads: 32
+  kv_heads: 8
+  head_dim: null
+  vocab: 128256
+  tied_embeddings: false
+  gated_mlp: true
+  norm: rms
+  qkv_bias: false
+  linear_bias: false
+  attention_bias: null
+  learned_positions: 0
+  dropout: false
+  qk_norm: false
+  qk_norm_kind: head
+  attention_gate: false
+  pre_norms: true
+  post_norms: false
+  attention_sinks: false
+  sliding_window: null
+  full_attention_every: 0
+  full_attention_first: 0
+  mixers: []
+  feed_forwards: []
+  latent_kv_rank: null
+  latent_q_rank: null
+  latent_rope_dim: 0
+  v_head_dim: null
+  attention_chunk: null
+  index_heads: 64
+  index_head_dim: 128
+  index_top_k: 2048
+  linear_key_heads: 16
+  linear_value_heads: 32
+  linear_key_dim: 128
+  linear_value_dim: 128
+  mamba_heads: null
+  mamba_head_dim: 64
+  mamba_state_dim: 128
+  mamba_groups: 8
+  mamba_chunk: 128
+  conv_kernel: 4
+  experts: 0
+  top_k: 1
+  expert_ffn_hidden: null
+  expert_latent_dim: null
+  shared_experts: 0
+  shared_expert_ffn_hidden: null
+  shared_expert_gate: false
+  dense_layers: 0
+  expert_groups: 1
+  groups_per_token: null
+  balancing: aux_loss
+  mtp_layers: 0
+  norm_eps: 1.0e-05
+  rope_base: 500000.0
+  rope_share: null
+  router_score: null
+  router_normalized: null
+  router_scale: null
+  router_loss_coeff: null
+  router_loss_by_sequence: null
+hardware:
+  name: a100
+  chip: a100
+  default_framework: megatron
+  peak_tflops: 312.0
+  fp8_peak_ratio: null
+  compute_units: 108
+  hbm_gib: 79.25
+  hbm_gb_per_s: 2039.0
+  devices_per_node: 8
+  intra_node_gb_per_s: 300.0
+  intra_node_topology: switch
+  in_switch_reduction: false
+  die_to_die_gb_per_s: null
+  nodes_per_supernode: 1
+  inter_node_gbit_per_device: 200.0
+  oversubscription: 1.0
+  nic_port_gbit: 200.0
+  host_gb_per_s: 26.0
+  devices_per_host_link: 2
+  host_memory_gib: 2048.0
+  host_memory_gb_per_s: 410.0
+  gemm:
+    launch_us: 3.238
+    efficiency: 0.8054
+    tile_overhead_k: 167.3
+    small_tile_penalty: 0.3276
+    partial_wave_cost: 0.6854
+    split_k_overhead_k: 1839.0
+    burst_gain: 0.08638
+    burst_us: 927.9
+    fp8_efficiency: 0.814
+    quantise_passes: 2.238
+  attention:
+    launch_us: 9.42
+    efficiency: 0.708
+    backward_efficiency: 0.878
+    softmax_dims: 48.0
+    block_overhead_keys: 188.0
+    tail_blocks: 0.455
+    kv_passes: 2.14
+  stream:
+    launch_us: 3.238
+    efficiency: 0.7116
+  links:
+    launch_us: 8.28
+    hop_us: 0.912
+    pipeline_us: 25.59
+    gather_efficiency: 0.7943
+    all_reduce_efficiency: 0.8396
+    in_switch_efficiency: 0.686
+    all_to_all_efficiency: 0.7916
+    send_efficiency: 0.7895
+    pair_penalty: 0.1929
+    network_launch_us: 15.77
+    network_hop_us: 3.051
+    network_pipeline_us: 39.47
+    nic_efficiency: 0.9698
+    tree_steps: 125.0
+  training:
+    gemm_slowdown: 0.9714
+    attention_slowdown: 0.8937
+    legacy_attention_slowdown: 1.0
+    pointwise_slowdown: 0.9939
+    fp8_slowdown: 1.0
+framework:
+  name: megatron
+  tp_overlap: true
+  deepep: false
+  ep_overlap: false
+  flash_attention: true
+  legacy_attention: false
+  fused_norm: true
+  split_loss: true
+  compiled: false
+  dp_overlap: true
+  gather_overlap: true
+  zero_prefetch: false
+  p2p_overlap: true
+  selective:
+  - attention
+  - norm
+  - expert_activation
+  - latent
+  gradient_bytes: 4
+  optimizer_bytes: 12
+  reuse_fp32_param: false
+  chunked_loss: false
+  offload_overlap: true
+  reshard_after_backward: false
+  zero_scatters: true
+  reduce_bytes: 4
+  pass_reduce_bytes: 2
+  bucket_params: 40000000
+  bucket_params_per_rank: 1000000
+  vocab_multiple: 128
+  stages_by_weights: false
+  time:
+    gemm_slowdown: 1.04
+    attention_slowdown: 1.111
+    pointwise_slowdown: 1.136
+    compiled_pointwise_share: 0.8714
+    unfused_norm_bytes: 55.68
+    score_bytes: 7.881
+    logit_bytes: 40.8
+    shuffle_bytes: 18.96
+    accumulate_bytes: 4.098
+    optimizer_bytes: 60.0
+    host_kernel_us: 108.2
+    host_collective_us: 164.4
+    layer_comm_overhead: 0.07766
+    layer_network_overhead: 0.05438
+    data_comm_overhead: 0.0998
+    collective_wait_us: 7.164
+    network_wait_us: 12.06
+    overlap_exposed_share: 0.1372
+    pipelined_exposed_share: 0.2841
+    stall_us: 0.0
+    handoff_us: 118.4
+    step_ms: 40.0
+    ring_step_us: 1.006
+    straggler_share: 0.03
+    expert_overlap_exposed_share: 0.6154
+    router_launches: 10.62
+    expert_launches: 0.4274
+    host_copy_slowdown: 1.575
+    host_update_slowdown: 1.014
+  memory:
+    keeps:
+    - ring_steps
+    expert_output_bytes: 0.0
+    loss_saved_bytes: 4.0
+    loss_peak_bytes: 6.0
+    fp32_gradients: false
+    fp32_shards: false
+    lazy_gradients: false
+    dummy_gradients: true
+    fp8_weights: true
+    bf16_optimizer: false
+    activation_correction: 1.0
+    workspace_correction: 1.0
+    fragmentation_share: 0.03
+    routed_fragmentation_share: 0.0117
+    runtime_gib: 1.2
+    host_reserve_share: 0.1
+    saved_factor: null
+    unfused_norm_bytes: null
+    logit_bytes: null
+    weight_buffer_bytes: null
+  launch:
+    trainer: megatron
+    splits:
+    - RC
+    least_cr_degree: 1
+    cr_overlap: true
+    cp_needs_flash: true
+    paired_shards: false
+    split_mtp: true
+    overlap_with_etp: true
+    tensor_parallel: true
+    padded_sequence: false
+    cp_algos:
+    - ring
+    - ulysses
+    ulysses_copies_kv: false
+    shared_query_groups: true
+    folded_experts: true
+    expert_parallel: true
+    expert_tensor_parallel: true
+    expert_copies: false
+    schedules:
+    - 1f1b
+    - interleaved
+    bare_schedules: []
+    uneven_stages: true
+    tied_pipeline: true
+    whole_rounds: true
+    interleaved_pair: true
+    short_pipeline: true
+    zero:
+    - 0
+    - 1
+    - 2
+    - 3
+    zero_with_pipeline:
+    - 0
+    - 1
+    recompute:
+    - none
+    - selective
+    - full
+    partial_recompute:
+    - full
+    offloads:
+    - optimizer
+    - activations
+    - optimizer+activations
+    hybrid_sharding: true
+    overlap_with_sync: true
+    overlap_with_recompute: false
+  accuracy:
+    chips:
+    - a100
+    - b200
+    - gb200
+    - gh200
+    - h100
+    dense_error: 0.1958
+    experts_error: 0.424
+    unvalidated_error: 0.5021
+    ranking_error: 0.05017
+    memory_error: 0.04
+    traffic_error: 0.7408
+    scale_error: 0.09991
+    calibrated_error: 0.1961
+    most_devices: 4096
+  switches:
+    tp_overlap_chips:
+    - a100
+    - h100
+    - h20
+    - b200
+    - ascend_910b
+    - ascend_910c
+    tp_overlap_buffers: 10
+    deepep_chips:
+    - h100
+    - h20
+    - b200
+    deepep_sms: 20
+    deepep_node_queue_tokens: 288
+    deepep_network_queue_tokens: 128
+backend:
+  name: analytical
+  system: null
+  network: null
+  congestion: false
+  binary: null
+  ns3_config: null
+  timeout_s: 600.0
+tokens: 1000000000.0
+downtime:
+  device_mtbf_hours: 10000.0
+  write_gb_per_s: 1.0
+  checkpoint_gb: null
+  restart_s: 600.0
+  interval_s: null
+parallelism:
+  split: RC
+  kp1: 1
+  kp2: 4
+  pp: 1
+  vpp: 1
+  schedule: 1f1b
+  micro_batch: 8
+  zero: 2
+  sequence_parallel: true
+  cp_algo: ring
+  recompute: none
+  recompute_layers: null
+  stages:
+  - 4
+  ep: 1
+  etp: 1
+  placement: contiguous
+  redundant_experts: 0
+  embedding: sharded
+  lookahead: 1
+  example_routing: contiguous
+  ulysses_degree: null
+  shard_group: null
+  offload: none
