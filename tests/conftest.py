@@ -1,4 +1,12 @@
+import gc
+
 import pytest
+
+gc.set_threshold(100_000, 50)  # with torch and MLflow loaded, each full collection takes about a second
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture

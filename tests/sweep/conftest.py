@@ -1,5 +1,6 @@
 import shutil
 import threading
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -105,6 +106,9 @@ def tracking_server(store, monkeypatch):
 
     The function's argument sees each request's path first, and hangs up on it by returning True.
     """
+    # Otherwise a request imports this, and the command under test prints its deprecation warning.
+    with warnings.catch_warnings(action="ignore"):
+        import mlflow.server.fastapi_app  # noqa: F401
     from mlflow.server import app, handlers
     from werkzeug.serving import WSGIRequestHandler, make_server
 
