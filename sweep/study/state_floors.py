@@ -42,7 +42,8 @@ class StateFloors:
         }
         job = self._job.with_layout(variant)
         options = (self._options(variant.but(**dict(knobs)), modes) for knobs, modes in kinds)
-        return min(paired_floors_s(job, pipelines, each, None, limit_gib).fitting_s.min() for each in options)
+        floors = (paired_floors_s(job, pipelines, each, None, limit_gib) for each in options)
+        return min(float(each.fitting_s.min()) for each in floors)
 
     def of_traffic(self, layout: Parallelism, work_s: float) -> float:
         """Bound a state by its traffic, given a floor of its variant's work."""
