@@ -1,10 +1,11 @@
 """Floors that pair the layers of one layout with the model state of another, so that neither is priced again.
 
-The knobs of the level ``batch`` change a block's layers and not its parameters, and those of the level
-``state`` do the reverse. A shape has thousands of pairs of the two, but only dozens of each.
+The knobs of the level ``batch`` change a block's layers and seldom its parameters, and those of the level
+``state`` change only what is kept of the parameters. A shape has thousands of pairs of the two, but only
+dozens of each.
 """
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,14 @@ class StateCosts(NamedTuple):
     """The gathers and reduces for one micro-batch."""
     lasting_gib: float
     """The weights and the optimizer state."""
+
+
+def state_key(job: Job) -> Hashable:
+    """Return what ``state_costs`` reads of the level ``batch``.
+
+    An embedding cache grows with its lookahead, and some stacks keep fewer gradients for one micro-batch.
+    """
+    return blocks_of(job, ends_together=True).parameters_key, job.microbatches == 1
 
 
 def state_costs(job: Job) -> StateCosts:

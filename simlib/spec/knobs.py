@@ -13,7 +13,7 @@ Level = Literal["shape", "experts", "batch", "state", "pipeline", "memory"]
 """A search decides the levels in this order.
 
 - ``shape`` and ``experts``: the degrees, and how experts and tables lie. Optuna proposes these.
-- ``batch``: the other knobs that change a layer's operations, but not its parameters.
+- ``batch``: the other knobs that change a layer, such as the micro-batch.
 - ``state``: techniques that change only the model state, such as ZeRO. All are tried.
 - ``pipeline``: the schedule and the stages. They arrange blocks, and change none.
 - ``memory``: techniques that free memory at a cost in time, such as recomputation. No layout may be faster

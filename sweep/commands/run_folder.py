@@ -20,8 +20,9 @@ from sweep.config.request import Request
 from sweep.files import remove_dead_drafts, write_text
 
 TIDIED_FOLDERS = 3
+EVERY_FILE = "*"
 OWNER_FILE = ".shardsweep"
-"""Names the command whose folder this is."""
+"""Its first line names the command whose folder this is, and the others the patterns that it has written."""
 
 
 def run_folder(
@@ -32,6 +33,7 @@ def run_folder(
     ``inputs`` and ``outputs`` are the files that it reads and the patterns that it writes, beyond those that
     its keys name.
     """
+    outputs = list(outputs)
     refuse_to_overwrite(keys, inputs, outputs, is_grid)
     name = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{_owner(keys, False)}_{token_hex(2)}"
     folder = keys.output_dir or Path("outputs", name).absolute()
@@ -39,8 +41,9 @@ def run_folder(
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"cannot make {folder}: {error.strerror}; choose another output_dir") from None
-    if not _is_marked(folder, owner := _owner(keys, is_grid)):
-        write_text(folder / OWNER_FILE, f"{owner}\n")
+    claimed = _claimed(folder, owner := _owner(keys, is_grid))
+    if (patterns := list(dict.fromkeys([*claimed, *keys.outputs(), *outputs]))) != claimed:
+        write_text(folder / OWNER_FILE, "\n".join([owner, *patterns, ""]))
     _tidy(folder)
     return folder
 
@@ -69,12 +72,13 @@ def refuse_to_overwrite(
         if {path.resolve(), path.resolve().parent} & read:
             raise InputError(f"output_dir={folder} could overwrite the input {path.name}: choose another")
     # The mark is read last, since another worker of a study may have begun meanwhile, and writes it first.
-    is_marked = _is_marked(folder, owner := _owner(keys, is_grid))
+    claimed = _claimed(folder, owner := _owner(keys, is_grid))
+    own = set(found if EVERY_FILE in claimed else existing(folder, claimed, is_grid) if claimed else ())
     for path in found:
-        if not is_marked or _is_users_preset(path, folder):
+        if path not in own or _is_users_preset(path, folder):
             raise InputError(
-                f"{folder} holds {path.relative_to(folder)}, which `shardsweep {owner}` did not write "
-                "and could replace: choose another output_dir"
+                f"{folder} holds {path.relative_to(folder)}, which `shardsweep {owner}` did not write, going "
+                f"by the hidden file {OWNER_FILE}, and could replace: choose another output_dir"
             )
 
 
@@ -101,8 +105,10 @@ def _owner(keys: CommandKeys, is_grid: bool) -> str:
     return keys.primary.partition("_")[0] + " -m" * is_grid
 
 
-def _is_marked(folder: Path, owner: str) -> bool:
-    return (folder / OWNER_FILE).is_file() and read_text(folder / OWNER_FILE).strip() == owner
+def _claimed(folder: Path, owner: str) -> list[str]:
+    """Return the patterns that a command has written here before. Release 0.1.0 listed none."""
+    lines = read_text(folder / OWNER_FILE).splitlines() if (folder / OWNER_FILE).is_file() else []
+    return (lines[1:] or [EVERY_FILE]) if lines[:1] == [owner] else []
 
 
 def _is_users_preset(path: Path, folder: Path) -> bool:

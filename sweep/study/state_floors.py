@@ -11,6 +11,7 @@ from simlib.floor.states import (
     layer_options,
     paired_floors_s,
     state_costs,
+    state_key,
     traffic_floor_s,
 )
 from simlib.spec.knobs import Settings, knob_names, values_at
@@ -72,8 +73,7 @@ class StateFloors:
 
     def _costs_of(self, layout: Parallelism) -> StateCosts:
         job = self._job.with_layout(layout)
-        # Some stacks hold fewer gradients in a step of one micro-batch.
-        key = values_at(layout, *SHAPE_LEVELS, "state", "memory"), job.microbatches == 1
+        key = values_at(layout, *SHAPE_LEVELS, "state", "memory"), state_key(job)
         if key not in self._costs:
             self._costs[key] = state_costs(job)
         return self._costs[key]

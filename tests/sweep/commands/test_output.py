@@ -122,6 +122,16 @@ def test_a_users_file_is_not_replaced_by_any_that_launches_the_answer(run_cli, c
         Path(name).unlink()
 
 
+def test_a_folder_that_is_used_again_still_keeps_the_users_files(run_cli):
+    export = "export", "parallelism.zero=1", "model.layers=2", "output_dir=."
+    Path("ds_config.json").write_text("mine")
+    assert run_cli(*export, "to=megatron").code == 0
+    assert "holds ds_config.json, which" in run_cli(*export, "to=deepspeed").refusal()
+    assert Path("ds_config.json").read_text() == "mine"
+    Path(".shardsweep").write_text("export\n")  # as release 0.1.0 left it
+    assert run_cli(*export, "to=megatron").code == run_cli(*export, "to=megatron").code == 0
+
+
 def test_a_preset_of_ones_own_beside_calibrated_ones_is_kept(run_cli):
     shutil.copytree(ROOT / "examples", "examples")
     words = "calibrate", *WORDS["calibrate"], "output_dir=conf", "plots=false"

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import pytest
 
+import simlib
 import sweep
 from simlib import InputError, NothingFitsError
 from simlib.spec.offload import OFFLOADS
@@ -46,6 +47,16 @@ def test_a_search_equals_brute_force_with_offload_and_shard_groups(changes):
     job = job_of(**SMALL | changes, hardware__inter_node_gbit_per_device=10.0, choices=tuple(few.items()))
     winners = assert_search_equals_brute_force(job, offload=OFFLOADS, shard_group=(None, 2))
     assert winners[0].offload != "none" == winners[-1].offload
+
+
+@pytest.mark.parametrize("hbm_gib", [2, 2.5, 4])
+def test_a_search_finds_the_best_lookahead_that_fits(hbm_gib):
+    words = "model=dlrm_terabyte", "train.global_batch=65536", "parallelism.embedding=cache"
+    job = sweep.load_job(*words, f"hardware.hbm_gib={hbm_gib}", "hardware.inter_node_gbit_per_device=5")
+    best = sweep.search(job, replace(EXHAUSTIVE, headroom_gib=0)).best
+    others = [simlib.simulate(job.with_layout(best.parallelism.but(lookahead=2**n))) for n in range(9)]
+    assert best.step_time_s == min(other.step_time_s for other in others if other.status == "ok")
+    assert hbm_gib == 4 or others[-1].status == "oom"
 
 
 def test_a_search_shards_in_groups_of_whole_nodes_where_the_network_is_slow():
