@@ -50,9 +50,18 @@ def band_share(accuracy: Accuracy, evidence: Evidence) -> Any:
     ) ** 0.5
 
 
-def little_measured_knobs(layout: Parallelism) -> frozenset[str]:
-    """Return the knobs that a layout sets as few or no measured runs do."""
-    odd = {knob for knob, usual in WELL_MEASURED.items() if getattr(layout, knob) not in usual}
+def well_measured(job: Job) -> dict[str, tuple[object, ...]]:
+    """Return ``WELL_MEASURED`` for one job.
+
+    Megatron's runs with experts have ZeRO 1, but for a few under its FSDP, which we predict poorly.
+    """
+    is_sharding_rare = job.model.experts and job.framework.launch.trainer == "megatron"
+    return {**WELL_MEASURED, **({"zero": (0, 1)} if is_sharding_rare else {})}
+
+
+def little_measured_knobs(job: Job, layout: Parallelism) -> frozenset[str]:
+    """Return the knobs that a layout of a job sets as few or no measured runs do."""
+    odd = {knob for knob, usual in well_measured(job).items() if getattr(layout, knob) not in usual}
     return frozenset(odd - {"schedule"} if layout.pp == 1 else odd)
 
 

@@ -58,8 +58,8 @@ def note_experts(job: Job, result: Result, contiguous: Result | None = None) -> 
         f"{load_source(job)}.",
         wrap=True,
     )
-    if contiguous and contiguous.step_time_s and result.step_time_s and contiguous != result:
-        saved = 1 - result.step_time_s / contiguous.step_time_s
+    if contiguous and contiguous.step_time_s and 0 < (result.step_time_s or 0) < contiguous.step_time_s:
+        saved = 1 - (result.step_time_s or 0) / contiguous.step_time_s
         note(f"Placing saves {saved:.1%} of the best contiguous layout's {contiguous.step_time_s:.4g} s.")
     for sentence in placement_advice(job, result):
         note(sentence, wrap=True)

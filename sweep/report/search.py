@@ -132,7 +132,9 @@ class SearchReport:
         print_ranking(self.answer)
         if self._has_front:
             print_front(found.pareto)
-        note_experts(request.job, found.best, found.contiguous)
+        is_only_a_sample = request.job.routing.is_made_up and found.best.parallelism.placement != "contiguous"
+        shown = found.best if is_only_a_sample else found.recommended or found.best
+        note_experts(request.job, shown, found.contiguous)
         proof = "none is faster than the first" if record["proved"] else "a faster layout may exist"
         if request.job.backend.name != "analytical":
             proof += f", since the floor is no proof under backend={request.job.backend.name}"

@@ -7,7 +7,7 @@ from itertools import islice
 from math import inf
 
 from simlib import InputError, Job, Parallelism, Result
-from simlib.spec.confidence import WELL_MEASURED, little_measured_knobs
+from simlib.spec.confidence import little_measured_knobs, well_measured
 from simlib.spec.rules import check_job
 from sweep.config.keys.search_keys import SearchSettings
 from sweep.study.batches import batch_obstacle
@@ -65,7 +65,7 @@ def search(
     best_rc = _close_rc(tuner, settings, top)
     contiguous = _best_with(tuner, settings, top, **_UNPLACED) if job.model.experts else None
     candidates = [*top, *filter(None, [best_rc, contiguous])]
-    recommendation = recommend(job, [*candidates, *_well_measured(tuner, candidates)])
+    recommendation = recommend(job, [*candidates, *_best_well_measured(tuner, candidates)])
     return SearchResult(
         best=top[0],
         top=tuple(top),
@@ -90,13 +90,13 @@ def space_of(job: Job) -> Space:
     return space
 
 
-def _well_measured(tuner: Tuner, candidates: list[Result]) -> list[Result]:
+def _best_well_measured(tuner: Tuner, candidates: list[Result]) -> list[Result]:
     """Return the best layout with none but well-measured settings, if it could be recommended instead."""
     job = tuner.space.job
     first = min((each for each in candidates if not obstacle(job, each)), key=_time_s, default=None)
-    if first is None or not (doubts := little_measured_knobs(first.parallelism)):
+    if first is None or not (doubts := little_measured_knobs(job, first.parallelism)):
         return []
-    usual: dict[str, tuple[object, ...]] = {k: v for k, v in WELL_MEASURED.items() if k in job.model.knobs}
+    usual = {k: v for k, v in well_measured(job).items() if k in job.model.knobs}
     if job.model.experts and job.routing.is_made_up:
         usual |= {knob: (value,) for knob, value in _UNPLACED.items()}
     choices = job.given

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from simlib.spec.confidence import WELL_MEASURED, little_measured_knobs
+from simlib.spec.confidence import little_measured_knobs, well_measured
 from simlib.spec.job import Job
 from simlib.spec.result import Result
 
@@ -30,17 +30,19 @@ def recommend(job: Job, results: Sequence[Result]) -> Recommendation:
         reasons.append(f"The fastest layout {fault}.")
     if not usable:
         return Recommendation(None, " ".join(reasons) or None)
-    first, doubts = usable[0], little_measured_knobs(usable[0].parallelism)
+    first, doubts = usable[0], little_measured_knobs(job, usable[0].parallelism)
     safer = (
         result
         for result in usable
-        if (own := little_measured_knobs(result.parallelism)) < doubts
+        if (own := little_measured_knobs(job, result.parallelism)) < doubts
         and _lead(first, result) <= uncertainty(first, doubts - own)
     )
-    chosen = min(safer, key=lambda result: len(little_measured_knobs(result.parallelism)), default=first)
+    chosen = min(safer, key=lambda result: len(little_measured_knobs(job, result.parallelism)), default=first)
     if chosen is not first:
-        avoided = doubts - little_measured_knobs(chosen.parallelism)
-        settings = " and ".join(f"{k}={getattr(first.parallelism, k)}" for k in WELL_MEASURED if k in avoided)
+        avoided = doubts - little_measured_knobs(job, chosen.parallelism)
+        settings = " and ".join(
+            f"{k}={getattr(first.parallelism, k)}" for k in well_measured(job) if k in avoided
+        )
         reasons.append(
             f"{'The next' if reasons else 'The fastest layout'} has {settings}, which few or no measured "
             f"runs cover, and its lead of {_lead(first, chosen):.1%} is within its uncertainty of "

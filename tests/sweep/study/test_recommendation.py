@@ -55,6 +55,16 @@ def test_of_the_close_layouts_the_best_measured_is_chosen(entry_job):
     assert recommend(entry_job, results).result is results[2]
 
 
+@pytest.mark.parametrize(
+    ("words", "zero"),
+    [("model=mixtral_8x7b", 1), ("model=mixtral_8x7b framework=torchtitan", 3), ("model=llama3_8b", 3)],
+)
+def test_megatrons_experts_keep_to_zero_1_unless_sharding_is_far_ahead(words, zero):
+    job, usual = sweep.load_job(*words.split()), timed(1.0, zero=1)
+    assert recommend(job, [timed(0.9, zero=3), usual]).result.parallelism.zero == zero
+    assert recommend(job, [timed(0.5, zero=3), usual]).result.parallelism.zero == 3
+
+
 def test_a_placement_is_recommended_for_the_users_own_loads():
     job, placed = sweep.load_job("experiment=demo_moe"), timed(0.9, ep=8, placement="global")
     assert recommend(job, [placed]).result is None
