@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from simlib.pipeline.bound import earliest_finish_times
+from simlib.spec.arrays import Floats
 from simlib.spec.fields import GIB
 from simlib.spec.job import Job
 from simlib.step.blocks import WorkParts, blocks_of
 from simlib.step.cost import BlockCost
 from simlib.step.host import host_overflow
 from simlib.step.plan import Plan, lay_out, virtual_stage_costs
-from simlib.step.routing import least_imbalance
+from simlib.step.routing import TIME, block_imbalance
 from simlib.step.sums import sum_stages
 from simlib.step.switches import all_to_all_share
 
@@ -31,19 +32,18 @@ class Floor(NamedTuple):
         return self.peak_memory_gib <= limit_gib and not self.overflow
 
 
-def work_floor(job: Job, imbalance: float = 1.0) -> Floor:
+def work_floor(job: Job, imbalance: Floats | None = None) -> Floor:
     """Bound every layout that shares this one's layers: ``global_batch·kp1·kp2·W / (devices·micro_batch)``.
 
-    W is the device time of one micro-batch through the whole model, at that expert ``imbalance``, with no
-    recomputation or ZeRO traffic. The memory is what the largest block needs while it runs.
+    W is the device time of one micro-batch through the whole model, with no recomputation or ZeRO traffic, at
+    even load or at each block's ``imbalance``. The memory is what the largest block needs while it runs.
     """
     blocks = blocks_of(job, ends_together=True)
-    uneven_s = (imbalance - 1) * blocks.routed_s if imbalance > 1 else 0.0
-    hidden_s = (1 - all_to_all_share(job)) * blocks.covered_all_to_all_s if job.ep_overlap else 0.0
-    return Floor(
-        job.microbatches / job.parallelism.pp * (blocks.work_s + uneven_s - imbalance * hidden_s),
-        blocks.running_bytes / GIB,
-    )
+    work_s = blocks.work_s if imbalance is None else blocks.work_s + (imbalance - 1) @ blocks.routed_s
+    if job.ep_overlap:
+        covered_s = blocks.covered_all_to_all_s * (1 if imbalance is None else imbalance)
+        work_s -= (1 - all_to_all_share(job)) * covered_s.sum()
+    return Floor(job.microbatches / job.parallelism.pp * float(work_s), blocks.running_bytes / GIB)
 
 
 def work_in_parts(job: Job) -> WorkParts:
@@ -52,8 +52,8 @@ def work_in_parts(job: Job) -> WorkParts:
 
 
 def loaded_floor(job: Job) -> Floor:
-    """Bound the layouts that also share this one's placement, by the load of its most even layer."""
-    return work_floor(job, least_imbalance(job))
+    """Bound the layouts that also share this one's placement, by the load of each layer."""
+    return work_floor(job, block_imbalance(job)[:, TIME] if job.model.experts else None)
 
 
 def mean_floor(job: Job) -> Floor:

@@ -115,26 +115,24 @@ class Blocks:
         return _number_of(groups)
 
     @cached_property
-    def routed_s(self) -> float:
-        """The part of ``work_s`` that grows with the busiest device's load."""
-        kinds = zip(self.lowered.kinds, self.pattern.counts, strict=True)
-        return sum(
-            count * needs_of(self.pricer, each).work_s
-            for layers, count in kinds
-            for each in layers
-            if each.routed
-        )
+    def routed_s(self) -> Floats:
+        """[block]: the part of its work that grows with the busiest device's load."""
+        kinds_s = [
+            sum(needs_of(self.pricer, layer).work_s for layer in layers if layer.routed)
+            for layers in self.lowered.kinds
+        ]
+        return np.array(kinds_s, float)[self.pattern.kinds]
 
     @cached_property
-    def covered_all_to_all_s(self) -> float:
-        """The all-to-alls in ``work_s``, as far as their own block's kernels can cover them."""
-        covered_s = 0.0
-        for layers, count in zip(self.lowered.kinds, self.pattern.counts, strict=True):
+    def covered_all_to_all_s(self) -> Floats:
+        """[block]: the all-to-alls in its work, as far as its own kernels can cover them."""
+        kinds_s = []
+        for layers in self.lowered.kinds:
             needs = [needs_of(self.pricer, layer) for layer in layers]
-            covered_s += count * min(
-                sum(each.all_to_all_s for each in needs), sum(each.compute_s for each in needs)
+            kinds_s.append(
+                min(sum(each.all_to_all_s for each in needs), sum(each.compute_s for each in needs))
             )
-        return covered_s
+        return np.array(kinds_s)[self.pattern.kinds]
 
     def priced(self, job: Job, recompute: str) -> "Priced":
         """Return each kind of block under a job's techniques, but with this mode of recomputation."""

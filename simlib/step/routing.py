@@ -44,14 +44,6 @@ def block_imbalance(job: Job) -> Floats:
     return _by_block(_placing(job), _tokens_together(job))
 
 
-def least_imbalance(job: Job) -> float:
-    """Return the least factor on the time of any layer's routed work."""
-    if not isinstance(job.model, Transformer) or not job.model.experts:
-        return 1.0
-    by_block = block_imbalance(job)[1:, TIME].tolist()
-    return float(min([by_block[position] for position in job.model.moe_positions]))
-
-
 def placed_experts(job: Job) -> Placed:
     """Return a layout's placement, and the devices' mean loads in a micro-batch with and without it."""
     placing, tokens = _placing(job), _tokens_together(job)

@@ -17,6 +17,15 @@ JOBS = {
         "framework__deepep": True,
         "framework__ep_overlap": True,
     },
+    "recorded loads": {
+        "model": "qwen3_30b_a3b",
+        "devices": 32,
+        "model__layers": 12,
+        "framework__ep_overlap": True,
+        "routing__loads": tuple(
+            tuple(1.0 + (expert % 9 == 0) * layer**2 for expert in range(128)) for layer in range(12)
+        ),
+    },
     "long step": {"devices": 8, "batch": 3 * 2**15},
 }
 
