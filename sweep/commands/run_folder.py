@@ -113,7 +113,7 @@ def _claimed(folder: Path, owner: str) -> list[str]:
 
 def _is_users_preset(path: Path, folder: Path) -> bool:
     """Users keep presets of their own beside the calibrated ones, which start with a known comment."""
-    is_preset = path.relative_to(folder).parent.name in GROUPS
+    is_preset = path.relative_to(folder).parent.as_posix() in GROUPS
     return is_preset and not path.read_bytes().startswith(f"# {CALIBRATED_HEADER}".encode())
 
 

@@ -132,6 +132,14 @@ def test_a_folder_that_is_used_again_still_keeps_the_users_files(run_cli):
     assert run_cli(*export, "to=megatron").code == run_cli(*export, "to=megatron").code == 0
 
 
+def test_what_a_trainer_saves_in_a_runs_folder_is_not_taken_for_a_preset(run_cli):
+    words = "tune", *CALLS["tune"], "output_dir=out", "plots=false"
+    assert run_cli(*words).code == 0
+    Path("out/runs/01/model").mkdir()
+    Path("out/runs/01/model/config.json").write_text("{}")
+    assert run_cli(*words).code == 0
+
+
 def test_a_preset_of_ones_own_beside_calibrated_ones_is_kept(run_cli):
     shutil.copytree(ROOT / "examples", "examples")
     words = "calibrate", *WORDS["calibrate"], "output_dir=conf", "plots=false"
