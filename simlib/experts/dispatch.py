@@ -3,11 +3,7 @@
 In vLLM-Ascend 0.23, rank r takes copy r modulo the number of copies. In SGLang 1.0.1 a rank takes the copy on
 its own device, or else the first on its node unless all are there, or else one that is dealt to it by lot.
 The lots are seeded, so a map always gets the same tables, and they are drawn here as the server draws them.
-
-In vLLM-Ascend 0.23, rank r sends to copy r modulo the number of copies. In SGLang with an all-to-all backend,
-a rank sends to its own copy; else to the first on its node, unless all are there; else to one that is drawn
-from a seeded generator. Those draws run on from layer to layer, so a change to one layer changes the later
-ones.
+The draws run on from layer to layer, so a change to one layer changes the later ones.
 """
 
 from collections.abc import Mapping, Sequence

@@ -3,7 +3,6 @@
 A search asks for millions of layouts, most of which share their blocks with an earlier one, so all is kept.
 """
 
-import itertools
 from collections.abc import Hashable
 from functools import cached_property, lru_cache
 from typing import NamedTuple, TypeVar
@@ -51,12 +50,11 @@ class Pattern:
 
 
 _pattern = lru_cache(maxsize=256)(Pattern)
-_numbers = itertools.count()
 
 
 @lru_cache(maxsize=MAX_KEPT)
-def _number_of(_value: Hashable) -> int:
-    return next(_numbers)
+def _token_of(_value: Hashable) -> object:
+    return object()
 
 
 class Blocks:
@@ -107,12 +105,12 @@ class Blocks:
         return WorkParts(dense_s, dense_bytes / GIB, beside_bytes / GIB, tuple(expert_layers), of_experts)
 
     @cached_property
-    def parameters_key(self) -> int:
-        """A number that is equal for blocks which hold the same parameters, as a cheap key for a cache."""
+    def parameters_key(self) -> object:
+        """One object for all blocks that hold the same parameters, as a cheap key for a cache."""
         groups = tuple(
             tuple(group for layer in layers for group in layer.parameters) for layers in self.lowered.kinds
         )
-        return _number_of(groups)
+        return _token_of(groups)
 
     @cached_property
     def routed_s(self) -> Floats:

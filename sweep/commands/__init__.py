@@ -1,8 +1,6 @@
 """The commands. Each has a line here, a primary file in conf/, its keys and help in
 ``sweep.config.keys.NAME_keys``, and ``run(arguments)`` in the module ``NAME_command``.
-
-A command is a line here, conf/NAME.yaml, sweep/config/keys/NAME_keys.py with its keys and help, and
-NAME_command.py, which loads those keys and hands a ``Report`` to ``publish``.
+That loads the keys, and hands a ``Report`` to ``publish``.
 """
 
 COMMANDS = {

@@ -6,7 +6,7 @@ A command may replace only files that it wrote itself in an earlier run, and nev
 import fnmatch
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 from secrets import token_hex
@@ -20,7 +20,6 @@ from sweep.config.request import Request
 from sweep.files import remove_dead_drafts, write_text
 
 TIDIED_FOLDERS = 3
-EVERY_FILE = "*"
 OWNER_FILE = ".shardsweep"
 """Its first line names the command whose folder this is, and the others the patterns that it has written."""
 
@@ -54,7 +53,7 @@ def launch_folder(requests: Sequence[Request[Any]], is_grid: bool = False) -> Pa
 
     trainers = {request.job.framework.launch.trainer for request in requests}
     outputs = [name for trainer, target in targets().items() if trainer in trainers for name in target.files]
-    inputs = {path for request in requests for path in request.inputs()}
+    inputs = (path for request in requests for path in request.inputs())  # listed only with an output_dir
     return run_folder(requests[0].keys, inputs, outputs, is_grid)
 
 
@@ -64,7 +63,7 @@ def refuse_to_overwrite(
     """Raise ``InputError`` if a command could replace one of its inputs, or a file that is not its own."""
     if (folder := keys.output_dir) is None:
         return
-    read = {path.resolve() for path in (*keys.inputs(), *inputs)}
+    read = {path.resolve() for path in {*keys.inputs(), *inputs}}
     if folder.resolve() in read:
         raise InputError(f"output_dir={folder} could overwrite the input in it: choose another")
     found = existing(folder, [*keys.outputs(), *outputs], is_grid)
@@ -72,10 +71,9 @@ def refuse_to_overwrite(
         if {path.resolve(), path.resolve().parent} & read:
             raise InputError(f"output_dir={folder} could overwrite the input {path.name}: choose another")
     # The mark is read last, since another worker of a study may have begun meanwhile, and writes it first.
-    claimed = _claimed(folder, owner := _owner(keys, is_grid))
-    own = set(found if EVERY_FILE in claimed else existing(folder, claimed, is_grid) if claimed else ())
+    is_claimed = _matcher(_claimed(folder, owner := _owner(keys, is_grid)), is_grid)
     for path in found:
-        if path not in own or _is_users_preset(path, folder):
+        if not is_claimed(path.relative_to(folder).as_posix()) or _is_users_preset(path, folder):
             raise InputError(
                 f"{folder} holds {path.relative_to(folder)}, which `shardsweep {owner}` did not write, going "
                 f"by the hidden file {OWNER_FILE}, and could replace: choose another output_dir"
@@ -83,17 +81,23 @@ def refuse_to_overwrite(
 
 
 def existing(folder: Path, patterns: Sequence[str], is_grid: bool = False) -> list[Path]:
-    """Return the files in a folder that match any pattern, and for a grid also those in its points' folders.
-
-    A ``*`` matches at any depth. Letter case is ignored, as it is by some file systems.
-    """
-    matches = re.compile("|".join(map(fnmatch.translate, patterns)), re.IGNORECASE).match
+    """Return the files in a folder that match any pattern, and for a grid also in its points' folders."""
+    matches = _matcher(patterns)
     inner = dict.fromkeys(pattern.partition("/")[0] for pattern in patterns if "/" in pattern)
     entries = sorted(folder.glob("*"))
     paths = [*entries, *(path for name in inner for path in _files_under(folder / name))]
     found = [path for path in paths if matches(path.relative_to(folder).as_posix())]
     points = (entry for entry in entries if is_grid and entry.name.isdigit())
     return found + [path for point in points for path in existing(point, patterns)]
+
+
+def _matcher(patterns: Sequence[str], is_grid: bool = False) -> Callable[[str], object]:
+    """Return a test of whether a name within a folder, or within a grid's point, matches any pattern.
+
+    A ``*`` matches at any depth. Letter case is ignored, as it is by some file systems.
+    """
+    any_pattern = "|".join(map(fnmatch.translate, patterns)) or "(?!)"
+    return re.compile(r"(?:\d+/)?" * is_grid + f"(?:{any_pattern})", re.IGNORECASE).match
 
 
 def _files_under(folder: Path) -> Iterator[Path]:
@@ -108,7 +112,7 @@ def _owner(keys: CommandKeys, is_grid: bool) -> str:
 def _claimed(folder: Path, owner: str) -> list[str]:
     """Return the patterns that a command has written here before. Release 0.1.0 listed none."""
     lines = read_text(folder / OWNER_FILE).splitlines() if (folder / OWNER_FILE).is_file() else []
-    return (lines[1:] or [EVERY_FILE]) if lines[:1] == [owner] else []
+    return (lines[1:] or ["*"]) if lines[:1] == [owner] else []
 
 
 def _is_users_preset(path: Path, folder: Path) -> bool:

@@ -21,9 +21,9 @@ GROUPS = frozenset(path.parent.name for path in SHIPPED.glob("*/*.yaml"))
 FORMAT_VERSION = 1
 """Of a preset's file, which may state it as ``format_version``."""
 MAX_INTERPOLATIONS = 24
+"""A chain of them grows exponentially."""
 CALIBRATED_HEADER = "Calibrated from the preset"
 """How the first comment of a calibrated preset starts."""
-"""A chain of them grows exponentially."""
 
 
 @dataclass(frozen=True)

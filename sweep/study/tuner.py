@@ -176,8 +176,8 @@ class Tuner:
         yield float(floors.fitting_s.min()), partial(self._pipelines, layout, saver)
 
     def _pipelines(self, layout: Parallelism, saver: Saver) -> Iterator[Branch]:
-        if self._may_fit(layout, saver) and (pipelines := self.space.pipelines(layout)):
-            saving = layout.but(**saver.knobs)
+        if self._may_fit(layout, saver):
+            saving, pipelines = layout.but(**saver.knobs), self.space.pipelines(layout)
             floors_s = self._pipeline_floors_s(saving, pipelines, saver.modes, self.limit_gib).fitting_s
             branches = (
                 (float(floors_s[index]), partial(self._pipeline_twins, layout, saver, pipelines[index]))

@@ -96,7 +96,8 @@ def test_the_json_fields_are_still_there_and_each_file_is_declared(run_cli, comm
 
 
 def test_job_files_keep_every_value(stored, run_cli):
-    for name in ("simulate", "search/best", *(name for name in ("size", *OTHER_JOBS) if Path(name).exists())):
+    not_yet_kept = {name for name in ("size", "lora", "placed") if not Path(name).exists()}  # by 0.1.0
+    for name in sorted({"simulate", "search/best", "size", *OTHER_JOBS} - not_yet_kept):
         assert run_cli("simulate", f"job={name}", "output_dir=again", "plots=false").code == 0
         saved, again = (flatten(read_yaml(Path(folder, "job.yaml"))) for folder in (name, "again"))
         assert [key for key in saved if saved[key] != again.get(key) and not key.startswith("origin.")] == []
